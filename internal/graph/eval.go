@@ -6,17 +6,33 @@ import (
 	"github.com/octane/octane/internal/tensor"
 )
 
+// Runner runs a graph. Evaluate is one.
+type Runner func(g *Graph, inputs ...*tensor.Tensor) ([]*tensor.Tensor, error)
+
+// Controller is an operator that runs graphs of its own, such as the body of a loop.
+type Controller interface {
+	Op
+	// Control is Eval with a choice of how those graphs are run. It passes them to run as
+	// they are stored, since what is compiled for a graph is found again by its address.
+	Control(run Runner, in []*tensor.Tensor, out []Info) ([]*tensor.Tensor, error)
+}
+
 // Apply checks and evaluates one operator by its reference definition.
 func Apply(op Op, inputs ...*tensor.Tensor) ([]*tensor.Tensor, error) {
-	in := make([]Info, len(inputs))
-	for i, t := range inputs {
-		in[i] = InfoOf(t)
-	}
-	out, err := infer(op, in)
+	out, err := Describe(op, inputs...)
 	if err != nil {
 		return nil, err
 	}
 	return op.Eval(inputs, out)
+}
+
+// Describe checks an operator against these very inputs, and returns what Eval is to be given.
+func Describe(op Op, inputs ...*tensor.Tensor) ([]Info, error) {
+	in := make([]Info, len(inputs))
+	for i, t := range inputs {
+		in[i] = InfoOf(t)
+	}
+	return infer(op, in)
 }
 
 // Evaluate runs g by its operators' reference definitions. It is slow: it judges the back ends in tests.

@@ -78,10 +78,12 @@ func checkStatic(g *graph.Graph) error {
 	return nil
 }
 
-// Plannable reports whether the size and place of a node's results are known before it runs.
+// Plannable reports whether a node's work, and the size and place of its results, are known before it runs.
 func Plannable(node *graph.Node) bool {
 	var parameters []*graph.Value
 	switch node.Op.(type) {
+	case graph.Controller:
+		return false
 	case ops.Slice:
 		parameters = node.Inputs[1:]
 	case ops.Pad:

@@ -1,0 +1,14 @@
+package backend
+
+import "fmt"
+
+// OutOfMemoryError says that a device could not provide memory. Nothing is harmed: a smaller call may succeed.
+type OutOfMemoryError struct {
+	Device            string
+	Needed, Available int // in bytes
+}
+
+func (e *OutOfMemoryError) Error() string {
+	return fmt.Sprintf("%s is out of memory: %d bytes are needed and %d are available; use a smaller batch or close what is no longer used",
+		e.Device, e.Needed, e.Available)
+}
