@@ -175,10 +175,11 @@ class Network:
     draw: Callable[[int], Tensor] = partial(images, 224, 224)
     is_trained: bool = False
 
+    @torch.no_grad()
     def load(self) -> nn.Module:
         """The network in evaluation mode. Every call gives the same weights."""
         torch.manual_seed(0)
-        net = self.create().eval().requires_grad_(False)
+        net = self.create().eval()
         norms = [m for m in net.modules() if isinstance(m, nn.BatchNorm2d)]
         if norms and not self.is_trained:
             for norm in norms:
