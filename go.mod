@@ -11,3 +11,4 @@ require (
 )
 
 require github.com/kovidgoyal/go-parallel v1.1.1 // indirect
+require github.com/pbnjay/memory v0.0.0-20210728143218-7b4eea64cf58
