@@ -44,11 +44,12 @@ type Builder struct {
 	labels      int
 	body        []instruction
 	guard       Value
+	bytes       map[Value]byteOf // where the results of Bytes came from
 }
 
 // New starts a kernel whose blocks have the given number of threads.
 func New(name string, arch Arch, threads int) *Builder {
-	return &Builder{Arch: arch, name: name, threads: threads, registers: map[Type]int{}}
+	return &Builder{Arch: arch, name: name, threads: threads, registers: map[Type]int{}, bytes: map[Value]byteOf{}}
 }
 
 // Name is the kernel's entry point.
@@ -86,7 +87,10 @@ func (b *Builder) Var(t Type, x any) Value {
 }
 
 // Set overwrites v with x.
-func (v Value) Set(x any) { v.b.emit(opcode{"mov", v.Type.bits()}, v, operand(v.Type, x)) }
+func (v Value) Set(x any) {
+	delete(v.b.bytes, v)
+	v.b.emit(opcode{"mov", v.Type.bits()}, v, operand(v.Type, x))
+}
 
 func (b *Builder) emit(op opcode, operands ...any) {
 	b.body = append(b.body, instruction{guard: b.guard, op: op, operands: operands})
