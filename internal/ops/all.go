@@ -7,6 +7,6 @@ import (
 // All holds a zero value of every operator. An engine file names an operator by
 // its type and stores its exported fields, so neither may be renamed once released.
 var All = []graph.Op{
-	Map{}, Conv{}, Dense{}, MatMul{}, Pool{}, Reduce{}, Softmax{}, Normalize{},
+	Map{}, Conv{}, Dense{}, MatMul{}, Pool{}, Reduce{}, Softmax{}, Normalize{}, Attention{},
 	Transpose{}, Expand{}, Slice{}, Reshape{}, Squeeze{}, Unsqueeze{}, Dims{}, Concat{}, Pad{},
 }

@@ -105,6 +105,8 @@ func (s *Step) MultiplyAdds() int {
 		return s.Out[0].Shape.Size() * s.In[ops.InWeights].Shape[1:].Size()
 	case ops.MatMul:
 		return s.Out[0].Shape.Size() * s.In[0].Shape[len(s.In[0].Shape)-1]
+	case ops.Attention:
+		return (s.In[ops.InQueries].Shape.Size() + s.Out[0].Shape.Size()) * s.In[ops.InKeys].Shape[1]
 	}
 	return 0
 }
