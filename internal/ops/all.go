@@ -9,4 +9,5 @@ import (
 var All = []graph.Op{
 	Map{}, Conv{}, Dense{}, MatMul{}, Pool{}, Reduce{}, Softmax{}, Normalize{}, Attention{},
 	Transpose{}, Expand{}, Slice{}, Reshape{}, Squeeze{}, Unsqueeze{}, Dims{}, Concat{}, Pad{},
+	Gather{}, Scatter{}, Resample{}, Rank{}, Accumulate{}, Iota{},
 }

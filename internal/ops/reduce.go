@@ -25,6 +25,21 @@ const (
 	ArgMin Reduction = "argmin"
 )
 
+// Step is the primitive by which Sum, Prod, Max and Min take in one more element.
+func (r Reduction) Step() (expr.Prim, bool) {
+	switch r {
+	case Sum:
+		return expr.OpAdd, true
+	case Prod:
+		return expr.OpMul, true
+	case Max:
+		return expr.OpMax, true
+	case Min:
+		return expr.OpMin, true
+	}
+	return 0, false
+}
+
 // Reduce combines the elements along some axes, which stay in the shape with size one.
 // Sums of codes are exact, and their mean is the sum as a float32 divided by the count.
 type Reduce struct {
