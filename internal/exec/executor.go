@@ -10,6 +10,7 @@ import (
 
 	"github.com/octane/octane/internal/backend"
 	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/panics"
 	"github.com/octane/octane/internal/tensor"
 )
 
@@ -50,20 +51,26 @@ func New(g *graph.Graph, device backend.Device, options backend.Options) (*Execu
 
 // Run computes the graph's outputs.
 func (e *Executor) Run(ctx context.Context, inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	if err := take(ctx, e.turns); err != nil {
+	outputs := make([]*tensor.Tensor, len(e.graph.Outputs))
+	if err := e.Lend(ctx, func(s *Session) error { return s.Run(ctx, inputs, outputs) }); err != nil {
 		return nil, err
+	}
+	return outputs, nil
+}
+
+// Lend waits for the caller's turn, and gives it a session for the duration of work.
+func (e *Executor) Lend(ctx context.Context, work func(*Session) error) (err error) {
+	defer panics.Catch(&err)
+	if err := take(ctx, e.turns); err != nil {
+		return err
 	}
 	defer func() { <-e.turns }()
 	s, err := e.NewSession()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer s.Close()
-	outputs := make([]*tensor.Tensor, len(e.graph.Outputs))
-	if err := s.Run(ctx, inputs, outputs); err != nil {
-		return nil, err
-	}
-	return outputs, nil
+	return work(s)
 }
 
 func take(ctx context.Context, semaphore chan<- struct{}) error {

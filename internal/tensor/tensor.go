@@ -22,18 +22,27 @@ func New(dtype DType, shape Shape) *Tensor {
 	return &Tensor{dtype, slices.Clone(shape), Reinterpret[byte](words)[:size:size]}
 }
 
-// FromBytes wraps little-endian elements. It copies them only if they are misaligned.
-func FromBytes(dtype DType, shape Shape, data []byte) (*Tensor, error) {
+// SizeOf returns the bytes in a tensor. It refuses a type or a shape that no tensor can have.
+func SizeOf(dtype DType, shape Shape) (int, error) {
 	if !dtype.Valid() {
-		return nil, fmt.Errorf("element type %d is not valid", dtype)
+		return 0, fmt.Errorf("element type %d is not valid", dtype)
 	}
 	if err := shape.Check(); err != nil {
-		return nil, err
+		return 0, err
 	}
 	if !shape.Static() {
-		return nil, fmt.Errorf("shape %v has a dimension of unknown size", shape)
+		return 0, fmt.Errorf("shape %v has a dimension of unknown size", shape)
 	}
-	if want := shape.Size() * dtype.Size(); len(data) != want {
+	return shape.Size() * dtype.Size(), nil
+}
+
+// FromBytes wraps little-endian elements. It copies them only if they are misaligned.
+func FromBytes(dtype DType, shape Shape, data []byte) (*Tensor, error) {
+	want, err := SizeOf(dtype, shape)
+	if err != nil {
+		return nil, err
+	}
+	if len(data) != want {
 		return nil, fmt.Errorf("%v %v takes %d bytes, not %d", dtype, shape, want, len(data))
 	}
 	if uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(dtype.Size()) != 0 {

@@ -1,0 +1,135 @@
+package octane
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/panics"
+	"github.com/octane/octane/internal/pass"
+	"github.com/octane/octane/internal/quant"
+	"github.com/octane/octane/preprocess"
+)
+
+// BuildOptions say what engine to make. The zero value keeps the model's precision and shapes.
+type BuildOptions struct {
+	Options
+	// Precision defaults to INT8 if there is Calibration or a Table, and otherwise to the model's own.
+	Precision Precision
+	// Shapes fixes, or gives a range to, the open dimensions of inputs, by name.
+	Shapes map[string]Profile
+	// Preprocess is stored in the engine, for whoever feeds it images.
+	Preprocess *preprocess.Spec
+
+	// Calibration yields batches of typical inputs. It is read once, and may reuse a batch's memory for the next.
+	Calibration iter.Seq2[Tensors, error]
+	// Table gives the INT8 ranges. Calibration, if there is any, then only verifies.
+	Table      *Table
+	Method     Method
+	Percentile float64 // zero means 99.99
+	// Tolerance is the error of an output above which layers go back to a wider type.
+	// Zero means DefaultTolerance, and ToleranceOff that there is no limit.
+	Tolerance float64
+	// Precisions pins layers, by the name of the node or of its output.
+	Precisions map[string]Precision
+	// Ranges pins, by name, the greatest magnitude that a tensor's INT8 codes stand for.
+	Ranges map[string]float64
+
+	// Progress, unless nil, is told how far a phase has come. The total is zero where it is unknown.
+	Progress func(phase string, done, total int)
+}
+
+// Build optimises a model, converts it to the chosen precision and prepares it to run.
+func Build(ctx context.Context, model *Model, options BuildOptions) (_ *Engine, err error) {
+	defer panics.Catch(&err)
+	if model == nil || model.graph == nil {
+		return nil, errors.New("there is no model to build; read one with Open")
+	}
+	device, err := options.open()
+	if err != nil {
+		return nil, err
+	}
+	about := metadata{Producer: Version(), Precision: options.precision(model), Profiles: map[string]Profile{}}
+	for name, p := range options.Shapes {
+		about.Profiles[name] = p.clone()
+	}
+	if options.Preprocess != nil {
+		about.Preprocess = new(*options.Preprocess)
+	}
+	if err := about.check(model.graph); err != nil {
+		return nil, err
+	}
+	g, err := about.narrow(model.graph)
+	if err != nil {
+		return nil, err
+	}
+	if g, err = pass.Simplify(g); err != nil {
+		return nil, err
+	}
+	g, about.Report, err = quant.Convert(ctx, g, quant.Options{
+		Precision: about.Precision, Data: orderedBatches(g, options.Calibration), Table: options.Table,
+		Method: options.Method, Percentile: options.Percentile, Tolerance: options.Tolerance,
+		Precisions: options.Precisions, Ranges: options.Ranges,
+		Device: device.backend, Backend: options.backend(), Progress: options.Progress,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return newEngine(ctx, g, about, device, options.Options)
+}
+
+func (o BuildOptions) precision(model *Model) Precision {
+	if o.Calibration != nil || o.Table != nil {
+		return cmp.Or(o.Precision, INT8)
+	}
+	return cmp.Or(o.Precision, model.precision())
+}
+
+func (m metadata) check(g *graph.Graph) error {
+	if m.Preprocess != nil {
+		if err := m.Preprocess.Validate(); err != nil {
+			return fmt.Errorf("preprocessing: %w", err)
+		}
+	}
+	return checkProfiles(g, m.Profiles)
+}
+
+// narrow fixes the dimensions that the profiles leave no room in, and drops the profiles that then say nothing.
+func (m metadata) narrow(g *graph.Graph) (*graph.Graph, error) {
+	if len(m.Profiles) == 0 {
+		return g, nil
+	}
+	shapes := make([]Shape, len(g.Inputs))
+	for i, in := range g.Inputs {
+		shapes[i] = in.Shape
+		if p, ok := m.Profiles[in.Name]; ok {
+			if shapes[i] = p.shape(); shapes[i].Static() {
+				delete(m.Profiles, in.Name)
+			}
+		}
+	}
+	return graph.Specialize(g, shapes)
+}
+
+func orderedBatches(g *graph.Graph, batches iter.Seq2[Tensors, error]) iter.Seq2[[]*Tensor, error] {
+	if batches == nil {
+		return nil
+	}
+	return func(yield func([]*Tensor, error) bool) {
+		count := 0
+		for batch, err := range batches {
+			var inputs []*Tensor
+			if count++; err == nil {
+				if inputs, err = inOrder(g, batch); err != nil {
+					err = fmt.Errorf("calibration batch %d: %w", count, err)
+				}
+			}
+			if !yield(inputs, err) || err != nil {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,49 @@
+package octane
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/panics"
+)
+
+// Model is a trained network, as read from its file. It is immutable, and may be built any number of times.
+type Model struct {
+	graph *graph.Graph
+	half  bool // the file stored it in 16-bit floats
+}
+
+// ModelOptions say how to read a model. The zero value suits an ONNX file.
+type ModelOptions struct {
+	// Weights is the path of a Caffe model's .caffemodel file.
+	Weights string
+	// Outputs names the tensors to compute, in place of the model's own outputs.
+	Outputs []string
+}
+
+// Open reads an ONNX file or a Caffe .prototxt file.
+func Open(path string, options ModelOptions) (_ *Model, err error) {
+	defer panics.Catch(&err)
+	if IsEngine(path) {
+		return nil, fmt.Errorf("%s is an engine, not a model", path)
+	}
+	_ = options
+	return nil, errors.New("no importer has landed") // HOOK: onnx.Load, and Caffe by extension
+}
+
+// Inputs describes the inputs, in the model's order.
+func (m *Model) Inputs() []Port { return describePorts(m.graph.Inputs, nil) }
+
+// Outputs describes the outputs, in the model's order.
+func (m *Model) Outputs() []Port { return describePorts(m.graph.Outputs, nil) }
+
+// Info describes the model as it was read, before any optimisation.
+func (m *Model) Info() Info { return describe(m.graph, metadata{Precision: m.precision()}) }
+
+func (m *Model) precision() Precision {
+	if m.half {
+		return FP16
+	}
+	return FP32
+}
