@@ -93,6 +93,9 @@ type Step struct {
 	// the element of Operands[i-1], which has the result's shape, at the same index.
 	Epilogue *expr.Expr
 	Operands []View
+
+	// Backwards is a hint to start with the last pixels, which the cache still holds from the step before.
+	Backwards bool
 }
 
 // Views lists everything the step reads or writes.

@@ -72,6 +72,12 @@ func (t TensorMap) Load(to Address, done Barrier, coordinates ...any) {
 	t.address.b.emit(opcode{"cp.async.bulk.tensor", rank, "shared::cluster.global.mbarrier::complete_tx::bytes"}, to, from, Address(done))
 }
 
+// Warm starts moving the box at the given coordinates into the L2 cache.
+func (t TensorMap) Warm(coordinates ...any) {
+	rank, from := t.at(coordinates)
+	t.address.b.emit(opcode{"cp.async.bulk.prefetch.tensor", rank, "L2.global"}, from)
+}
+
 // LoadIm2col is Load for an im2col map: it copies one filter tap, at the given spatial offsets, for a run of pixels.
 func (t TensorMap) LoadIm2col(to Address, done Barrier, offsets []Value, coordinates ...any) {
 	b := t.address.b

@@ -53,6 +53,9 @@ func SwizzledMatrix(a Address, rowBytes int) Matrix {
 	return Matrix{a.Value().And(0x3ffff).Shr(4), mode<<30 | 8*rowBytes>>4}
 }
 
+// Spaced is the matrix whose groups of eight rows start the given number of bytes apart.
+func (m Matrix) Spaced(groupStride int) Matrix { return Matrix{m.low, m.high&^0x3fff | groupStride>>4} }
+
 // PlainMatrix is the matrix at a whose rows lie in pieces of 16 bytes. A piece follows the
 // previous row's at once; the row's next piece is pieceStride bytes on, and eight rows take groupStride.
 func PlainMatrix(a Address, pieceStride, groupStride int) Matrix {

@@ -9,7 +9,7 @@ var headers = map[Arch]string{
 	Pascal: ".version 6.0\n.target sm_61",
 	Turing: ".version 6.5\n.target sm_75",
 	Ampere: ".version 7.4\n.target sm_80",
-	Hopper: ".version 8.0\n.target sm_90a",
+	Hopper: ".version 8.4\n.target sm_90a",
 }
 
 var registerPrefixes = map[Type]string{Pred: "%p", "b16": "%h", "b32": "%r", "b64": "%rd"}

@@ -1,0 +1,61 @@
+package conv
+
+import (
+	"github.com/octane/octane/internal/cuda/ptx"
+)
+
+// fragments finishes a thread's share of a tile that tensor cores computed. The tile
+// is cut into spans of columns, in each of which the thread has one run of each of its rows.
+type fragments struct {
+	*epilogue
+	rows   []row
+	spans  int
+	spare  int               // registers that can take operands
+	loaded [][][][]ptx.Value // by span and row
+}
+
+// beginFragments loads as many operands as fit in the spare registers, which hides their latency behind the products.
+// Rows 2i and 2i+1 are those of the i-th block of sums. Their channel is the tile's first column plus Run*(lane%4).
+func (e *epilogue) beginFragments(rows []row, columns, spare int) *fragments {
+	f := &fragments{epilogue: e, rows: rows, spans: columns / (quad * e.Run), spare: spare}
+	f.loadAhead(0)
+	return f
+}
+
+func (f *fragments) loadAhead(needed int) {
+	registers := len(f.rows) * f.operandRegisters()
+	for span := len(f.loaded); span < f.spans && (span < needed || registers <= f.spare); span++ {
+		runs := make([][][]ptx.Value, len(f.rows))
+		for i, r := range f.rows {
+			runs[i] = f.load(r, span*quad*f.Run)
+		}
+		f.loaded, f.spare = append(f.loaded, runs), f.spare-registers
+	}
+}
+
+// finishAll stores blocks of sums that are laid out as ptx.Product.Warpgroup says.
+// The table's address is that of the tile's first column, plus 16*(lane%4).
+func (f *fragments) finishAll(sums [][]ptx.Value, table ptx.Address) {
+	f.eachRun(sums, table, func(i, offset int, words []ptx.Value) { f.store(f.rows[i], offset, words) })
+}
+
+// eachRun computes the words of each row's runs.
+func (f *fragments) eachRun(sums [][]ptx.Value, table ptx.Address, use func(row, offset int, words []ptx.Value)) {
+	for span := range f.spans {
+		f.loadAhead(span + 1)
+		offset := span * quad * f.Run
+		factors := f.loadFactors(table.At(offset*factorBytes), 8*factorBytes)
+		for i := range f.rows {
+			use(i, offset, f.compute(runOf(sums[i/2], span, i%2, f.Run), factors, f.loaded[span][i]))
+		}
+		f.spare += len(f.rows) * (f.Run + f.operandRegisters())
+	}
+}
+
+// runOf picks out of a block of sums the run that a span has in the upper or the lower row.
+func runOf(sums []ptx.Value, span, half, run int) (values []ptx.Value) {
+	for pair := range run / 2 {
+		values = append(values, sums[2*span*run+4*pair+2*half:][:2]...)
+	}
+	return values
+}

@@ -1,0 +1,82 @@
+// Package conv generates the GPU kernels of convolutions, and of matrix products with constant weights.
+// Each is an implicit matrix product: a row for each output pixel, a column for each filter, and the
+// filter's taps and channels along the depth. The tiers share the packing of weights and the epilogue.
+package conv
+
+import (
+	"slices"
+
+	"github.com/octane/octane/internal/cuda/kernel"
+	"github.com/octane/octane/internal/cuda/ptx"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/plan"
+	"github.com/octane/octane/internal/tensor"
+)
+
+// Tactics lists the ways to run a step. There are none unless it is a convolution.
+func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
+	p, ok := newProblem(step)
+	if !ok {
+		return nil
+	}
+	if target.Arch == ptx.Hopper {
+		return hopperTactics(p, target)
+	}
+	return nil
+}
+
+// problem is a convolution with constant weights.
+type problem struct {
+	*plan.Step
+	in, out plan.View
+	sweeps  []ops.Sweep
+
+	images, pixels            int // pixels counts the outputs of all images
+	channels, filters, groups int
+	taps                      int
+}
+
+func newProblem(step *plan.Step) (*problem, bool) {
+	op, ok := step.Op.(ops.Conv)
+	if !ok || !Fuses(step.Epilogue, len(step.Operands)) ||
+		slices.ContainsFunc(step.In[ops.InWeights:], func(v plan.View) bool { return v.Buffer.Kind != plan.Constant }) {
+		return nil, false
+	}
+	in, out := step.In[ops.InData], step.Out[0]
+	sweeps, err := op.Sweeps(in.Shape)
+	p := &problem{
+		Step: step, in: in, out: out, sweeps: sweeps,
+		images: in.Shape[0], pixels: out.Shape.Size() / out.Shape[1],
+		channels: in.Shape[1], filters: out.Shape[1], groups: op.Groups, taps: tensor.Shape(op.Kernel).Size(),
+	}
+	return p, err == nil && in.Shape.Size() > 0 && max(p.pixels, in.Shape.Size()/p.channels) < 1<<31
+}
+
+// posed is a problem together with a way to tile it.
+type posed interface{ conv() *problem }
+
+func (p *problem) conv() *problem { return p }
+
+// pointwise reports whether each output pixel reads the input pixel with the same number, and no other.
+func (p *problem) pointwise() bool {
+	return !slices.ContainsFunc(p.sweeps, func(s ops.Sweep) bool {
+		return s.Kernel != 1 || s.Before != 0 || s.In != s.Out || s.Stride != 1 && s.In != 1
+	})
+}
+
+// pitchBytes is the distance between a view's pixels. A single pixel is given an aligned one.
+func pitchBytes(v plan.View) int {
+	pitch, _ := v.Pitch()
+	if v.Shape.Size() == v.Shape[1] {
+		return plan.RoundUp(pitch*v.DType.Size(), vectorBytes)
+	}
+	return pitch * v.DType.Size()
+}
+
+// product is the tensor-core instruction of the given shape for data of type t.
+func product(t tensor.DType, m, n, depthBytes int) ptx.Product {
+	if t == tensor.Float16 {
+		return ptx.Product{M: m, N: n, K: depthBytes / 2, A: ptx.F16, B: ptx.F16}
+	}
+	return ptx.Product{M: m, N: n, K: depthBytes, A: kernel.TypeOf(t), B: ptx.S8}
+}
