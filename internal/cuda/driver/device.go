@@ -67,6 +67,9 @@ type Device interface {
 	// AllocPinned returns page-locked host memory, which kernels can also address at the given pointer.
 	AllocPinned(bytes int) ([]byte, Pointer, error)
 	FreePinned([]byte) error
+	// Pin page-locks the caller's memory, which must stay where it is until Unpin.
+	Pin([]byte) error
+	Unpin([]byte) error
 
 	// Upload and Download are ordered on the stream. With pinned memory they return at
 	// once; with any other they return when the host memory is no longer needed.
@@ -83,6 +86,8 @@ type Device interface {
 	Record(Event, Stream) error
 	// Wait makes later work on the stream wait for the event.
 	Wait(Stream, Event) error
+	// WaitEvent blocks the caller until the event has happened.
+	WaitEvent(Event) error
 	Done(Event) (bool, error)
 	// Elapsed waits for the end event and returns the milliseconds since the start event.
 	Elapsed(start, end Event) (float64, error)

@@ -14,6 +14,8 @@ var (
 	cuMemHostAlloc            = declare("cuMemHostAlloc")
 	cuMemHostGetDevicePointer = declare("cuMemHostGetDevicePointer_v2")
 	cuMemFreeHost             = declare("cuMemFreeHost")
+	cuMemHostRegister         = declare("cuMemHostRegister_v2")
+	cuMemHostUnregister       = declare("cuMemHostUnregister")
 	cuMemcpyHtoDAsync         = declare("cuMemcpyHtoDAsync_v2")
 	cuMemcpyDtoHAsync         = declare("cuMemcpyDtoHAsync_v2")
 	cuMemcpyDtoDAsync         = declare("cuMemcpyDtoDAsync_v2")
@@ -70,6 +72,14 @@ func (d *gpu) AllocPinned(bytes int) ([]byte, Pointer, error) {
 
 func (d *gpu) FreePinned(memory []byte) error {
 	return d.call(cuMemFreeHost, uintptr(unsafe.Pointer(unsafe.SliceData(memory))))
+}
+
+func (d *gpu) Pin(memory []byte) error {
+	return d.call(cuMemHostRegister, uintptr(unsafe.Pointer(unsafe.SliceData(memory))), uintptr(len(memory)), hostPortable)
+}
+
+func (d *gpu) Unpin(memory []byte) error {
+	return d.call(cuMemHostUnregister, uintptr(unsafe.Pointer(unsafe.SliceData(memory))))
 }
 
 func (d *gpu) Upload(to Pointer, from []byte, s Stream) error {

@@ -55,6 +55,8 @@ func (d *gpu) Wait(s Stream, e Event) error {
 	return d.quick(cuStreamWaitEvent, uintptr(s), uintptr(e), 0, 0)
 }
 
+func (d *gpu) WaitEvent(e Event) error { return d.quick(cuEventSynchronize, uintptr(e), 0, 0, 0) }
+
 func (d *gpu) Done(e Event) (bool, error) {
 	err := d.quick(cuEventQuery, uintptr(e), 0, 0, 0)
 	if failure, ok := errors.AsType[*Error](err); ok && failure.Code == codeNotReady {
@@ -64,7 +66,7 @@ func (d *gpu) Done(e Event) (bool, error) {
 }
 
 func (d *gpu) Elapsed(start, end Event) (float64, error) {
-	if err := d.call(cuEventSynchronize, uintptr(end)); err != nil {
+	if err := d.WaitEvent(end); err != nil {
 		return 0, err
 	}
 	var milliseconds float32
