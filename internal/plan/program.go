@@ -103,7 +103,13 @@ func (s *Step) Views() []View { return slices.Concat(s.In, s.Operands, s.Out) }
 
 // MultiplyAdds counts the arithmetic of a convolution or matrix product, and is zero for other steps.
 func (s *Step) MultiplyAdds() int {
-	switch s.Op.(type) {
+	switch op := s.Op.(type) {
+	case Merged:
+		total := 0
+		for _, part := range op.Parts {
+			total += part.MultiplyAdds()
+		}
+		return total
 	case ops.Conv:
 		return s.Out[0].Shape.Size() * s.In[ops.InWeights].Shape[1:].Size()
 	case ops.MatMul:

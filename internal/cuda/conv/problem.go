@@ -15,6 +15,9 @@ import (
 
 // Tactics lists the ways to run a step. There are none unless it is a convolution.
 func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
+	if merged, ok := step.Op.(plan.Merged); ok {
+		return stemTactics(merged.Parts, target)
+	}
 	p, ok := newProblem(step)
 	if !ok {
 		return nil

@@ -1,0 +1,247 @@
+package conv
+
+import (
+	"slices"
+
+	"github.com/octane/octane/internal/cuda/kernel"
+	"github.com/octane/octane/internal/cuda/ptx"
+	"github.com/octane/octane/internal/tensor"
+)
+
+// stemKernel converts a patch of the image into shared memory, and walks down it row by row.
+// A row of the filter covers adjacent bytes of the patch, so fragments are read straight from it.
+type stemKernel struct {
+	*kernel.Template[stemTiling]
+	stemConfig
+	epilogue *epilogue
+
+	weights, table, patch ptx.Address
+	image                 ptx.Value
+	first                 [2]ptx.Value // the block's first result
+	origin                [2]ptx.Value // the first of the convolution's pixels under it
+	last                  [2]ptx.Value // the convolution's last pixel
+}
+
+func generateStem(c stemConfig) *kernel.Template[stemTiling] {
+	t := kernel.NewTemplate[stemTiling]("conv_stem", c.Arch, stemWarps*ptx.WarpSize)
+	if c.Columns <= 64 && c.steps() <= 8 {
+		t.Occupy(4)
+	}
+	t.ReleaseDependents()
+	k := &stemKernel{Template: t, stemConfig: c, epilogue: declareEpilogue(t, c.Finish), weights: t.Shared()}
+	k.table, k.patch = k.weights.At(c.weightBytes()), k.weights.At(c.patchOffset())
+
+	rows := t.Int(func(t stemTiling) int { return t.rows })
+	band, strip := t.Divisor(stemTiling.strips).DivMod(t.BlockID())
+	k.image, band = t.Divisor(stemTiling.bands).DivMod(band)
+	k.first = [2]ptx.Value{band.Mul(rows), strip.Mul(stemWarps * c.warpResults())}
+	for axis, first := range k.first {
+		k.origin[axis], k.last[axis] = first.As(ptx.S32), t.Int(func(t stemTiling) int { return t.sweeps[axis].Out - 1 })
+		if c.Pool > 0 {
+			k.origin[axis] = k.origin[axis].MulAdd(2, t.Int(func(t stemTiling) int { return -t.pool[axis].Before }))
+		}
+	}
+	k.copyConstant(k.weights, t.Pointer(stemTiling.packedWeights), c.weightBytes())
+	k.copyConstant(k.table, t.Pointer(func(t stemTiling) kernel.Memory { return t.table(c.Finish.Run) }), c.Columns*factorBytes)
+	t.CommitCopies()
+	t.AwaitPrevious()
+	k.loadPatch()
+	t.AwaitCopies(0)
+	if c.Arch == ptx.Hopper {
+		t.FenceAsync()
+	}
+	t.SyncBlock()
+	k.walk(rows)
+	return t
+}
+
+func (k *stemKernel) copyConstant(to ptx.Address, from ptx.Value, bytes int) {
+	k.For(k.ThreadID().Mul(vectorBytes), bytes, k.Threads()*vectorBytes, func(at ptx.Value) {
+		ptx.CopyAsync(to.Index(at, 1), ptx.Global(from).Index(at, 1), vectorBytes, vectorBytes)
+	})
+}
+
+// declareInput returns the emitter of one pixel's channels in an input of the source.
+func (k *stemKernel) declareInput(i int) func(y, x ptx.Value) []ptx.Value {
+	kind := k.Inputs[i]
+	var strides [4]ptx.Value
+	for axis := range strides {
+		strides[axis] = k.Int(func(t stemTiling) int { return t.source.In[i].Strides[axis] * kind.Type.Size() })
+	}
+	image := ptx.Global(k.Pointer(func(t stemTiling) kernel.Memory { return kernel.MemoryOf(t.source.In[i]) })).Index(k.image.As(ptx.S32), strides[0])
+	load := func(pixel ptx.Address) (values []ptx.Value) {
+		for c := range k.Channels {
+			values = append(values, pixel.Index(k.Var(ptx.S32, c), strides[1]).Load(kernel.TypeOf(kind.Type)))
+		}
+		return values
+	}
+	if kind.PerChannel {
+		values := load(image)
+		return func(_, _ ptx.Value) []ptx.Value { return values }
+	}
+	return func(y, x ptx.Value) []ptx.Value { return load(image.Index(y, strides[2]).Index(x, strides[3])) }
+}
+
+func (k *stemKernel) loadPatch() {
+	var inputs []func(y, x ptx.Value) []ptx.Value
+	for i, kind := range k.Inputs {
+		if kind.Type.Valid() {
+			inputs = append(inputs, k.declareInput(i))
+		}
+	}
+	formula, factors := declareFormula(k.Template, k.Source, len(inputs), func(t stemTiling) []tensor.Bits {
+		_, factors := t.sourceFormula()
+		return factors
+	})
+	var corner, extent [2]ptx.Value
+	for axis := range corner {
+		corner[axis] = k.origin[axis].MulAdd(k.Stride[axis], k.Int(func(t stemTiling) int { return -t.sweeps[axis].Before }))
+		extent[axis] = k.Int(func(t stemTiling) int { return t.sweeps[axis].In })
+	}
+	pixels := k.Int(func(t stemTiling) int { return t.patchHeight() * t.patchWidth() })
+	k.Repeat(k.ThreadID(), pixels, stemLoadsAhead*k.Threads(), func(first ptx.Value) {
+		var inside [stemLoadsAhead]ptx.Value
+		var arguments [stemLoadsAhead][][]ptx.Value
+		for i := range arguments {
+			pixel := first.Add(i * k.Threads())
+			y, x := pixel.DivMod(k.patchWidth())
+			y, x = y.Add(corner[0]), x.Add(corner[1])
+			inside[i] = ptx.All(pixel.Lt(pixels), y.Lt(extent[0]), x.Lt(extent[1]))
+			for _, load := range inputs {
+				arguments[i] = append(arguments[i], load(inside[i].Select(y, 0).As(ptx.S32), inside[i].Select(x, 0).As(ptx.S32)))
+			}
+			for _, factor := range factors {
+				arguments[i] = append(arguments[i], slices.Repeat([]ptx.Value{factor}, k.Channels))
+			}
+		}
+		for i := range arguments {
+			words := k.padPixel(kernel.ComputeWords(k.Builder, formula, arguments[i]), inside[i])
+			k.patch.Index(first, k.pixelBytes()).At(i*k.Threads()*k.pixelBytes()).Store(ptx.U32, words...)
+		}
+	})
+}
+
+// padPixel zeroes a pixel that lies in the padding. Its spare channels meet weights of zero.
+func (k *stemKernel) padPixel(words []ptx.Value, inside ptx.Value) []ptx.Value {
+	for i, word := range words {
+		words[i] = inside.Select(word, 0)
+	}
+	if len(words) < k.pixelBytes()/4 {
+		words = append(words, k.Var(ptx.U32, 0))
+	}
+	return words
+}
+
+// inPatch is the place in the patch of a pixel of the convolution, counted from the block's origin.
+// One outside the image stands for its neighbour inside, which leaves a maximum as it is.
+func (k *stemKernel) inPatch(axis int, pixel ptx.Value) ptx.Value {
+	return k.origin[axis].Add(pixel).Max(0).Min(k.last[axis]).Sub(k.origin[axis]).As(ptx.U32)
+}
+
+func (k *stemKernel) walk(rows ptx.Value) {
+	height, width := k.Int(func(t stemTiling) int { return t.out.Shape[2] }), k.Int(func(t stemTiling) int { return t.out.Shape[3] })
+	line, place, firstResult := k.Lane().Shr(2), k.Lane().And(quad-1), k.Warp().Mul(k.warpResults())
+	var sources [2]ptx.Address // of the thread's upper and lower row of fragments
+	for half := range sources {
+		pixel := firstResult.Add(line).Add(8 * half)
+		if k.Pool > 0 { // the two are neighbours
+			pixel = firstResult.Add(line).MulAdd(2, half)
+		}
+		sources[half] = k.patch.Index(k.inPatch(1, pixel), k.Stride[1]*k.pixelBytes()).Index(place, 4)
+	}
+	table, x := k.table.Index(place, 2*factorBytes), k.first[1].Add(firstResult).Add(line)
+	resultAt := func(y, x ptx.Value) row {
+		pixel := k.image.MulAdd(height, y.Add(k.first[0])).MulAdd(width, x)
+		return row{pixel, x.Lt(width).And(line.Lt(k.warpResults())), place.Mul(k.Finish.Run)}
+	}
+	newSums := func() []ptx.Value { return k.Registers(product(k.Data, 0, 0, 0).Accumulator(), k.Columns/2) }
+	upper, lower := newSums(), newSums()
+	if k.Pool == 3 {
+		k.multiplyRow(lower, sources, k.Var(ptx.U32, 0))
+	}
+	k.Repeat(0, rows.Min(height.Sub(k.first[0])), 1, func(y ptx.Value) {
+		if k.Pool == 0 {
+			fragments := k.epilogue.beginFragments([]row{resultAt(y, x), resultAt(y, x.Add(8))}, k.Columns, 16)
+			k.multiplyRow(upper, sources, y)
+			fragments.finishAll([][]ptx.Value{upper}, table)
+			return
+		}
+		k.multiplyRow(upper, sources, y.MulAdd(2, k.Pool-2))
+		greatest := upper
+		if k.Pool == 3 { // a window's first row is the last row of the one above
+			greatest = maxima(upper, lower)
+		}
+		k.multiplyRow(lower, sources, y.MulAdd(2, k.Pool-1))
+		pooled := k.poolAcross(maxima(greatest, lower))
+		k.epilogue.beginFragments([]row{resultAt(y, x)}, k.Columns, 0).finishAll([][]ptx.Value{pooled}, table)
+	})
+}
+
+func maxima(a, b []ptx.Value) []ptx.Value {
+	greatest := make([]ptx.Value, len(a))
+	for i := range a {
+		greatest[i] = a[i].MaxNaN(b[i])
+	}
+	return greatest
+}
+
+// poolAcross leaves in the upper row the greatest of a thread's two pixels and, for windows of three, the next quad's first.
+func (k *stemKernel) poolAcross(sums []ptx.Value) []ptx.Value {
+	next := k.Lane().Add(quad).And(ptx.WarpSize - 1)
+	for i, even := range sums {
+		if i%4 >= 2 {
+			continue
+		}
+		if sums[i] = even.MaxNaN(sums[i+2]); k.Pool == 3 {
+			sums[i] = sums[i].MaxNaN(even.ShuffleFrom(next))
+		}
+	}
+	return sums
+}
+
+// multiplyRow computes a row of the convolution, counted from the block's origin.
+func (k *stemKernel) multiplyRow(sums []ptx.Value, sources [2]ptx.Address, y ptx.Value) {
+	pitch := k.patchWidth() * k.pixelBytes()
+	top := k.inPatch(0, y)
+	for half := range sources {
+		sources[half] = sources[half].Index(top, k.Stride[0]*pitch)
+	}
+	var fragments []ptx.Value
+	for piece := range 2 * k.steps() {
+		for _, source := range sources {
+			if row := piece / k.rowPieces(); row < k.Kernel[0] {
+				fragments = append(fragments, source.At(row*pitch+piece%k.rowPieces()*vectorBytes).Load(ptx.U32))
+			} else {
+				fragments = append(fragments, k.Var(ptx.U32, 0))
+			}
+		}
+	}
+	pieceBytes := k.Columns * vectorBytes
+	if k.Arch != ptx.Hopper {
+		k.multiplyByWarps(sums, fragments, pieceBytes)
+		return
+	}
+	weights := ptx.PlainMatrix(k.weights, pieceBytes, 8*vectorBytes)
+	k.BeginProducts()
+	for step := range k.steps() {
+		product(k.Data, blockRows, k.Columns, 32).WarpgroupFromRegisters(sums, fragments[4*step:][:4], weights.At(2*step*pieceBytes), step > 0)
+	}
+	k.CommitProducts()
+	k.AwaitProducts(0)
+}
+
+func (k *stemKernel) multiplyByWarps(sums, fragments []ptx.Value, pieceBytes int) {
+	for _, sum := range sums {
+		sum.Set(0)
+	}
+	lane := k.Lane()
+	weights := k.weights.Index(lane.And(15), vectorBytes).Index(lane.Shr(4), pieceBytes)
+	for step := range k.steps() {
+		for column := 0; column < k.Columns; column += 16 {
+			b := weights.At(2*step*pieceBytes+column*vectorBytes).LoadMatrices(4, false)
+			for half := range 2 {
+				product(k.Data, warpRows, 8, 32).Warp(sums[column/2+4*half:][:4], fragments[4*step:][:4], []ptx.Value{b[half], b[2+half]})
+			}
+		}
+	}
+}
