@@ -10,5 +10,18 @@ require (
 	golang.org/x/sys v0.51.0
 )
 
-require github.com/kovidgoyal/go-parallel v1.1.1 // indirect
-require github.com/pbnjay/memory v0.0.0-20210728143218-7b4eea64cf58
+require (
+	github.com/inconshreveable/mousetrap v1.1.0 // indirect
+	github.com/kovidgoyal/go-parallel v1.1.1 // indirect
+	github.com/mitchellh/colorstring v0.0.0-20190213212951-d06e56a500db // indirect
+	github.com/rivo/uniseg v0.4.7 // indirect
+)
+
+require (
+	github.com/pbnjay/memory v0.0.0-20210728143218-7b4eea64cf58
+	github.com/schollz/progressbar/v3 v3.19.1
+	github.com/spf13/cobra v1.10.2
+	github.com/spf13/pflag v1.0.9
+	golang.org/x/term v0.49.0
+	golang.org/x/text v0.45.0
+)

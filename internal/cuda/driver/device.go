@@ -21,6 +21,8 @@ type Properties struct {
 	SharedPerSM     int
 	L2Bytes         int
 	MemoryBytes     int
+	ClockHz         int // the highest
+	Bandwidth       int // of the memory, in bytes a second
 }
 
 // Launch is one launch of a kernel over a one-dimensional grid.

@@ -19,7 +19,10 @@ var (
 
 // Values of CUdevice_attribute.
 const (
+	deviceClockKHz        = 13
 	deviceMultiprocessors = 16
+	deviceMemoryClockKHz  = 36
+	deviceMemoryBusBits   = 37
 	deviceL2Bytes         = 38
 	deviceMajor           = 75
 	deviceMinor           = 76
@@ -99,6 +102,8 @@ func describe(handle uintptr) (Properties, error) {
 		SharedPerSM:     attribute(deviceSharedPerSM),
 		L2Bytes:         attribute(deviceL2Bytes),
 		MemoryBytes:     memory,
+		ClockHz:         1000 * attribute(deviceClockKHz),
+		Bandwidth:       2 * 1000 * attribute(deviceMemoryClockKHz) * attribute(deviceMemoryBusBits) / 8,
 	}
 	return properties, err
 }

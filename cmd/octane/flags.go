@@ -1,0 +1,88 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/octane/octane"
+)
+
+func addDeviceFlags(set *pflag.FlagSet, o *octane.Options) {
+	set.StringVar(&o.Device, "device", "auto", "where to run: `auto|cpu|cuda[:N]`")
+	set.IntVar(&o.Threads, "threads", 0, "use at most `N` CPU threads (default: all cores)")
+	set.StringVar(&o.Kernels, "kernels", "", "force a `FAMILY` of kernels, such as portable, avx2, dp4a or mma (default: the device's best)")
+	set.Func("effort", "how hard to search for the fastest kernels: `none|default|exhaustive`", func(text string) error {
+		effort, ok := map[string]octane.Effort{"none": octane.EffortNone, "default": octane.EffortDefault, "exhaustive": octane.EffortExhaustive}[text]
+		if o.Effort = effort; !ok {
+			return errors.New("use none, default or exhaustive")
+		}
+		return nil
+	})
+}
+
+func addModelFlags(set *pflag.FlagSet, o *octane.ModelOptions) {
+	set.StringVar(&o.Weights, "weights", "", "a Caffe model's .caffemodel `FILE`")
+	set.StringArrayVar(&o.Outputs, "output", nil, "compute the tensor `NAME` in place of the model's outputs; repeatable")
+}
+
+func addBuildFlags(set *pflag.FlagSet, f *engineFlags) {
+	o := &f.build
+	set.Func("precision", "`fp32|fp16|int8` (default: the model's own; int8 with --calib)", into(&o.Precision, parsePrecision))
+	set.StringVar(&f.calib, "calib", "", "calibration `DATA`: a folder or list of images, an .npy or .npz file, or a folder of .npz batches")
+	set.StringVar(&f.cache, "calib-cache", "", "TensorRT's calibration table: a `FILE` that is read if given alone, and written with --calib")
+	set.StringVar((*string)(&o.Method), "calib-method", "", "how ranges are chosen: `error|entropy|minmax|percentile` (default error)")
+	set.Float64Var(&o.Percentile, "percentile", 0, "the `PERCENT` of values that --calib-method percentile keeps (default 99.99)")
+	set.Func("tolerance", fmt.Sprintf("an output's greatest relative error before layers go back to a wider type: `X|off` (default %v)", octane.DefaultTolerance),
+		into(&o.Tolerance, parseTolerance))
+	set.Func("layer-precision", "pin a layer's precision: `NAME=fp32|fp16|int8`; repeatable", byName(&o.Precisions, parsePrecision))
+	set.Func("range", "pin the greatest magnitude of an INT8 tensor: `NAME=X`; repeatable", byName(&o.Ranges, parsePositive))
+	set.Func("shape", "fix an input's shape, or give it a range: `NAME=1x3x224x224|NAME=MIN:OPT:MAX`; repeatable", byName(&o.Shapes, octane.ParseProfile))
+}
+
+func into[T any](target *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*target, err = parse(text)
+		return err
+	}
+}
+
+// byName parses NAME=VALUE into a map. It splits at the last "=", since only the name may hold one.
+func byName[T any](target *map[string]T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		at := strings.LastIndex(text, "=")
+		if at < 1 {
+			return errors.New("give NAME=VALUE")
+		}
+		if *target == nil {
+			*target = map[string]T{}
+		}
+		(*target)[text[:at]], err = parse(text[at+1:])
+		return err
+	}
+}
+
+func parsePrecision(text string) (octane.Precision, error) {
+	switch p := octane.Precision(strings.ToLower(text)); p {
+	case octane.FP32, octane.FP16, octane.INT8:
+		return p, nil
+	}
+	return "", errors.New("use fp32, fp16 or int8")
+}
+
+func parseTolerance(text string) (float64, error) {
+	if text == "off" {
+		return octane.ToleranceOff, nil
+	}
+	return parsePositive(text)
+}
+
+func parsePositive(text string) (float64, error) {
+	if x, err := strconv.ParseFloat(text, 32); err == nil && x > 0 {
+		return strconv.ParseFloat(text, 64)
+	}
+	return 0, fmt.Errorf("%q is not a positive number", text)
+}
