@@ -20,6 +20,17 @@ type Device struct {
 
 func deviceOf(d backend.Device) Device { return Device{d.Name(), d.Description(), d} }
 
+// gpu is nil for the CPU.
+func (d Device) gpu() (driver.Device, error) {
+	switch b := d.backend.(type) {
+	case nil:
+		return nil, errors.New("the device is not open; get one from OpenDevice or Engine.Device")
+	case backend.GPU:
+		return b.Driver(), nil
+	}
+	return nil, nil
+}
+
 // openGPU is a variable so that tests can put a simulated GPU in its place.
 var openGPU = func(int) (backend.GPU, error) {
 	return nil, errors.New("the GPU back end has not landed") // HOOK: cuda.Open

@@ -1,6 +1,7 @@
 package octane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,10 +9,11 @@ import (
 
 	"github.com/octane/octane/internal/exec"
 	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/queue"
 )
 
 // ErrClosed matches the error of any use of something that was closed.
-var ErrClosed = errors.New("closed")
+var ErrClosed = queue.ErrClosed
 
 // Engine is a network that is ready to run on one device. It is immutable, and safe for concurrent use.
 type Engine struct {
@@ -19,6 +21,7 @@ type Engine struct {
 	metadata metadata
 	device   Device
 	executor *exec.Executor
+	bindings []binding // the inputs, then the outputs
 
 	mu     sync.Mutex
 	closed bool
@@ -30,7 +33,7 @@ func newEngine(ctx context.Context, g *graph.Graph, about metadata, device Devic
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{graph: g, metadata: about, device: device, executor: executor}
+	e := &Engine{graph: g, metadata: about, device: device, executor: executor, bindings: bindingsOf(g)}
 	if err := e.prepare(ctx); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
@@ -102,17 +105,23 @@ func (e *Engine) call(ctx context.Context, named Tensors, work func(*exec.Sessio
 	if err := e.acquire(); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, e.release()) }()
+	defer func() { err = cmp.Or(err, e.release()) }()
 	inputs, err := inOrder(e.graph, named)
 	if err != nil {
 		return err
 	}
-	for i, t := range inputs {
-		if err := e.checkRange(i, t.Shape()); err != nil {
-			return err
-		}
+	if err := e.checkInputs(inputs); err != nil {
+		return err
 	}
 	return e.executor.Lend(ctx, func(s *exec.Session) error { return work(s, inputs) })
+}
+
+func (e *Engine) checkInputs(inputs []*Tensor) error {
+	err := exec.CheckInputs(e.graph, inputs)
+	for i := 0; err == nil && i < len(inputs); i++ {
+		err = e.checkRange(i, inputs[i].Shape())
+	}
+	return err
 }
 
 func (e *Engine) checkRange(input int, shape Shape) error {

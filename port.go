@@ -20,6 +20,14 @@ type Port struct {
 	Profile *Profile `json:"profile,omitempty"`
 }
 
+// Bytes is the size of the port's tensor, or Unknown if a dimension is.
+func (p Port) Bytes() int {
+	if !p.Shape.Static() {
+		return Unknown
+	}
+	return p.Shape.Size() * p.DType.Size()
+}
+
 // Profile is the range of an input's shapes. The engine is tuned for Opt, and refuses what lies outside.
 type Profile struct {
 	Min Shape `json:"min"`

@@ -74,7 +74,12 @@ func SpanOf(t *tensor.Tensor) Span {
 	if t == nil {
 		return Span{}
 	}
-	return Span{uint64(uintptr(unsafe.Pointer(unsafe.SliceData(t.Bytes())))), len(t.Bytes())}
+	return SpanOfBytes(t.Bytes())
+}
+
+// SpanOfBytes is the memory of a slice.
+func SpanOfBytes(data []byte) Span {
+	return Span{uint64(uintptr(unsafe.Pointer(unsafe.SliceData(data)))), len(data)}
 }
 
 // Overlaps reports whether s and other share a byte.

@@ -165,6 +165,13 @@ func (e *Executor) hostBytes(p *plan.Program) int {
 	return bytes + p.ScratchBytes
 }
 
+// Retain adds a use of a stage that the caller already holds.
+func (s *Stage) Retain() {
+	s.executor.mu.Lock()
+	defer s.executor.mu.Unlock()
+	s.users++
+}
+
 // Release ends the caller's use of the stage.
 func (s *Stage) Release() {
 	s.executor.mu.Lock()
