@@ -73,7 +73,7 @@ func (q *Queue) Launch(uses []Use, launch func(driver.Stream) error, finish func
 	}
 	defer q.end(uses)
 	if slot.event == 0 {
-		if slot.event, err = q.gpu.NewEvent(); err != nil {
+		if slot.event, err = q.gpu.NewMarker(); err != nil {
 			return err
 		}
 	}

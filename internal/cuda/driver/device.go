@@ -85,6 +85,8 @@ type Device interface {
 	DestroyStream(Stream) error
 
 	NewEvent() (Event, error)
+	// NewMarker returns an event that Elapsed does not take, and which is cheaper to record.
+	NewMarker() (Event, error)
 	Record(Event, Stream) error
 	// Wait makes later work on the stream wait for the event.
 	Wait(Stream, Event) error

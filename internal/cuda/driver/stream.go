@@ -29,6 +29,7 @@ const (
 	streamNonBlocking = 1 // not ordered with the default stream
 	// A relaxed capture is tied to no thread, and forbids no thread to allocate or wait meanwhile.
 	captureRelaxed = 2
+	eventUntimed   = 2 // CU_EVENT_DISABLE_TIMING
 )
 
 func (d *gpu) NewStream() (Stream, error) {
@@ -41,9 +42,13 @@ func (d *gpu) Synchronize(s Stream) error { return d.quick(cuStreamSynchronize, 
 
 func (d *gpu) DestroyStream(s Stream) error { return d.call(cuStreamDestroy, uintptr(s)) }
 
-func (d *gpu) NewEvent() (Event, error) {
+func (d *gpu) NewEvent() (Event, error) { return d.newEvent(0) }
+
+func (d *gpu) NewMarker() (Event, error) { return d.newEvent(eventUntimed) }
+
+func (d *gpu) newEvent(flags uintptr) (Event, error) {
 	var e Event
-	err := d.call(cuEventCreate, uintptr(unsafe.Pointer(&e)), 0)
+	err := d.call(cuEventCreate, uintptr(unsafe.Pointer(&e)), flags)
 	return e, err
 }
 

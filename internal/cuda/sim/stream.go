@@ -41,6 +41,9 @@ func (d *Device) DestroyStream(s driver.Stream) error { return destroy(d, d.stre
 // NewEvent implements driver.Device.
 func (d *Device) NewEvent() (driver.Event, error) { return create(d, d.events, new(event)), nil }
 
+// NewMarker implements driver.Device.
+func (d *Device) NewMarker() (driver.Event, error) { return d.NewEvent() }
+
 // Record implements driver.Device.
 func (d *Device) Record(e driver.Event, s driver.Stream) error {
 	return d.call(func() { *lookup(d.events, e) = event{true, d.clock, lookup(d.streams, s)} })
