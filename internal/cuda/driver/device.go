@@ -1,9 +1,11 @@
 // Package driver is the part of NVIDIA's driver API that Octane uses, loaded at run time without cgo.
 package driver
 
-// Handles of driver objects, and addresses in device memory.
+// Pointer is an address in device memory.
+type Pointer uint64
+
+// Handles of driver objects.
 type (
-	Pointer  uint64
 	Stream   uintptr
 	Event    uintptr
 	Module   uintptr

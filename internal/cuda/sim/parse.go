@@ -55,7 +55,7 @@ type statement struct {
 
 // decoders holds, by an instruction's first word, the function that fills it in.
 var decoders = map[string]func(*statement){
-	"bra":  func(s *statement) { s.instruction.target = s.label(s.operands[0]) },
+	"bra":  func(s *statement) { s.target = s.label(s.operands[0]) },
 	"ret":  func(*statement) {},
 	"trap": func(s *statement) { s.run = func(*warp, mask) { fail("trap") } },
 

@@ -70,7 +70,10 @@ type row struct {
 func (b *box) rows() iter.Seq[row] {
 	return func(yield func(row) bool) {
 		at := slices.Clone(b.start)
-		for count := 1; yield(b.rowAt(at)) && b.step(at) && count != b.Pixels; count++ {
+		for count := 1; yield(b.rowAt(at)); count++ {
+			if count == b.Pixels || !b.step(at) {
+				return
+			}
 		}
 	}
 }

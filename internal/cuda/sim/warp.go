@@ -24,7 +24,10 @@ func (m mask) has(lane int) bool { return m>>(lane&(warpSize-1))&1 != 0 }
 
 func (m mask) lanes() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for rest := m; rest != 0 && yield(bits.TrailingZeros32(uint32(rest))&(warpSize-1)); rest &= rest - 1 {
+		for rest := m; rest != 0; rest &= rest - 1 {
+			if !yield(bits.TrailingZeros32(uint32(rest)) & (warpSize - 1)) {
+				return
+			}
 		}
 	}
 }
