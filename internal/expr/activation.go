@@ -18,3 +18,12 @@ func Sigmoid(x *Expr) *Expr { return x.Like(1).Div(Apply(OpExp, Apply(OpNeg, x))
 func Gelu(x *Expr) *Expr {
 	return x.Mul(Apply(OpErf, x.Mul(x.Like(1/math.Sqrt2))).FMA(x.Like(0.5), x.Like(0.5)))
 }
+
+// GeluTanh is the approximation of Gelu by a hyperbolic tangent, spelled with one exponential.
+func GeluTanh(x *Expr) *Expr {
+	slope := -2 * math.Sqrt(2/math.Pi)
+	return x.Div(Apply(OpExp, x.Mul(x).FMA(x.Like(0.044715*slope), x.Like(slope)).Mul(x)).Add(x.Like(1)))
+}
+
+// Silu is x times Sigmoid(x).
+func Silu(x *Expr) *Expr { return x.Div(Apply(OpExp, Apply(OpNeg, x)).Add(x.Like(1))) }

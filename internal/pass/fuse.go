@@ -19,6 +19,10 @@ const (
 // take it from a kernel whose epilogue it can be. Only a Map that widens stored
 // values is repeated in its readers, since they then read fewer bytes.
 func FuseMaps(g *graph.Graph) (*graph.Graph, error) {
+	g, err := raiseMaps(g)
+	if err != nil {
+		return nil, err
+	}
 	roots := groupMaps(g)
 	return rewrite(g, func(r *graph.Rewriter, root *graph.Node, _ []*graph.Value) *graph.Value {
 		if roots[root] != root {

@@ -9,6 +9,11 @@ import (
 
 // tidyMap puts a Map in the form that a formula gives it.
 func tidyMap(r *graph.Rewriter, node *graph.Node, in []*graph.Value) *graph.Value {
+	return rewriteMap(r, node, in, func(e *expr.Expr) *expr.Expr { return e })
+}
+
+// rewriteMap tidies a Map after applying a rule to each node of its expression.
+func rewriteMap(r *graph.Rewriter, node *graph.Node, in []*graph.Value, rule func(*expr.Expr) *expr.Expr) *graph.Value {
 	m, ok := node.Op.(ops.Map)
 	if !ok {
 		return nil
@@ -18,7 +23,7 @@ func tidyMap(r *graph.Rewriter, node *graph.Node, in []*graph.Value) *graph.Valu
 	for i, v := range in {
 		args[i] = f.operand(v)
 	}
-	return f.add(r.Builder, m.Expr.Bind(args...))
+	return f.add(r.Builder, m.Expr.Bind(args...).Rewrite(rule))
 }
 
 // formula gathers the inputs of a Map that is being written.

@@ -22,7 +22,7 @@ func foldPad(r *graph.Rewriter, node *graph.Node, in []*graph.Value) *graph.Valu
 	}
 	widths := pad[1].Const.Ints()
 	before, after := widths[:len(widths)/2], widths[len(widths)/2:]
-	if slices.ContainsFunc(widths, negative) || max(before[0], before[1], after[0], after[1]) > 0 {
+	if slices.Min(widths) < 0 || max(before[0], before[1], after[0], after[1]) > 0 {
 		return nil
 	}
 	pads := slices.Concat(before[2:], after[2:])

@@ -5,8 +5,11 @@ package pass
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/tensor"
 )
 
@@ -18,13 +21,27 @@ type pass struct {
 // passes run in this order. The builder checks every node that they make.
 var passes = []pass{
 	{"drop identities", rewriting(dropIdentity)},
+	{"fold shapes", shaping(foldShapes)},
+	{"slice gathers", rewriting(sliceGather)},
 	{"tidy maps", rewriting(tidyMap)},
-	{"share subexpressions", shareSubexpressions},
+	{"shorten views", shaping(shortenViews)},
+	{"share subexpressions", shareSubexpressions}, // patterns tell values apart by identity
+	{"find normalizations", shaping(findNormalize)},
+	{"find attention", shaping(findAttention)},
 	{"make dense", makeDense},
+	{"fold biases", rewriting(foldAffine)},
+	{"fold shapes again", shaping(foldShapes)}, // attention has tied dimensions together
+	{"unflatten dense", shaping(unflattenDense)},
+	{"shorten views again", shaping(shortenViews)},
 	{"sink transposes", rewriting(sinkTranspose)}, // brings convolutions next to what they absorb
+	{"raise maps", raiseMaps},
 	{"fold padding", rewriting(foldPad)},
 	{"fold scale and shift", rewriting(foldAffine)}, // before fusion hides them in larger expressions
+	{"share subexpressions again", shareSubexpressions},
+	{"merge projections", mergeProjections},
+	{"nest concatenations", nestConcats},
 	{"fuse maps", FuseMaps},
+	{"respell activations", rewriting(respellActivations)},
 }
 
 // Simplify returns a graph that computes what g does, apart from rounding, with less work.
@@ -86,11 +103,12 @@ func uniform(v *graph.Value) (tensor.Bits, bool) {
 	return first, true
 }
 
-// count lists the integers from zero up to n.
-func count(n int) []int {
-	numbers := make([]int, n)
-	for i := range numbers {
-		numbers[i] = i
-	}
-	return numbers
+// without lists the axes of a rank, apart from some.
+func without(rank int, axes []int) []int {
+	return slices.DeleteFunc(ops.Count(rank), func(axis int) bool { return slices.Contains(axes, axis) })
+}
+
+// primitive adds a Map of one primitive.
+func primitive(b *graph.Builder, op expr.Prim, in ...*graph.Value) *graph.Value {
+	return ops.Elementwise(b, func(x ...*expr.Expr) *expr.Expr { return expr.Apply(op, x...) }, in...)
 }

@@ -48,9 +48,7 @@ func (n net) weights(shape ...int) value {
 
 func (n net) scalar(v float32) value { return n.Const(tensor.Scalar(v)) }
 
-func (n net) apply(op expr.Prim, in ...value) value {
-	return ops.Elementwise(n.Builder, func(x ...*expr.Expr) *expr.Expr { return expr.Apply(op, x...) }, in...)
-}
+func (n net) apply(op expr.Prim, in ...value) value { return primitive(n.Builder, op, in...) }
 
 func (n net) add(a, b value) value { return n.apply(expr.OpAdd, a, b) }
 func (n net) sub(a, b value) value { return n.apply(expr.OpSub, a, b) }

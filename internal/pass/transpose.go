@@ -25,6 +25,14 @@ func sinkTranspose(r *graph.Rewriter, node *graph.Node, in []*graph.Value) *grap
 	op, inputs := node.Op, slices.Clone(in)
 	switch moved := op.(type) {
 	case ops.Map:
+	case ops.Dense:
+		if last := len(t.Perm) - 1; t.Perm[last] != last {
+			return nil
+		}
+	case ops.Normalize:
+		if !slices.Equal(pick(t.Perm, moved.Axes), moved.Axes) {
+			return nil
+		}
 	case ops.Concat:
 		op = ops.Concat{Axis: t.Perm[moved.Axis]}
 	case ops.Slice:
@@ -83,7 +91,7 @@ func withRank(b *graph.Builder, v *graph.Value, rank int) *graph.Value {
 	if len(v.Shape) == rank {
 		return v
 	}
-	return b.Add(ops.Unsqueeze{Axes: count(rank - len(v.Shape))}, v)
+	return b.Add(ops.Unsqueeze{Axes: ops.Count(rank - len(v.Shape))}, v)
 }
 
 // pick returns the values at the given positions.

@@ -1,0 +1,73 @@
+package pass
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/octane/octane/internal/graph"
+)
+
+// symbol is a dimension that only a run settles: an axis of the first tensor that was seen to have it.
+type symbol struct {
+	id     int
+	origin *graph.Value
+	axis   int
+	covers []size // sizes that were broadcast to this one
+}
+
+// size is a number times a product of symbols, in the order of their ids.
+type size struct {
+	factor  int
+	symbols []*symbol
+}
+
+func fixed(n int) size { return size{factor: n} }
+
+func (s size) isFixed() bool { return len(s.symbols) == 0 }
+
+func (s size) is(n int) bool { return s.isFixed() && s.factor == n }
+
+func (s size) equal(other size) bool {
+	return s.factor == other.factor && slices.Equal(s.symbols, other.symbols)
+}
+
+func (s size) times(other size) size {
+	if s.is(0) || other.is(0) {
+		return fixed(0)
+	}
+	symbols := slices.Concat(s.symbols, other.symbols)
+	slices.SortFunc(symbols, func(a, b *symbol) int { return cmp.Compare(a.id, b.id) })
+	return size{s.factor * other.factor, symbols}
+}
+
+// over divides, if that is exact whatever the symbols stand for.
+func (s size) over(divisor size) (size, bool) {
+	if divisor.factor <= 0 || s.factor%divisor.factor != 0 {
+		return size{}, false
+	}
+	rest := slices.Clone(s.symbols)
+	for _, sym := range divisor.symbols {
+		at := slices.Index(rest, sym)
+		if at < 0 {
+			return size{}, false
+		}
+		rest = slices.Delete(rest, at, at+1)
+	}
+	return size{s.factor / divisor.factor, rest}, true
+}
+
+// covers reports whether broadcasting s against other is certain to give s.
+func (s size) covers(other size) bool {
+	return other.is(1) || s.equal(other) ||
+		s.factor == 1 && len(s.symbols) == 1 && slices.ContainsFunc(s.symbols[0].covers, other.equal)
+}
+
+func product(sizes []size) size {
+	total := fixed(1)
+	for _, s := range sizes {
+		total = total.times(s)
+	}
+	return total
+}
+
+func sameSizes(a, b []size) bool { return slices.EqualFunc(a, b, size.equal) }

@@ -1,0 +1,278 @@
+package pass
+
+import (
+	"math"
+	"slices"
+
+	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/tensor"
+)
+
+// shapes works out, on demand, how the dimensions of a graph's values depend on each other.
+// In its working, a nil *size is one about which nothing is known.
+type shapes struct {
+	symbols  int
+	known    map[*graph.Value][]size
+	contents map[*graph.Value][]*size
+	traces   map[*graph.Value]trace
+}
+
+func newShapes() *shapes {
+	return &shapes{known: map[*graph.Value][]size{}, contents: map[*graph.Value][]*size{}, traces: map[*graph.Value]trace{}}
+}
+
+// of returns v's dimensions, which the caller must not change.
+func (s *shapes) of(v *graph.Value) []size {
+	if dims, ok := s.known[v]; ok {
+		return dims
+	}
+	dims := make([]size, len(v.Shape))
+	for axis, d := range v.Shape {
+		dims[axis] = fixed(d)
+		if d == tensor.Unknown {
+			dims[axis] = s.settle(v, axis, s.sources(v, axis))
+		}
+	}
+	s.known[v] = dims
+	return dims
+}
+
+// settle broadcasts sizes against each other, and makes a symbol if none of them is the result.
+func (s *shapes) settle(v *graph.Value, axis int, sources []size) size {
+	for _, candidate := range sources {
+		if candidate.isFixed() && candidate.factor > 1 ||
+			!slices.ContainsFunc(sources, func(other size) bool { return !candidate.covers(other) }) {
+			return candidate
+		}
+	}
+	s.symbols++
+	return size{1, []*symbol{{s.symbols, v, axis, sources}}}
+}
+
+// sources lists the sizes that broadcast to one dimension of v, or none if they are not known.
+func (s *shapes) sources(v *graph.Value, axis int) []size {
+	if v.Node == nil || len(v.Node.Inputs) == 0 {
+		return nil
+	}
+	in, rank := v.Node.Inputs, len(v.Shape)
+	x := s.of(in[0])
+	sameUnless := func(changed bool) []size {
+		if changed {
+			return nil
+		}
+		return x[axis : axis+1]
+	}
+	switch op := v.Node.Op.(type) {
+	case ops.Map:
+		return s.aligned(in, rank-axis)
+	case ops.MatMul:
+		if axis >= rank-2 {
+			in = in[axis-(rank-2):][:1] // rows come from the first operand, columns from the second
+		}
+		return s.aligned(in, rank-axis)
+	case ops.Gather:
+		return s.gathered(op, in, rank, axis)
+	case ops.Expand:
+		if target := s.elements(in[1]); axis >= rank-len(target) {
+			return also(target[len(target)-(rank-axis)], s.aligned(in[:1], rank-axis)...)
+		}
+		return s.aligned(in[:1], rank-axis)
+	case ops.Reshape:
+		return also(s.reshaped(op, in)[axis])
+	case ops.Iota:
+		return also(s.elements(in[0])[0])
+	case ops.Transpose:
+		return pick(x, op.Perm[axis:axis+1])
+	case ops.Squeeze:
+		return pick(x, without(len(x), op.Axes)[axis:axis+1])
+	case ops.Unsqueeze:
+		return pick(x, []int{slices.Index(without(rank, op.Axes), axis)})
+	case ops.Softmax, ops.Normalize, ops.Reduce, ops.Dense, ops.Attention, ops.Scatter, ops.Accumulate:
+		return sameUnless(false) // a dimension that these change is fixed
+	case ops.Conv, ops.Pool:
+		return sameUnless(axis > 1)
+	case ops.Concat:
+		return sameUnless(axis == op.Axis)
+	case ops.Resample:
+		return sameUnless(axis == op.Axis)
+	case ops.Slice:
+		return sameUnless(!s.keepsAxis(op, in, axis))
+	case ops.Pad:
+		return sameUnless(in[1].Const == nil || in[1].Const.Int(axis) != 0 || in[1].Const.Int(rank+axis) != 0)
+	}
+	return nil
+}
+
+// also adds a dimension to others, or gives nothing if it is not known to be one.
+func also(d *size, others ...size) []size {
+	if d == nil || d.factor < 0 {
+		return nil
+	}
+	return append(others, *d)
+}
+
+// aligned lists the dimension that each value has at a distance from its end, where the last is at 1.
+func (s *shapes) aligned(values []*graph.Value, distance int) []size {
+	var dims []size
+	for _, v := range values {
+		if axis := len(v.Shape) - distance; axis >= 0 {
+			dims = append(dims, s.of(v)[axis])
+		}
+	}
+	return dims
+}
+
+func (s *shapes) gathered(op ops.Gather, in []*graph.Value, rank, axis int) []size {
+	trailing := len(in[0].Shape) - op.Axis - len(in[1:])
+	switch {
+	case axis < op.Axis:
+		return s.of(in[0])[axis : axis+1]
+	case axis >= rank-trailing:
+		return s.aligned(in[:1], rank-axis)
+	}
+	return s.aligned(in[1:], rank-trailing-axis)
+}
+
+func (s *shapes) keepsAxis(op ops.Slice, in []*graph.Value, axis int) bool {
+	i := slices.Index(op.Axes, axis)
+	if i < 0 {
+		return true
+	}
+	start, end, d := s.elements(in[1])[i], s.elements(in[2])[i], s.of(in[0])[axis]
+	return op.Steps[i] == 1 && start != nil && start.is(0) && end != nil &&
+		(end.equal(d) || end.isFixed() && (end.factor >= tensor.MaxElements || d.isFixed() && end.factor >= d.factor))
+}
+
+func (s *shapes) reshaped(op ops.Reshape, in []*graph.Value) []*size {
+	x, target := s.of(in[0]), slices.Clone(s.elements(in[1]))
+	given, open := fixed(1), []int{}
+	for axis, d := range target {
+		switch {
+		case d == nil || d.factor < 0 || d.is(0) && axis >= len(x):
+			target[axis], open = nil, append(open, axis)
+			continue
+		case d.is(0) && op.ZeroCopies:
+			target[axis] = &x[axis]
+		}
+		given = given.times(*target[axis])
+	}
+	if rest, ok := product(x).over(given); ok && len(open) == 1 {
+		target[open[0]] = &rest
+	}
+	return target
+}
+
+// elements returns the contents of a short tensor, such as a shape, or nil for any other.
+func (s *shapes) elements(v *graph.Value) []*size {
+	length := v.Shape.Size()
+	if length < 1 || length > 2*tensor.MaxRank {
+		return nil
+	}
+	if _, ok := s.contents[v]; !ok {
+		if s.contents[v] = s.compute(v); len(s.contents[v]) != length {
+			s.contents[v] = make([]*size, length)
+		}
+	}
+	return s.contents[v]
+}
+
+func (s *shapes) compute(v *graph.Value) (elements []*size) {
+	if v.DType.IsFloat() || v.Const == nil && v.Node == nil {
+		return nil
+	}
+	if v.Const != nil {
+		for _, n := range v.Const.Ints() {
+			elements = append(elements, new(fixed(n)))
+		}
+		return elements
+	}
+	in := v.Node.Inputs
+	switch op := v.Node.Op.(type) {
+	case ops.Dims:
+		for _, d := range s.of(in[0])[op.Start:op.End] {
+			elements = append(elements, &d)
+		}
+	case ops.Concat:
+		for _, part := range in {
+			if len(v.Shape) == 1 {
+				elements = append(elements, s.elements(part)...)
+			}
+		}
+	case ops.Viewer, ops.Gather:
+		return s.selected(v.Node)
+	case ops.Map:
+		for i := range v.Shape.Size() {
+			elements = append(elements, s.evaluate(op.Expr.Flatten(), v.Node, i))
+		}
+	}
+	return elements
+}
+
+// selected applies an operator that only moves elements to their positions.
+func (s *shapes) selected(node *graph.Node) []*size {
+	data := s.elements(node.Inputs[0])
+	if data == nil {
+		return nil
+	}
+	inputs := []*tensor.Tensor{tensor.OfInts(ops.Count(len(data))...).Select(tensor.RowMajor(node.Inputs[0].Shape))}
+	for _, parameter := range node.Inputs[1:] {
+		if parameter.Const == nil {
+			return nil
+		}
+		inputs = append(inputs, parameter.Const)
+	}
+	positions, err := graph.Apply(node.Op, inputs...)
+	if err != nil {
+		return nil
+	}
+	return pick(data, positions[0].Ints())
+}
+
+// evaluate computes element i of a Map.
+func (s *shapes) evaluate(program expr.Program, node *graph.Node, i int) *size {
+	values := make([]*size, len(program))
+	for at, instr := range program {
+		switch {
+		case instr.Type.IsFloat():
+		case instr.Op == expr.OpConst:
+			values[at] = new(fixed(int(instr.Type.Int(instr.Bits))))
+		case instr.Op == expr.OpArg:
+			if operand := s.elements(node.Inputs[instr.Bits]); len(operand) == 1 || len(operand) == node.Outputs[0].Shape.Size() {
+				values[at] = operand[i%len(operand)]
+			}
+		default:
+			values[at] = apply(instr, program[instr.Args[0]].Type, pick(values, instr.Args[:instr.Op.Arity()]))
+		}
+	}
+	return values[len(values)-1]
+}
+
+func apply(instr expr.Instr, operand tensor.DType, args []*size) *size {
+	if condition := args[0]; instr.Op == expr.OpSelect && condition != nil {
+		return args[2-min(1, condition.factor)]
+	}
+	if slices.Contains(args, nil) {
+		return nil
+	}
+	a, b := *args[0], *args[len(args)-1]
+	small := func(s size) bool { return s.factor > 0 && s.factor <= math.MaxInt32 }
+	switch {
+	case a.isFixed() && b.isFixed():
+		bits := expr.Compute(instr.Op, instr.Type, operand, operand.FromInt(int64(a.factor)), operand.FromInt(int64(b.factor)), 0)
+		return new(fixed(int(instr.Type.Int(bits))))
+	case instr.Op == expr.OpCast && instr.Type.Size() >= 4, instr.Op == expr.OpAbs && small(a),
+		instr.Op == expr.OpMax && small(a) && b.is(0):
+		return &a
+	case instr.Op == expr.OpMul && small(a) && small(b) && len(a.symbols)+len(b.symbols) <= tensor.MaxRank:
+		return new(a.times(b))
+	case instr.Op == expr.OpDiv:
+		if quotient, exact := a.over(b); exact {
+			return &quotient
+		}
+	case instr.Op == expr.OpEq && small(a) && b.is(-1), instr.Op == expr.OpLt && small(a) && b.is(0):
+		return new(fixed(0))
+	}
+	return nil
+}
