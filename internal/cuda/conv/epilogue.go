@@ -44,25 +44,30 @@ func declareFormula[P any](t *kernel.Template[P], text string, first int, of fun
 
 // declareEpilogue declares the parameters that a finish needs.
 func declareEpilogue[P posed](t *kernel.Template[P], f finish) *epilogue {
+	return declareEpilogueOf(t, f, P.conv)
+}
+
+// declareEpilogueOf is declareEpilogue for one of a kernel's several convolutions.
+func declareEpilogueOf[P any](t *kernel.Template[P], f finish, of func(P) *problem) *epilogue {
 	e := &epilogue{
 		Builder: t.Builder, finish: f,
-		out:      t.Pointer(func(p P) kernel.Memory { return kernel.MemoryOf(p.conv().out) }),
-		outPitch: t.Int(func(p P) int { return pitchBytes(p.conv().out) }),
-		filters:  t.Int(func(p P) int { return p.conv().filters }),
+		out:      t.Pointer(func(p P) kernel.Memory { return kernel.MemoryOf(of(p).out) }),
+		outPitch: t.Int(func(p P) int { return pitchBytes(of(p).out) }),
+		filters:  t.Int(func(p P) int { return of(p).filters }),
 	}
 	e.formula, e.factors = declareFormula(t, f.Formula, 1+len(f.operands()), func(p P) []tensor.Bits {
-		_, factors := p.conv().formula()
+		_, factors := of(p).formula()
 		return factors
 	})
 	for axis := range f.Rank {
-		e.extents = append(e.extents, t.Divisor(func(p P) int { return p.conv().sweeps[axis].Out }))
+		e.extents = append(e.extents, t.Divisor(func(p P) int { return of(p).sweeps[axis].Out }))
 	}
 	for i, kind := range f.operands() {
 		stride := func(axis int) ptx.Value {
-			return t.Int(func(p P) int { return p.conv().Operands[i].Strides[axis] * kind.Type.Size() })
+			return t.Int(func(p P) int { return of(p).Operands[i].Strides[axis] * kind.Type.Size() })
 		}
 		o := operand{operandKind: kind, channelStride: stride(1)}
-		o.base = t.Pointer(func(p P) kernel.Memory { return kernel.MemoryOf(p.conv().Operands[i]) })
+		o.base = t.Pointer(func(p P) kernel.Memory { return kernel.MemoryOf(of(p).Operands[i]) })
 		if kind.Scattered {
 			o.strides = append(o.strides, stride(0))
 			for axis := range f.Rank {
@@ -70,7 +75,7 @@ func declareEpilogue[P posed](t *kernel.Template[P], f finish) *epilogue {
 			}
 		} else {
 			o.strides = append(o.strides, t.Int(func(p P) int {
-				return append(pixelsOf(p.conv().Operands[i]).Strides, 0)[0] * kind.Type.Size()
+				return append(pixelsOf(of(p).Operands[i]).Strides, 0)[0] * kind.Type.Size()
 			}))
 		}
 		e.operands = append(e.operands, o)

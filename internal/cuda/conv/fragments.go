@@ -8,10 +8,10 @@ import (
 // is cut into spans of columns, in each of which the thread has one run of each of its rows.
 type fragments struct {
 	*epilogue
-	rows   []row
-	spans  int
-	spare  int               // registers that can take operands
-	loaded [][][][]ptx.Value // by span and row
+	rows        []row
+	spans, done int
+	spare       int               // registers that can take operands
+	loaded      [][][][]ptx.Value // by span and row
 }
 
 // beginFragments loads as many operands as fit in the spare registers, which hides their latency behind the products.
@@ -33,22 +33,35 @@ func (f *fragments) loadAhead(needed int) {
 	}
 }
 
+// supply gives the next run of the only operand, which was computed rather than loaded.
+func (f *fragments) supply(row, _ int, words []ptx.Value) {
+	if row == 0 {
+		f.loaded = append(f.loaded, make([][][]ptx.Value, len(f.rows)))
+	}
+	f.loaded[len(f.loaded)-1][row] = [][]ptx.Value{words}
+}
+
 // finishAll stores blocks of sums that are laid out as ptx.Product.Warpgroup says.
 // The table's address is that of the tile's first column, plus 16*(lane%4).
 func (f *fragments) finishAll(sums [][]ptx.Value, table ptx.Address) {
 	f.eachRun(sums, table, func(i, offset int, words []ptx.Value) { f.store(f.rows[i], offset, words) })
 }
 
-// eachRun computes the words of each row's runs.
+// eachRun computes the words of each row's runs, in as many of the remaining spans as the sums cover.
 func (f *fragments) eachRun(sums [][]ptx.Value, table ptx.Address, use func(row, offset int, words []ptx.Value)) {
-	for span := range f.spans {
-		f.loadAhead(span + 1)
-		offset := span * quad * f.Run
+	covered := len(sums[0]) / (2 * f.Run)
+	freed := f.operandRegisters()
+	if f.done+covered == f.spans {
+		freed += f.Run // the sums are not needed again
+	}
+	for span := range covered {
+		f.loadAhead(f.done + 1)
+		offset := f.done * quad * f.Run
 		factors := f.loadFactors(table.At(offset*factorBytes), 8*factorBytes)
 		for i := range f.rows {
-			use(i, offset, f.compute(runOf(sums[i/2], span, i%2, f.Run), factors, f.loaded[span][i]))
+			use(i, offset, f.compute(runOf(sums[i/2], span, i%2, f.Run), factors, f.loaded[f.done][i]))
 		}
-		f.spare += len(f.rows) * (f.Run + f.operandRegisters())
+		f.done, f.spare = f.done+1, f.spare+len(f.rows)*freed
 	}
 }
 

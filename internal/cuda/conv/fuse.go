@@ -19,7 +19,7 @@ func Fuse(program *plan.Program, target kernel.Target) {
 	}
 	for _, step := range program.Steps {
 		if p, ok := newProblem(step); ok && f.untouched(step) {
-			_ = f.fuseStem(p) || f.gatherPatches(p)
+			_ = f.fuseStem(p) || f.gatherPatches(p) || f.fuseChain(p)
 		}
 	}
 	var steps []*plan.Step
@@ -107,7 +107,11 @@ func (f *fuser) gatherPatches(p *problem) bool {
 func alternate(steps []*plan.Step) {
 	backwards := map[*plan.Buffer]bool{}
 	for _, step := range steps {
-		if _, ok := step.Op.(ops.Conv); ok {
+		op := step.Op
+		if merged, ok := op.(plan.Merged); ok {
+			op = merged.Op
+		}
+		if _, ok := op.(ops.Conv); ok {
 			step.Backwards = !backwards[step.In[ops.InData].Buffer]
 		}
 		for _, v := range step.Out {

@@ -12,12 +12,9 @@ import (
 )
 
 const (
-	warpgroup  = 4 * ptx.WarpSize
-	blockRows  = 64 // of one warpgroup product
-	patchSide  = 8  // a block of rows, as a square of pixels
-	tileAlign  = 1024
-	maxStages  = 24
-	maxHaloTap = 25
+	warpgroup = 4 * ptx.WarpSize
+	tileAlign = 1024
+	maxStages = 24
 
 	// Shared memory starts with the barriers, which the table follows.
 	tableOffset = (2*maxStages + 2) * ptx.BarrierBytes
@@ -31,7 +28,7 @@ type feed uint8
 const (
 	feedRows   feed = iota // the input is the matrix
 	feedIm2col             // one tap at a time
-	feedHalo               // patches with their borders, once; each tap is a shifted view of them
+	feedHalo               // squares with their borders
 )
 
 // hopperShape divides a block's work. Teams take turns at the tensor cores, each with a tile
@@ -74,16 +71,10 @@ type hopperConfig struct {
 	Finish   finish
 }
 
-// halo is a filter of stride one, by rows and by columns.
-type halo struct{ Kernel, Dilation [2]int }
-
-// side is the extent of a patch with its border.
-func (h halo) side(axis int) int { return patchSide + (h.Kernel[axis]-1)*h.Dilation[axis] }
-
 // blockBytes is what a stage holds of a block of rows.
 func (c hopperConfig) blockBytes() int {
 	if c.Feed == feedHalo {
-		return c.Halo.side(0) * c.Halo.side(1) * c.Depth
+		return c.Halo.pixels() * c.Depth
 	}
 	return blockRows * c.Depth
 }
@@ -139,12 +130,6 @@ func hopperTactics(p *problem, target kernel.Target) (tactics []kernel.Tactic) {
 	return tactics
 }
 
-// streams reports whether the copy engine can address the view as it does the input.
-func streams(v plan.View) bool {
-	_, pitched := v.Pitch()
-	return pitched && v.DType.Size() <= 4 && pitchBytes(v)%vectorBytes == 0 && v.Offset*v.DType.Size()%vectorBytes == 0
-}
-
 // hopperFeeds lists the ways to load tiles of the given width.
 func (p *problem) hopperFeeds(columns int) (configs []hopperConfig) {
 	if p.in.DType != tensor.Float16 && !p.in.DType.IsQuantized() {
@@ -166,9 +151,8 @@ func (p *problem) hopperFeeds(columns int) (configs []hopperConfig) {
 		resident := streamed
 		resident.Resident = true
 		configs = append(configs, streamed, resident)
-		if y, x := p.sweeps[0], p.sweeps[1]; len(p.sweeps) == 2 && y.Stride*x.Stride == 1 && p.taps > 1 && p.taps <= maxHaloTap {
-			resident.Feed, resident.Rank = feedHalo, 0
-			resident.Halo = halo{[2]int{y.Kernel, x.Kernel}, [2]int{y.Dilation, x.Dilation}}
+		if halo, ok := p.halo(); ok {
+			resident.Feed, resident.Rank, resident.Halo = feedHalo, 0, halo
 			configs = append(configs, resident)
 		}
 	}
@@ -183,7 +167,7 @@ func newHopperTiling(p *problem, c hopperConfig, target kernel.Target) (*hopperT
 	}
 	t.steps = t.chunks * p.taps
 	if c.Feed == feedHalo {
-		t.rowTiles, t.steps = plan.CeilDiv(p.images*t.patches(0)*t.patches(1), c.Groups*c.Blocks), t.chunks
+		t.rowTiles, t.steps = plan.CeilDiv(p.blocks(true), c.Groups*c.Blocks), t.chunks
 	}
 	tiles := t.rowTiles * t.columnTiles
 	t.grid = min(tiles, target.Multiprocessors*c.PerSM)
@@ -199,9 +183,6 @@ func newHopperTiling(p *problem, c hopperConfig, target kernel.Target) (*hopperT
 	return t, t.stages >= min(2, allSteps) && tiles*t.steps < 1<<31 && t.inputMap().Spec.Check() == nil
 }
 
-// patches is the number of patches along an axis of an image.
-func (t *hopperTiling) patches(axis int) int { return plan.CeilDiv(t.sweeps[axis].Out, patchSide) }
-
 func (t *hopperTiling) tableBytes() int {
 	if t.pinned {
 		return t.Columns * factorBytes
@@ -216,29 +197,16 @@ func (t *hopperTiling) residentBytes() int {
 	return t.taps * t.chunks * t.weightStride()
 }
 
-// pixelMap describes a view as rows of pixels or, if spatial, by its own axes.
-func pixelMap(v plan.View, spatial bool) kernel.TensorMap {
-	spec := driver.TensorMapSpec{ElementSize: v.DType.Size(), Dims: []int{v.Shape[1]}}
-	extents := []int{v.Shape.Size() / v.Shape[1]}
-	if spatial {
-		extents = slices.Concat(v.Shape[:1], v.Shape[2:])
-	}
-	stride := pitchBytes(v)
-	for _, extent := range slices.Backward(extents) {
-		spec.Dims, spec.Strides, stride = append(spec.Dims, extent), append(spec.Strides, stride), stride*extent
-	}
-	return kernel.TensorMap{Memory: kernel.MemoryOf(v), Spec: spec}
-}
-
 func (t *hopperTiling) inputMap() kernel.TensorMap {
+	if t.Feed == feedHalo {
+		return t.Halo.inputMap(t.in, t.Depth)
+	}
 	m, channels := pixelMap(t.in, t.Feed != feedRows), t.Depth/t.Data.Size()
 	spec := &m.Spec
 	spec.Swizzle = t.Depth
 	switch t.Feed {
 	case feedRows:
 		spec.Box = []int{channels, t.rows()}
-	case feedHalo:
-		spec.Box = []int{channels, t.Halo.side(1), t.Halo.side(0), 1}
 	case feedIm2col:
 		spec.Channels, spec.Pixels, spec.Steps = channels, t.rows(), []int{1}
 		for _, s := range slices.Backward(t.sweeps) {
@@ -251,11 +219,7 @@ func (t *hopperTiling) inputMap() kernel.TensorMap {
 }
 
 func (t *hopperTiling) operandMap() kernel.TensorMap {
-	m := pixelMap(t.Operands[0], t.Feed == feedHalo)
-	if m.Spec.Box = []int{t.Columns, t.rows()}; t.Feed == feedHalo {
-		m.Spec.Box = []int{t.Columns, patchSide, patchSide, 1}
-	}
-	return m
+	return operandMap(t.Operands[0], t.Feed == feedHalo, t.rows(), t.Columns)
 }
 
 func (t *hopperTiling) weightMap() kernel.TensorMap {

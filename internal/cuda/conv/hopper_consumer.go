@@ -10,25 +10,20 @@ const workingRegisters = 40
 // hopperConsumer is a warp that multiplies and finishes tiles.
 type hopperConsumer struct {
 	*hopperKernel
-	team, group           ptx.Value
-	line                  ptx.Value // the thread's upper row in a block
-	pixels, height, width ptx.Value
-	sums                  [][]ptx.Value
+	team, group ptx.Value
+	warp        ptx.Value
+	sums        [][]ptx.Value
 }
 
-// consumer declares the consumers' parameters, and returns their body.
+// consumer returns the consumers' body.
 func (k *hopperKernel) consumer() func(warp ptx.Value) {
-	type tiling = *hopperTiling
-	c := &hopperConsumer{
-		hopperKernel: k, pixels: k.Int(func(t tiling) int { return t.pixels }),
-		height: k.Int(func(t tiling) int { return t.sweeps[0].Out }), width: k.Int(func(t tiling) int { return t.sweeps[1].Out }),
-	}
+	c := &hopperConsumer{hopperKernel: k}
 	for range k.Blocks {
 		c.sums = append(c.sums, k.Registers(product(k.Data, 0, 0, 0).Accumulator(), k.Columns/2))
 	}
 	return func(warp ptx.Value) {
 		c.team, c.group = warp.Shr(2).DivMod(k.Groups)
-		c.line = warp.And(3).MulAdd(16, k.Lane().Shr(2))
+		c.warp = warp
 		k.constants.Wait(0)
 		k.AwaitPrevious()
 		ordinal := k.Var(ptx.U32, c.team) // counts the tiles of all the block's teams
@@ -42,7 +37,10 @@ func (k *hopperKernel) consumer() func(warp ptx.Value) {
 func (c *hopperConsumer) runTile(tile, ordinal ptx.Value) {
 	block, column := c.locate(tile)
 	place := c.Lane().And(quad - 1)
-	rows := c.ownRows(c.group.MulAdd(c.Blocks, block), place.MulAdd(c.Finish.Run, column))
+	var rows []row
+	for i := range c.Blocks {
+		rows = append(rows, c.ownRows(c.group.MulAdd(c.Blocks, block).Add(i), c.warp, place.MulAdd(c.Finish.Run, column))...)
+	}
 	fragments := c.epilogue.beginFragments(rows, c.Columns, c.registers()-c.Blocks*c.Columns/2-workingRegisters)
 
 	// Turns also keep a team from waiting on a stage a whole round early, when its parity would look right.
@@ -59,26 +57,6 @@ func (c *hopperConsumer) runTile(tile, ordinal ptx.Value) {
 	c.AwaitProducts(0)
 	c.release(last)
 	fragments.finishAll(c.sums, c.table.Index(column.Sub(c.tableStart), factorBytes).Index(place, 2*factorBytes))
-}
-
-// ownRows lists the thread's two rows in each of its blocks.
-func (c *hopperConsumer) ownRows(block, channel ptx.Value) (rows []row) {
-	for i := range c.Blocks {
-		for half := range 2 {
-			line := c.line.Add(8 * half)
-			if c.Feed != feedHalo {
-				pixel := block.Add(i).MulAdd(blockRows, line)
-				rows = append(rows, row{pixel, pixel.Lt(c.pixels), channel})
-				continue
-			}
-			image, y, x := c.patch(block.Add(i))
-			down, across := line.DivMod(patchSide)
-			y, x = y.Add(down), x.Add(across)
-			pixel := image.MulAdd(c.height, y).MulAdd(c.width, x)
-			rows = append(rows, row{pixel, ptx.All(y.Lt(c.height), x.Lt(c.width), pixel.Lt(c.pixels)), channel})
-		}
-	}
-	return rows
 }
 
 // multiply starts all of a tile's products, and returns the stage that the last of them read.
@@ -104,11 +82,8 @@ func (c *hopperConsumer) multiplyStage(stage, number ptx.Value, accumulate bool)
 	slot := ptx.SwizzledMatrix(c.ring, c.Depth).Index(stage, c.stageBytes())
 	rows, weights := slot.Index(c.group, c.Blocks*c.blockStride()), slot.At(c.rowBytes())
 	shifts := []int{0}
-	if h := c.Halo; c.Feed == feedHalo {
-		rows, shifts = rows.Spaced(h.side(1)*c.Depth), nil
-		for tap := range h.Kernel[0] * h.Kernel[1] {
-			shifts = append(shifts, (tap/h.Kernel[1]*h.Dilation[0]*h.side(1)+tap%h.Kernel[1]*h.Dilation[1])*c.Depth)
-		}
+	if c.Feed == feedHalo {
+		rows, shifts = c.Halo.view(rows, c.Depth)
 	}
 	if c.Resident {
 		weights = ptx.SwizzledMatrix(c.weights, c.Depth).Index(number, len(shifts)*c.weightStride())

@@ -12,14 +12,14 @@ type hopperKernel struct {
 	hopperConfig
 	epilogue *epilogue
 
-	table, weights, ring  ptx.Address
-	full, empty           ptx.Barrier // for each stage
-	constants             ptx.Barrier // the table and the resident weights have arrived
-	tiles, steps          ptx.Value
-	stages, columnTiles   ptx.Divisor
-	tableStart            ptx.Value // the first column in the table
-	firstTile, tileStride ptx.Value // of rows
-	patches               [2]ptx.Divisor
+	table, weights, ring ptx.Address
+	full, empty          ptx.Barrier // for each stage
+	constants            ptx.Barrier // the table and the resident weights have arrived
+	tiles, steps         ptx.Value
+	stages, columnTiles  ptx.Divisor
+	tableStart           ptx.Value // the first column in the table
+	order                func(rowTile ptx.Value) ptx.Value
+	blocks
 }
 
 func generateHopper(c hopperConfig) *kernel.Template[*hopperTiling] {
@@ -59,36 +59,14 @@ func (k *hopperKernel) declare() {
 		}
 		return 0
 	}))
-	k.firstTile = k.Int(func(t tiling) int {
-		if t.Backwards {
-			return t.rowTiles - 1
-		}
-		return 0
-	})
-	k.tileStride = k.Int(func(t tiling) int {
-		if t.Backwards {
-			return -1
-		}
-		return 1
-	})
-	if k.Feed == feedHalo {
-		for axis := range k.patches {
-			k.patches[axis] = k.Divisor(func(t tiling) int { return t.patches(axis) })
-		}
-	}
+	k.order = declareOrder(k.Template, func(t tiling) (int, bool) { return t.rowTiles, t.Backwards })
+	k.blocks = declareBlocks(k.Template, k.Feed == feedHalo)
 }
 
 // locate returns a tile's first block of rows, and its first column.
 func (k *hopperKernel) locate(tile ptx.Value) (block, column ptx.Value) {
 	rowTile, columnTile := k.columnTiles.DivMod(tile)
-	return rowTile.MulAdd(k.tileStride, k.firstTile).Mul(k.Groups * k.Blocks), columnTile.Mul(k.Columns)
-}
-
-// patch returns the image and the first pixel of a block of rows under feedHalo.
-func (k *hopperKernel) patch(block ptx.Value) (image, y, x ptx.Value) {
-	band, x := k.patches[1].DivMod(block)
-	image, y = k.patches[0].DivMod(band)
-	return image, y.Mul(patchSide), x.Mul(patchSide)
+	return k.order(rowTile).Mul(k.Groups * k.Blocks), columnTile.Mul(k.Columns)
 }
 
 // cursor is a position in a ring of stages. Its parity flips each time round.

@@ -59,7 +59,7 @@ func (k *hopperKernel) producer() func() {
 
 // loadResident lays the block's weights out in the order of the steps.
 func (p *hopperProducer) loadResident(bytes ptx.Value) {
-	taps := max(1, p.Halo.Kernel[0]*p.Halo.Kernel[1])
+	taps := p.Halo.taps()
 	depth := p.Var(ptx.U32, 0)
 	p.Repeat(0, bytes, taps*p.weightStride(), func(at ptx.Value) {
 		for tap := range taps {
@@ -109,18 +109,7 @@ func (p *hopperProducer) loadTile(tile ptx.Value) {
 		})
 	}
 	if p.Warm {
-		p.warm(block, column)
-	}
-}
-
-func (p *hopperProducer) warm(block, column ptx.Value) {
-	if p.Feed != feedHalo {
-		p.operand.Warm(column, block.Mul(blockRows))
-		return
-	}
-	for i := range p.Groups * p.Blocks {
-		image, y, x := p.patch(block.Add(i))
-		p.operand.Warm(column, x, y, image)
+		p.warm(p.operand, block, p.Groups*p.Blocks, column)
 	}
 }
 

@@ -16,6 +16,9 @@ import (
 // Tactics lists the ways to run a step. There are none unless it is a convolution.
 func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 	if merged, ok := step.Op.(plan.Merged); ok {
+		if c, ok := newChain(merged.Parts); ok {
+			return c.tactics(step, target)
+		}
 		return stemTactics(merged.Parts, target)
 	}
 	p, ok := newProblem(step)
