@@ -19,6 +19,10 @@ type Options struct {
 	Kernels string
 	// Effort is how hard to search for the fastest tactics.
 	Effort Effort
+	// TimingRounds is how often each candidate tactic is timed. Zero means a few times.
+	TimingRounds int
+	// Workspace limits the bytes of temporary memory that one tactic may use. Zero means no limit.
+	Workspace int
 }
 
 // Effort is how much time a Compiler spends on choosing tactics. It never changes INT8 results.

@@ -41,13 +41,15 @@ type Tactic struct {
 	Launches func() []Launch
 }
 
-// Arg is a kernel's argument: a Word, a Memory or a TensorMap.
+// Arg is a kernel's argument: a Word, a Memory, a TensorMap or a Fault.
 type Arg interface{ isArg() }
 
 // Word is a 32-bit argument.
 type Word uint32
 
 // Memory is an address in a buffer of the program or, if Buffer is nil, in packed constants.
+// A scratch buffer that is not one of the step's is the tactic's workspace: it holds junk
+// when the step starts. Every buffer is aligned to plan.BufferAlign.
 type Memory struct {
 	Buffer *plan.Buffer
 	Packed *Packed
@@ -69,6 +71,11 @@ type TensorMap struct {
 	Spec   driver.TensorMapSpec
 }
 
+// Fault is the address of a 64-bit integer, to which a kernel writes an index that is out of
+// range, and so not zero. The function then gives the run's error. A step has at most one.
+type Fault func(index int64) error
+
+func (Fault) isArg()     {}
 func (Word) isArg()      {}
 func (Memory) isArg()    {}
 func (TensorMap) isArg() {}

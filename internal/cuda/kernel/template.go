@@ -44,6 +44,12 @@ func (t *Template[P]) Pointer(of func(P) Memory) ptx.Value {
 	return t.PointerParam()
 }
 
+// Fault declares the place where the kernel reports a bad index.
+func (t *Template[P]) Fault(of func(P) Fault) ptx.Address {
+	t.binders = append(t.binders, func(p P) Arg { return of(p) })
+	return ptx.Global(t.PointerParam())
+}
+
 // TensorMap declares a tensor for the bulk copy engine.
 func (t *Template[P]) TensorMap(of func(P) TensorMap) ptx.TensorMap {
 	t.binders = append(t.binders, func(p P) Arg { return of(p) })

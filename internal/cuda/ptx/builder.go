@@ -137,4 +137,7 @@ func (b *Builder) Lane() Value { return b.ThreadID().And(WarpSize - 1) }
 // tells the assembler that all lanes agree; the whole warp must therefore ask.
 func (b *Builder) Warp() Value { return b.ThreadID().Shr(5).ShuffleFrom(0) }
 
+// Nanoseconds is the low word of a clock that all multiprocessors share.
+func (b *Builder) Nanoseconds() Value { return b.special("%globaltimer_lo") }
+
 func (b *Builder) special(name symbol) Value { return b.define(U32, opcode{"mov", U32}, name) }

@@ -1,0 +1,158 @@
+package cuda
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/octane/octane/internal/backend"
+	"github.com/octane/octane/internal/cuda/kernel"
+	"github.com/octane/octane/internal/plan"
+)
+
+const (
+	// The shortlist holds the tactics that are estimated to be fastest, but none that is hopeless.
+	shortlistLength = 6
+	shortlistSpread = 2.5
+	// A layer's new size takes a tactic that is already compiled, unless that is estimated to be this much slower.
+	reuseSpread = 2
+)
+
+// choice is the search for one step's tactic.
+type choice struct {
+	step    *plan.Step
+	tactics []kernel.Tactic // the cheapest first
+	layer   string          // the same at every size of the step
+	key     string          // the same for steps that take the same time; set where the step is to be timed
+	twin    *choice         // an earlier step with that key
+	actions []*action       // the candidates, and in the end the one that was chosen first
+}
+
+// choose returns an action for each step. If it timed any, it also returns the tuner, for the caller to close.
+func (c *compiler) choose(ctx context.Context, p *plan.Program) ([]*action, *tuner, error) {
+	c.choosing.Lock()
+	defer c.choosing.Unlock()
+	choices := make([]*choice, len(p.Steps))
+	for i, step := range p.Steps {
+		choices[i] = &choice{step: step}
+	}
+	if err := inParallel(ctx, choices, c.list); err != nil {
+		return nil, nil, err
+	}
+	timed := map[string]*choice{}
+	for _, ch := range choices {
+		if ch.twin = timed[ch.key]; ch.twin == nil && ch.key != "" {
+			timed[ch.key] = ch
+		}
+	}
+	if err := inParallel(ctx, choices, c.generate); err != nil {
+		return nil, nil, err
+	}
+	var search *tuner
+	if len(timed) > 0 {
+		var err error
+		if search, err = c.tune(ctx, p, choices); err != nil {
+			return nil, nil, err
+		}
+	}
+	actions := make([]*action, len(choices))
+	for i, ch := range choices {
+		actions[i] = ch.final()
+		if name := actions[i].tactic.Name; len(ch.tactics) > 1 && !slices.Contains(c.chosen[ch.layer], name) {
+			c.chosen[ch.layer] = append(c.chosen[ch.layer], name)
+		}
+	}
+	return actions, search, nil
+}
+
+// list finds the step's tactics. It moves one to the front if that is known to be good, and else marks the step for timing.
+func (c *compiler) list(ch *choice) error {
+	for _, generate := range c.generators {
+		ch.tactics = append(ch.tactics, generate(ch.step, c.target)...)
+	}
+	if len(ch.tactics) <= 1 {
+		return nil
+	}
+	slices.SortStableFunc(ch.tactics, func(a, b kernel.Tactic) int { return cmp.Compare(a.Cost, b.Cost) })
+	ch.layer = layerOf(ch.step)
+	reused := slices.IndexFunc(ch.tactics, func(t kernel.Tactic) bool { return slices.Contains(c.chosen[ch.layer], t.Name) })
+	if reused >= 0 && ch.tactics[reused].Cost <= reuseSpread*ch.tactics[0].Cost {
+		ch.prefer(ch.tactics[reused].Name)
+	} else if c.options.Effort != backend.EffortNone {
+		key := c.timingKey(ch)
+		if name, ok := c.cache.get(cachedTimings, key); !ok || !ch.prefer(string(name)) {
+			ch.key = key
+		}
+	}
+	return nil
+}
+
+func (ch *choice) prefer(name string) bool {
+	i := slices.IndexFunc(ch.tactics, func(t kernel.Tactic) bool { return t.Name == name })
+	if i > 0 {
+		ch.tactics[0], ch.tactics[i] = ch.tactics[i], ch.tactics[0]
+	}
+	return i >= 0
+}
+
+// generate makes the launches of the shortlist, or of the first tactic if the step is not to be timed.
+func (c *compiler) generate(ch *choice) error {
+	for _, tactic := range ch.tactics {
+		if len(ch.actions) > 0 && (ch.key == "" || ch.twin != nil || !c.shortlists(ch, tactic)) {
+			break
+		}
+		if a := newAction(ch.step, tactic); c.options.Workspace == 0 || a.workspaceBytes <= c.options.Workspace {
+			ch.actions = append(ch.actions, a)
+		}
+	}
+	switch {
+	case len(ch.tactics) == 0:
+		ch.actions = []*action{{step: ch.step}}
+	case len(ch.actions) == 0:
+		return fmt.Errorf("node %q has no tactic that fits in a workspace of %d bytes: raise the limit", ch.step.Name, c.options.Workspace)
+	}
+	return nil
+}
+
+func (c *compiler) shortlists(ch *choice, next kernel.Tactic) bool {
+	return c.options.Effort == backend.EffortExhaustive ||
+		len(ch.actions) < shortlistLength && next.Cost <= shortlistSpread*ch.actions[0].tactic.Cost
+}
+
+func (ch *choice) final() *action {
+	if ch.twin != nil && ch.prefer(ch.twin.actions[0].tactic.Name) {
+		return newAction(ch.step, ch.tactics[0])
+	}
+	return ch.actions[0]
+}
+
+// layerOf describes a step without the sizes of its activations.
+func layerOf(step *plan.Step) string {
+	text := fmt.Sprintf("%s %T", step.Name, step.Op)
+	for _, v := range step.Views() {
+		text += " " + v.DType.String()
+	}
+	return text
+}
+
+// timingKey describes everything that decides which tactic wins, and leaves out names, places and values.
+func (c *compiler) timingKey(ch *choice) string {
+	var key strings.Builder
+	attributes, _ := json.Marshal(ch.step.Op) // an operator that has no such form is told apart by its tactics
+	fmt.Fprintf(&key, "%d %d %d %d %T%s", c.target.Arch, c.options.Effort, c.options.TimingRounds, c.options.Workspace, ch.step.Op, attributes)
+	for _, v := range ch.step.Views() {
+		fmt.Fprintf(&key, " %v %v%v", v.DType, v.Shape, v.Strides)
+	}
+	if e := ch.step.Epilogue; e != nil {
+		for _, node := range e.Nodes() {
+			fmt.Fprint(&key, " ", node.Op)
+		}
+	}
+	for _, tactic := range ch.tactics {
+		fmt.Fprintf(&key, " %s %.3g", tactic.Name, tactic.Cost)
+	}
+	return key.String()
+}

@@ -1,0 +1,141 @@
+package general
+
+import (
+	"math"
+	"slices"
+
+	"github.com/octane/octane/internal/cuda/kernel"
+	"github.com/octane/octane/internal/cuda/ptx"
+	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/plan"
+	"github.com/octane/octane/internal/tensor"
+)
+
+// formula is an expression whose fractions, such as scales, have become further operands. Layers that differ
+// only in those share a kernel, which is compiled once and stays in the instruction cache.
+type formula struct {
+	text            string
+	constants, size int
+}
+
+// newFormula takes an expression with the given number of operands.
+func newFormula(e *expr.Expr, operands int) (formula, []float32) {
+	var constants []float32
+	e = e.Rewrite(func(node *expr.Expr) *expr.Expr {
+		value, ok := node.Constant()
+		if !ok || node.Type != tensor.Float32 || value == math.Trunc(value) {
+			return node
+		}
+		constants = append(constants, float32(value))
+		return expr.Arg(operands+len(constants)-1, tensor.Float32)
+	})
+	return formula{e.String(), len(constants), len(e.Nodes()) - len(constants)}, constants
+}
+
+// epilogueOf returns the step's epilogue, or one that stores the result as it is.
+func epilogueOf(step *plan.Step) (formula, []float32) {
+	if step.Epilogue == nil {
+		return newFormula(expr.Arg(0, step.Out[0].DType), 1)
+	}
+	return newFormula(step.Epilogue, 1+len(step.Operands))
+}
+
+// resultsOf lists the views of job.results.
+func resultsOf(step *plan.Step) []plan.View { return slices.Concat(step.Out[:1], step.Operands) }
+
+// ending is what a kernel's code depends on of its epilogue.
+type ending struct {
+	formula
+	results []access
+}
+
+func newEnding(f formula, j *job) ending { return ending{f, each(j.results, accessOf)} }
+
+func (e ending) rank() int  { return e.results[0].rank }
+func (e ending) width() int { return e.results[0].width }
+
+// instructions is roughly the number that it takes to finish a vector.
+func (e ending) instructions() int {
+	count := e.size * e.width()
+	for _, a := range e.results {
+		count += a.instructions()
+	}
+	return count
+}
+
+// epilogue turns vectors of results into what is stored.
+type epilogue struct {
+	expr      *expr.Expr
+	out       port
+	operands  []port
+	constants []ptx.Value
+}
+
+func (g generator) epilogue(c ending) *epilogue {
+	e := &epilogue{expr: new(expr.Expr)}
+	if err := e.expr.UnmarshalText([]byte(c.text)); err != nil {
+		panic(err)
+	}
+	for i, a := range c.results {
+		e.operands = append(e.operands, g.port(a, func(j *job) plan.View { return j.results[i] }))
+	}
+	e.out, e.operands = e.operands[0], e.operands[1:]
+	for i := range c.constants {
+		e.constants = append(e.constants, g.Int(func(j *job) int { return int(math.Float32bits(j.constants[i])) }).As(ptx.F32))
+	}
+	return e
+}
+
+// pending is the end of one vector, for which the operands that are constants have been loaded.
+type pending struct {
+	*epilogue
+	coordinates []ptx.Value
+	loaded      []vector
+}
+
+// begin may be called before the previous kernel has finished.
+func (e *epilogue) begin(coordinates []ptx.Value) *pending {
+	p := &pending{e, coordinates, make([]vector, len(e.operands))}
+	p.fetch(true)
+	return p
+}
+
+func (p *pending) fetch(constant bool) {
+	for i, operand := range p.operands {
+		if operand.constant == constant {
+			p.loaded[i] = operand.fetch(operand.at(p.coordinates...), ptx.Value{})
+		}
+	}
+}
+
+// finish stores the expression of the results, if the operator has any, and the operands.
+func (p *pending) finish(results []ptx.Value) {
+	p.fetch(false)
+	var operands [][]ptx.Value
+	if results != nil {
+		operands = append(operands, results)
+	}
+	operands = append(operands, each(p.loaded, vector.elements)...)
+	out := p.out
+	for _, constant := range p.constants {
+		operands = append(operands, slices.Repeat([]ptx.Value{constant}, out.width))
+	}
+	if len(operands) == 0 { // a fill: this only tells the number of elements
+		operands = append(operands, make([]ptx.Value, out.width))
+	}
+	at := out.at(p.coordinates...)
+	if out.wordsPerRun() > 0 {
+		out.storeWords(at, kernel.ComputeWords(out.b, p.expr, operands))
+		return
+	}
+	for i := range out.width {
+		element := kernel.Compute(out.b, p.expr, each(operands, func(operand []ptx.Value) ptx.Value { return operand[i] }))
+		out.element(at, i).Store(kernel.TypeOf(out.dtype), element)
+	}
+}
+
+// convert changes the type of elements that are as loaded.
+func convert(elements []ptx.Value, from, to tensor.DType) []ptx.Value {
+	cast := expr.Arg(0, from).Cast(to)
+	return each(elements, func(v ptx.Value) ptx.Value { return kernel.Compute(v.Builder(), cast, []ptx.Value{v}) })
+}

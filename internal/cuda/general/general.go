@@ -1,0 +1,47 @@
+// Package general generates the GPU kernels of every operator but the dense convolutions.
+//
+// The kernels share one scheme. A step's views are rearranged to have the same axes, of
+// which the last is the short vector that a thread handles at once. A configuration says how
+// each view reaches that vector; sizes and strides are parameters, so they need no new kernel.
+package general
+
+import (
+	"math"
+	"slices"
+
+	"github.com/octane/octane/internal/cuda/kernel"
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/plan"
+)
+
+// Tactics lists the ways to run a step. It is nil if this package has no kernel for it.
+func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
+	if slices.ContainsFunc(step.Views(), unreachable) {
+		return nil
+	}
+	switch op := step.Op.(type) {
+	case ops.Map:
+		return mapTactics(step, op, target)
+	case ops.Pool:
+		return poolTactics(step, op, target)
+	case ops.Reduce, ops.Softmax, ops.Normalize:
+		return groupTactics(step, target)
+	}
+	return nil
+}
+
+// TakesEpilogue reports whether the operator's kernels apply one.
+func TakesEpilogue(op graph.Op) bool {
+	switch op.(type) {
+	case ops.Pool, ops.Reduce, ops.Softmax, ops.Normalize:
+		return true
+	}
+	return false
+}
+
+// unreachable reports whether a view is empty, or too large for 32-bit indices.
+func unreachable(v plan.View) bool {
+	from, to := v.Span()
+	return from == to || max(to-from, v.Shape.Size()) > math.MaxInt32-1<<16
+}

@@ -1,0 +1,223 @@
+package general
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/octane/octane/internal/cuda/kernel"
+	"github.com/octane/octane/internal/cuda/ptx"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/plan"
+	"github.com/octane/octane/internal/tensor"
+)
+
+const (
+	maxTeamThreads = 1024
+	// maxHeld is how many elements a thread keeps in registers. Longer groups are read again for each pass.
+	maxHeld = 48
+	// loadsInFlight is how many vectors a thread requests before it waits, in a loop over a long group.
+	loadsInFlight = 4
+)
+
+// groupConfig is a kernel for the operators that work on groups of elements: Reduce, Softmax and Normalize.
+// The axes are those that tell groups apart, then those within a group, then the vector.
+type groupConfig struct {
+	arch ptx.Arch
+	op   any
+	data access
+	kept int // the number of axes that tell groups apart
+	// Side by side, a vector's elements belong to different groups; otherwise all to one.
+	sideBySide bool
+	team       team
+	held       int // the vectors that each member keeps, or zero
+	ending
+}
+
+func groupTactics(step *plan.Step, target kernel.Target) (tactics []kernel.Tactic) {
+	data, results := step.In[0], resultsOf(step)
+	var axes []int
+	c := groupConfig{arch: target.Arch}
+	order := data.MemoryOrder()
+	switch op := step.Op.(type) {
+	case ops.Reduce:
+		axes, c.op = op.Axes, ops.Reduce{Kind: op.Kind}
+		results = relayout(results, func(l tensor.Layout) tensor.Layout { return l.Broadcast(data.Shape) })
+		if op.Kind == ops.ArgMax || op.Kind == ops.ArgMin { // positions count in row-major order
+			order = sequence(0, len(order))
+		}
+	case ops.Softmax:
+		axes, c.op = []int{op.Axis}, ops.Softmax{Log: op.Log}
+	case ops.Normalize:
+		axes, c.op = op.Axes, ops.Normalize{Epsilon: op.Epsilon, RMS: op.RMS}
+	}
+	_, reduces := c.op.(ops.Reduce)
+	if data.DType == tensor.Float64 && !reduces {
+		return nil
+	}
+	within := func(axis int) bool { return slices.Contains(axes, axis) }
+	views, ranks := arrange(append([]plan.View{data}, results...),
+		slices.DeleteFunc(slices.Clone(order), within), slices.DeleteFunc(slices.Clone(order), func(axis int) bool { return !within(axis) }))
+	c.kept = ranks[0]
+	inner, vectorAxis := innerAxis(views[0]), len(views[0].Shape)-1
+	if c.sideBySide = inner >= 0 && inner < c.kept; c.sideBySide {
+		vectorAxis = c.kept - 1
+	}
+	f, constants := epilogueOf(step)
+	for _, width := range widths(views[0].Shape[vectorAxis], vectorBytes/data.DType.Size()) {
+		cut := vectorize(views, vectorAxis, width)
+		j := &job{inputs: cut[:1], results: cut[1:], constants: constants}
+		if reduces && !c.sideBySide {
+			j.results = relayout(j.results, func(l tensor.Layout) tensor.Layout { return l.Slice(vectorAxis+1, 0, 1, 1) })
+		}
+		c.data, c.ending = accessOf(cut[0]), newEnding(f, j)
+		tactics = append(tactics, c.teams(j, step.Traffic(), target)...)
+	}
+	return tactics
+}
+
+func (c groupConfig) groups(j *job) int { return j.inputs[0].Shape[:c.kept].Size() }
+
+// length is the number of vectors in a group.
+func (c groupConfig) length(j *job) int { return j.inputs[0].Shape[c.kept:c.data.rank].Size() }
+
+// teams lists a tactic for each size of team that is neither idle nor swamped.
+func (c groupConfig) teams(j *job, traffic int, target kernel.Target) (tactics []kernel.Tactic) {
+	groups, length, width := c.groups(j), c.length(j), c.data.width
+	_, reduces := c.op.(ops.Reduce)
+	if c.team.spacing = 1; c.sideBySide {
+		c.team.spacing = min(ceilPowerOfTwo(j.inputs[0].Shape[c.kept-1]), 8)
+	}
+	largest := min(ceilPowerOfTwo(length), maxTeamThreads/c.team.spacing)
+	for c.team.size = largest; c.team.size >= min(largest, max(1, 4/c.team.spacing)); c.team.size /= 2 {
+		share, passes := plan.CeilDiv(length, c.team.size), 1
+		if c.held = share; reduces || share*width > maxHeld*min(c.team.threads(), 512)/c.team.threads() {
+			c.held = 0
+		}
+		totals := c.totals()
+		instructions := 40 + totals*(10+2*c.team.size*c.team.spacing/ptx.WarpSize) + share*(c.data.instructions()+2*width) + c.instructions()
+		if !reduces {
+			if instructions += share * (6*width + c.instructions()); c.held == 0 {
+				passes = 2
+			}
+		}
+		const loadLatency = 0.4
+		cost := estimate(target, passes*traffic, groups*c.team.size, instructions)
+		if c.held == 0 {
+			cost += loadLatency * float64(passes*plan.CeilDiv(share, loadsInFlight)-1)
+		}
+		if sharedBytes := c.team.sharedBytes(c.registers()); sharedBytes <= 48<<10 {
+			name := fmt.Sprintf("groups x%d, team of %d, holding %d", width, c.team.size, c.held)
+			tactics = append(tactics, tactic(name, cost, c, j, plan.CeilDiv(groups, c.team.perBlock()), sharedBytes))
+		}
+	}
+	return tactics
+}
+
+// totals is the number of groups that a thread works on.
+func (c groupConfig) totals() int {
+	if c.sideBySide {
+		return c.data.width
+	}
+	return 1
+}
+
+// registers is the most that a team has to agree on at once.
+func (c groupConfig) registers() int {
+	if op, ok := c.op.(ops.Reduce); ok && (op.Kind == ops.ArgMax || op.Kind == ops.ArgMin) {
+		return 2 * c.totals()
+	}
+	return c.totals()
+}
+
+// groupKernel is a groupConfig being generated.
+type groupKernel struct {
+	generator
+	groupConfig
+	in             port
+	end            *epilogue
+	group          []ptx.Value // its coordinates
+	member, length ptx.Value
+	live           ptx.Value // fails in teams beyond the last group, which repeat its work for the sake of the barriers
+	within         func(ptx.Value) []ptx.Value
+	items          []item // those that are held
+}
+
+// item is one vector of a group.
+type item struct {
+	vector
+	position, exists ptx.Value
+	coordinates      []ptx.Value
+	values           []ptx.Value // as float32
+	end              *pending    // set early, if the item is held
+}
+
+func (c groupConfig) generate() generator {
+	k := &groupKernel{generator: newGenerator("groups", c.arch, c.team.threads()), groupConfig: c}
+	shape := func(j *job) tensor.Shape { return j.inputs[0].Shape }
+	k.in, k.end, k.length, k.within = k.input(c.data, 0), k.epilogue(c.ending), k.Int(c.length), k.space(c.kept, c.data.rank, shape)
+	group, member := c.team.place(k.Builder)
+	groups := k.Int(c.groups)
+	k.member, k.live, k.group = member, group.Lt(groups), k.space(0, c.kept, shape)(group.Min(groups.Sub(1)))
+	switch op := c.op.(type) {
+	case ops.Reduce:
+		k.reduce(op.Kind)
+	case ops.Softmax:
+		k.softmax(op.Log)
+	case ops.Normalize:
+		k.normalize(op)
+	}
+	return k.generator
+}
+
+// locate finds the member's item number i from a position on. One beyond the group's end stands in the place of its last.
+func (k *groupKernel) locate(from ptx.Value, i int) item {
+	position := from.Add(i * k.team.size)
+	return item{position: position, exists: position.Lt(k.length), coordinates: slices.Concat(k.group, k.within(position.Min(k.length.Sub(1))))}
+}
+
+func (k *groupKernel) fetch(items []item) {
+	for i := range items {
+		it := &items[i]
+		it.vector = k.in.fetch(k.in.at(it.coordinates...), it.exists)
+	}
+	if _, reduces := k.op.(ops.Reduce); !reduces {
+		for i := range items {
+			items[i].values = convert(items[i].elements(), k.data.dtype, tensor.Float32)
+		}
+	}
+}
+
+// hold waits for the previous kernel, and loads the items that stay in registers.
+func (k *groupKernel) hold() {
+	const maxEarly = 16 // elements whose constants, such as a layer's scale and shift, are worth the registers
+	for i := range k.held {
+		it := k.locate(k.member, i)
+		if k.held*k.data.width <= maxEarly {
+			it.end = k.end.begin(it.coordinates)
+		}
+		k.items = append(k.items, it)
+	}
+	k.AwaitPrevious()
+	k.fetch(k.items)
+}
+
+// pass visits the member's share of the group.
+func (k *groupKernel) pass(visit func(*item)) {
+	all := func(items []item) {
+		for i := range items {
+			visit(&items[i])
+		}
+	}
+	if k.held > 0 {
+		all(k.items)
+		return
+	}
+	k.For(k.member, k.length, loadsInFlight*k.team.size, func(position ptx.Value) {
+		items := each(sequence(0, loadsInFlight), func(i int) item { return k.locate(position, i) })
+		k.fetch(items)
+		all(items)
+	})
+}
+
+// elements is the number in a group.
+func (k *groupKernel) elements() ptx.Value { return k.length.Mul(k.data.width / k.totals()) }
