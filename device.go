@@ -8,6 +8,7 @@ import (
 
 	"github.com/octane/octane/internal/backend"
 	"github.com/octane/octane/internal/cpu"
+	"github.com/octane/octane/internal/cuda"
 	"github.com/octane/octane/internal/cuda/driver"
 )
 
@@ -32,9 +33,7 @@ func (d Device) gpu() (driver.Device, error) {
 }
 
 // openGPU is a variable so that tests can put a simulated GPU in its place.
-var openGPU = func(int) (backend.GPU, error) {
-	return nil, errors.New("the GPU back end has not landed") // HOOK: cuda.Open
-}
+var openGPU = cuda.Open
 
 // OpenDevice finds a device by name: "cpu", "cuda", "cuda:N", or "auto" or "" for the first GPU if it
 // is usable, and otherwise the CPU. A device needs no closing.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/octane/octane/internal/backend"
 	"github.com/octane/octane/internal/cuda/kernel"
+	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
 )
 
@@ -141,18 +142,34 @@ func layerOf(step *plan.Step) string {
 // timingKey describes everything that decides which tactic wins, and leaves out names, places and values.
 func (c *compiler) timingKey(ch *choice) string {
 	var key strings.Builder
-	attributes, _ := json.Marshal(ch.step.Op) // an operator that has no such form is told apart by its tactics
-	fmt.Fprintf(&key, "%d %d %d %d %T%s", c.target.Arch, c.options.Effort, c.options.TimingRounds, c.options.Workspace, ch.step.Op, attributes)
-	for _, v := range ch.step.Views() {
-		fmt.Fprintf(&key, " %v %v%v", v.DType, v.Shape, v.Strides)
-	}
-	if e := ch.step.Epilogue; e != nil {
-		for _, node := range e.Nodes() {
-			fmt.Fprint(&key, " ", node.Op)
-		}
-	}
+	fmt.Fprint(&key, c.target.Arch, c.options.Effort, c.options.TimingRounds, c.options.Workspace)
+	describeWork(&key, ch.step)
 	for _, tactic := range ch.tactics {
 		fmt.Fprintf(&key, " %s %.3g", tactic.Name, tactic.Cost)
 	}
 	return key.String()
+}
+
+func describeWork(text *strings.Builder, step *plan.Step) {
+	if merged, ok := step.Op.(plan.Merged); ok {
+		for _, part := range merged.Parts {
+			describeWork(text, part)
+		}
+		return
+	}
+	formula := step.Epilogue
+	if m, ok := step.Op.(ops.Map); ok {
+		formula = m.Expr
+	} else {
+		attributes, _ := json.Marshal(step.Op) // an operator that has no such form is told apart by its tactics
+		fmt.Fprintf(text, " %T%s", step.Op, attributes)
+	}
+	for _, v := range step.Views() {
+		fmt.Fprintf(text, " %v %v%v", v.DType, v.Shape, v.Strides)
+	}
+	if formula != nil {
+		for _, node := range formula.Nodes() {
+			fmt.Fprint(text, " ", node.Op)
+		}
+	}
 }

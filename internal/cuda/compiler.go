@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/octane/octane/internal/backend"
+	"github.com/octane/octane/internal/cuda/conv"
 	"github.com/octane/octane/internal/cuda/driver"
 	"github.com/octane/octane/internal/cuda/general"
 	"github.com/octane/octane/internal/cuda/kernel"
@@ -45,7 +46,7 @@ func (d *device) NewCompiler(options backend.Options) (backend.Compiler, error) 
 	}
 	return &compiler{
 		device: d, options: options, target: kernel.Target{Arch: tier.arch, Properties: d.gpu.Properties()},
-		generators: []generator{general.Tactics}, uploads: uploads, chosen: map[string][]string{},
+		generators: []generator{conv.Tactics, general.Tactics}, uploads: uploads, chosen: map[string][]string{},
 		modules:   newShared[*kernel.Code](func(m module) error { return d.gpu.Unload(m.handle) }),
 		constants: newShared[any](d.gpu.Free),
 	}, nil
@@ -56,6 +57,7 @@ func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 	if err != nil {
 		return nil, err
 	}
+	conv.Fuse(lowered, c.target)
 	lowered.Allocate()
 	actions, search, err := c.choose(ctx, lowered)
 	if err != nil {
@@ -69,14 +71,12 @@ func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 
 // fuses keeps an epilogue that only the host can compute from taking its layer there too.
 func fuses(node, epilogue *graph.Node) bool {
+	e := epilogue.Op.(ops.Map).Expr
 	switch node.Op.(type) {
 	case ops.Conv, ops.Dense:
-	default:
-		if !general.TakesEpilogue(node.Op) {
-			return false
-		}
+		return conv.Fuses(e, len(epilogue.Inputs)-1)
 	}
-	return kernel.Computes(epilogue.Op.(ops.Map).Expr)
+	return general.TakesEpilogue(node.Op) && kernel.Computes(e)
 }
 
 func (c *compiler) Close() error { return c.gpu.DestroyStream(c.uploads) }

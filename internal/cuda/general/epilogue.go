@@ -21,7 +21,7 @@ type formula struct {
 // newFormula takes an expression with the given number of operands.
 func newFormula(e *expr.Expr, operands int) (formula, []float32) {
 	var constants []float32
-	e = e.Rewrite(func(node *expr.Expr) *expr.Expr {
+	e = kernel.Native(e).Rewrite(func(node *expr.Expr) *expr.Expr {
 		value, ok := node.Constant()
 		if !ok || node.Type != tensor.Float32 || value == math.Trunc(value) {
 			return node

@@ -11,20 +11,30 @@ import (
 
 // Computes reports whether the emitter has code for every primitive in e.
 func Computes(e *expr.Expr) bool {
-	return !slices.ContainsFunc(e.Nodes(), func(node *expr.Expr) bool {
-		switch node.Op {
-		case expr.OpRem:
-			return node.Type.IsFloat()
-		case expr.OpExp, expr.OpTanh, expr.OpErf:
-			return node.Type != tensor.Float32
-		}
-		return node.Op >= expr.OpExp && node.Op <= expr.OpAtan
-	})
+	return !slices.ContainsFunc(e.Nodes(), func(node *expr.Expr) bool { return node.Op == expr.OpRem && node.Type == tensor.Float64 })
+}
+
+// Native rewrites the primitives that the hardware lacks with those that it has. The emitter does that itself.
+func Native(e *expr.Expr) *expr.Expr {
+	if !slices.ContainsFunc(e.Nodes(), lacks) {
+		return e
+	}
+	return e.Expand(func(node *expr.Expr) bool { return !lacks(node) })
+}
+
+func lacks(node *expr.Expr) bool {
+	switch node.Op {
+	case expr.OpRem:
+		return node.Type.IsFloat()
+	case expr.OpExp, expr.OpTanh, expr.OpErf:
+		return node.Type != tensor.Float32
+	}
+	return node.Op >= expr.OpExp && node.Op <= expr.OpAtan
 }
 
 // Compute emits e, without a branch. Its operands and its result are as loaded and stored with TypeOf.
 func Compute(b *ptx.Builder, e *expr.Expr, operands []ptx.Value) ptx.Value {
-	return newEmitter(b, operands).stored(e)
+	return newEmitter(b, operands).stored(Native(e))
 }
 
 // emitter computes one element. It holds a bool as a predicate, and a narrow integer extended to 32 bits.

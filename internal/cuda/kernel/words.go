@@ -39,7 +39,7 @@ func ComputeWords(b *ptx.Builder, e *expr.Expr, operands [][]ptx.Value) []ptx.Va
 			elements[j].operands[i] = operands[i][j]
 		}
 	}
-	emit, pack := packing(e)
+	emit, pack := packing(Native(e))
 	perWord := max(1, 4/e.Type.Size())
 	var words []ptx.Value
 	for group := range slices.Chunk(elements, perWord) {
