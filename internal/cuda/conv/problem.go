@@ -26,9 +26,11 @@ func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 		return nil
 	}
 	if target.Arch == ptx.Hopper {
-		return hopperTactics(p, target)
+		if tactics := hopperTactics(p, target); len(tactics) > 0 {
+			return tactics
+		}
 	}
-	return nil
+	return warpTactics(p, target)
 }
 
 // problem is a convolution with constant weights.

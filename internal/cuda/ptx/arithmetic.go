@@ -181,3 +181,6 @@ func (v Value) DivMod(d int) (quotient, remainder Value) {
 	}
 	return Divisor{d, multiplier, shift}.DivMod(v)
 }
+
+// AddProduct adds x*y to the float v in place, rounding once.
+func (v Value) AddProduct(x, y Value) { v.b.emit(opcode{"fma.rn", v.Type}, v, x, y, v) }

@@ -1,0 +1,103 @@
+package conv
+
+import (
+	"github.com/octane/octane/internal/cuda/kernel"
+	"github.com/octane/octane/internal/cuda/ptx"
+	"github.com/octane/octane/internal/tensor"
+)
+
+// newMultiplier returns the emitter of the products of a stage, given its offset.
+func (k *warpKernel) newMultiplier() func(stage ptx.Value) {
+	if k.Unit.isTensorCore() {
+		return k.tensorCoreMultiplier()
+	}
+	return k.scalarMultiplier()
+}
+
+// operandAt returns a function that locates, in a stage, a row of the warp's slice from a vector on.
+func (k *warpKernel) operandAt(row, vector ptx.Value) func(stage ptx.Value, at int) ptx.Address {
+	offset := k.swizzled(row, k.slice.MulAdd(k.Depth/k.Slices, vector.Mul(vectorBytes)))
+	return func(stage ptx.Value, at int) ptx.Address { return k.Shared().Index(stage.Add(offset.Xor(at)), 1) }
+}
+
+// tensorCoreMultiplier loads operands of 16 rows by two vectors. The order of their four matrices
+// is the one in which mma wants its registers: rows first for the data, vectors first for the weights.
+func (k *warpKernel) tensorCoreMultiplier() func(stage ptx.Value) {
+	lane := k.Lane()
+	rows := k.operandAt(k.partRow.Add(lane.And(15)), lane.Shr(4))
+	columns := k.operandAt(lane.Shr(4).MulAdd(8, lane.And(7)).Add(k.partColumn).Add(k.rows()), lane.Field(3, 1))
+	return func(stage ptx.Value) {
+		for at := 0; at < k.Depth/k.Slices; at += 2 * vectorBytes {
+			var weights []ptx.Value
+			for column, from := 0, columns(stage, at); column < k.WarpColumns; column += 16 {
+				weights = append(weights, from.At(column*k.Depth).LoadMatrices(4, false)...)
+			}
+			from := rows(stage, at)
+			for i, sums := range k.blocks {
+				data := from.At(i*warpRowsStep*k.Depth).LoadMatrices(4, false)
+				k.multiplyFragments(sums, data, weights)
+			}
+		}
+	}
+}
+
+// multiplyFragments adds the product of 16 rows and the warp's columns, two vectors deep. Turing takes smaller bites.
+func (k *warpKernel) multiplyFragments(sums, data, weights []ptx.Value) {
+	m, vectors := 16, 2
+	if k.Unit == unitTuring {
+		if vectors = 1; k.Data.IsQuantized() {
+			m = 8
+		}
+	}
+	p, halves := product(k.Data, m, 8, vectors*vectorBytes), m/8
+	for v := 0; v < 2; v += vectors {
+		for j := range k.WarpColumns / 8 {
+			for h := 0; h < 2; h += halves {
+				p.Warp(sums[4*j+2*h:][:2*halves], data[2*v+h:][:halves*vectors], weights[2*j+v:][:vectors])
+			}
+		}
+	}
+}
+
+// scalarMultiplier gives each thread the sums that a tensor core would, so that the epilogue is the same.
+func (k *warpKernel) scalarMultiplier() func(stage ptx.Value) {
+	zero, first := k.Var(ptx.U32, 0), k.place.MulAdd(2, k.partColumn).Add(k.rows())
+	rows := k.operandAt(k.partRow.Add(k.line), zero)
+	pair := [2]func(ptx.Value, int) ptx.Address{k.operandAt(first, zero), k.operandAt(first.Add(1), zero)}
+	return func(stage ptx.Value) {
+		for at := 0; at < k.Depth/k.Slices; at += vectorBytes {
+			from, columns := rows(stage, at), [2]ptx.Address{pair[0](stage, at), pair[1](stage, at)}
+			data := make([][]ptx.Value, k.WarpRows/8)
+			for i := range data {
+				data[i] = k.loadTerms(from.At(8 * i * k.Depth))
+			}
+			for j := range k.WarpColumns / quad {
+				for term, weight := range k.loadTerms(columns[j%2].At(j / 2 * 8 * k.Depth)) {
+					for i := range data {
+						k.multiplyTerm(k.blocks[i/2][j/2*4+i%2*2+j%2], data[i][term], weight)
+					}
+				}
+			}
+		}
+	}
+}
+
+// loadTerms reads a vector as float32 values, or as words of four codes.
+func (k *warpKernel) loadTerms(from ptx.Address) []ptx.Value {
+	terms := from.LoadVector(ptx.U32, vectorBytes/wordBytes)
+	if k.Unit == unitFMA {
+		terms = kernel.Unpack(terms, k.Data)
+	}
+	for i := 0; k.Data == tensor.Float16 && i < len(terms); i++ {
+		terms[i] = terms[i].Convert(ptx.F32)
+	}
+	return terms
+}
+
+func (k *warpKernel) multiplyTerm(sum, data, weight ptx.Value) {
+	if k.Unit == unitFMA {
+		sum.AddProduct(data, weight)
+	} else {
+		ptx.Dot4(sum, data, kernel.TypeOf(k.Data), weight, ptx.S8)
+	}
+}
