@@ -93,7 +93,10 @@ func (c warpConfig) registers() int {
 	pieces := c.stageBytes() / c.Piece / c.threads()
 	registers := 56 + c.sums() + pieces*(1+c.Rank)/2
 	if c.Arch < ptx.Ampere {
-		registers += pieces * c.Piece / wordBytes
+		registers += 8 + pieces*c.Piece/wordBytes
+	}
+	if !c.Unit.isTensorCore() {
+		registers += c.WarpRows / 2
 	}
 	return registers
 }
