@@ -1,0 +1,101 @@
+package simd
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/tensor"
+)
+
+// Block describes the work of a kernel that goes row by row over matrices of
+// one shape, which is not empty. Strides are in bytes; one of zero repeats a row.
+type Block struct {
+	Rows, Columns                        int
+	Dst, A, B, C                         unsafe.Pointer
+	DstStride, AStride, BStride, CStride int
+	Factor, Lo, Hi                       float32
+}
+
+// Kernel computes a Block's Dst, which may be one of the operands if its elements are as large.
+type Kernel = func(*Block)
+
+// Named returns a kernel that not every set has, or nil.
+func (s *Set) Named(name string) Kernel { return s.blocks[name] }
+
+// Chain returns the kernel that applies c to A, with the residual in B, or nil. Its
+// constants are the Block's, whose bounds must lie within the range of a quantised result.
+func (s *Set) Chain(c expr.Chain) Kernel {
+	if c.Residual == 0 {
+		return s.blocks[fmt.Sprintf("chain_%v", c.Type)]
+	}
+	return s.blocks[fmt.Sprintf("chain_%v_%v", c.Type, c.ResidualType)]
+}
+
+// Cast returns the kernel that converts A.
+func (s *Set) Cast(from, to tensor.DType) Kernel {
+	if from == to {
+		return s.Copy(to.Size())
+	}
+	return s.Primitive(expr.OpCast, to, from)
+}
+
+// Primitive returns the kernel that applies op to operands of the given types.
+func (s *Set) Primitive(op expr.Prim, result tensor.DType, operands ...tensor.DType) Kernel {
+	var vector Kernel
+	switch last := operands[len(operands)-1]; {
+	case op == expr.OpBitcast:
+		return s.Copy(result.Size())
+	case op == expr.OpCast:
+		vector = s.blocks[fmt.Sprintf("cast_%v_%v", last, result)]
+	case last == tensor.Float32:
+		vector = s.blocks[op.String()]
+	}
+	if vector != nil {
+		return vector
+	}
+	return scalarPrimitive(op, result, operands)
+}
+
+// Copy returns the kernel that moves A's elements, of the given size.
+func (s *Set) Copy(size int) Kernel {
+	const longRow = 1024 // from here on, the runtime's copy is as fast
+	words := s.blocks["cast_float32_float32"]
+	return func(b *Block) {
+		bytes := b.Columns * size
+		if words != nil && bytes%4 == 0 && bytes < longRow {
+			columns := b.Columns
+			b.Columns = bytes / 4
+			words(b)
+			b.Columns = columns
+			return
+		}
+		for i := range b.Rows {
+			copy(row[byte](b.Dst, i*b.DstStride, bytes), row[byte](b.A, i*b.AStride, bytes))
+		}
+	}
+}
+
+// Flip returns the kernel that inverts the top bit of each byte, which moves codes between int8 and uint8.
+func (s *Set) Flip() Kernel {
+	words, bytes := s.blocks["flip"], unary(func(x uint8) uint8 { return x ^ 0x80 })
+	return func(b *Block) {
+		whole, rest := b.Columns/4, b.Columns%4
+		if words == nil || whole == 0 {
+			bytes(b)
+			return
+		}
+		saved := *b
+		b.Columns = whole
+		words(b)
+		if rest > 0 {
+			b.Columns, b.Dst, b.A = rest, unsafe.Add(b.Dst, 4*whole), unsafe.Add(b.A, 4*whole)
+			bytes(b)
+		}
+		*b = saved
+	}
+}
+
+func row[T any](base unsafe.Pointer, offset, count int) []T {
+	return unsafe.Slice((*T)(unsafe.Add(base, offset)), count)
+}

@@ -1,0 +1,169 @@
+package main
+
+import "fmt"
+
+// product is a simd.Form: what a tile kernel does with a word of data and a word of weights.
+type product string
+
+const (
+	floats      product = "Floats"
+	pairs       product = "Pairs"
+	narrowPairs product = "NarrowPairs"
+	quads       product = "Quads"
+	lanewise    product = "Lanewise"
+	greatest    product = "Greatest"
+	greatestS8  product = "GreatestInt8"
+	greatestU8  product = "GreatestUint8"
+)
+
+var maxima = map[product]operation{greatest: maximum, greatestS8: maxInt8, greatestU8: maxUint8}
+
+func (p product) isMaximum() bool {
+	_, ok := maxima[p]
+	return ok
+}
+
+func (p product) isInteger() bool { return p == pairs || p == narrowPairs || p == quads }
+
+// tile is a block of sums that stays in registers.
+type tile struct {
+	*builder
+	product       product
+	height, width int // in rows and in vectors
+	sums          [][]vector
+}
+
+// products emits a form's kernels: for each width, the tallest tile, and two for the rows that remain.
+func (b *builder) products(p product) {
+	for width := 1; width <= b.tileWidth; width++ {
+		tallest := 6
+		if 2*width <= b.tileWidth {
+			tallest = 8
+		}
+		heights := []int{tallest, 3, 1}
+		if p.isMaximum() {
+			heights = []int{2, 1}
+		}
+		for _, height := range heights {
+			t := tile{builder: b, product: p, height: height, width: width}
+			b.define(fmt.Sprintf("%s_%dx%d", p, height, width), "Product", fmt.Sprintf("{%s, %d, %d}", p, height, width), t.emit)
+		}
+	}
+}
+
+func (t *tile) emit() {
+	rows, initial, dst := t.local(t.Field("Rows")), t.local(t.Field("Initial")), t.local(t.Field("Dst"))
+	ahead, wordsEnd := t.pointer("Prefetch"), t.local(t.Field("Words"))
+	t.Add(wordsEnd, t.Field("WordBytes"))
+	t.repeat("tile", t.Field("Tiles"), func() {
+		t.start(initial)
+		data := t.locateRows(rows)
+		word, weights := t.pointer("Words"), t.pointer("Weights")
+		t.doWhile("word", word, unequal, wordsEnd, func() {
+			t.step(data, word, weights)
+			if !t.product.isMaximum() && t.product != lanewise {
+				t.Prefetch(at(ahead, 0))
+				t.Add(ahead, t.Field("PrefetchStep"))
+			}
+			t.Add(weights, t.Field("WeightStep"))
+			t.Add(word, 8)
+		})
+		if !t.product.isMaximum() {
+			t.when("scale", t.Field("Scale"), unequal, 0, t.scale)
+			t.when("clamp", t.Field("Clamps"), unequal, 0, t.bound)
+		}
+		t.eachSum(dst, "DstStride", func(sum *vector, place address) { t.Store(f32, place, *sum) })
+	})
+}
+
+func (t *tile) start(initial scalar) {
+	t.sums = make([][]vector, t.height)
+	for row := range t.sums {
+		t.sums[row] = make([]vector, t.width)
+	}
+	t.eachSum(initial, "InitialStride", func(sum *vector, place address) { *sum = t.Load(f32, place) })
+}
+
+// eachSum walks the tile and a matrix together, and leaves cursor below the tile.
+func (t *tile) eachSum(cursor scalar, stride string, visit func(*vector, address)) {
+	place := t.register(cursor)
+	for _, row := range t.sums {
+		for column := range row {
+			visit(&row[column], at(place, column*t.vectorBytes()))
+		}
+		t.Add(place, t.Field(stride))
+	}
+	t.Move(cursor, place)
+}
+
+func (t *tile) locateRows(cursor scalar) []scalar {
+	offsets, data := t.register(cursor), make([]scalar, t.height)
+	for row := range data {
+		data[row] = t.Register()
+		t.Fetch(data[row], at(offsets, 8*row))
+		t.Add(data[row], t.Field("Data"))
+	}
+	t.Add(cursor, 8*t.height)
+	return data
+}
+
+// step takes in one word of each row.
+func (t *tile) step(data []scalar, word, weights scalar) {
+	offset := t.Register()
+	t.Fetch(offset, at(word, 0))
+	w := t.loadWeights(weights)
+	for row, sums := range t.sums {
+		place := address{base: data[row], index: offset, scale: 1}
+		if t.product != lanewise && !t.product.isMaximum() {
+			x := t.Word(place)
+			for column, sum := range sums {
+				t.Accumulate(t.product, sum, x, w[column])
+			}
+			continue
+		}
+		for column, sum := range sums {
+			place.offset = column * t.vectorBytes()
+			if x := t.Load(f32, place); t.product == lanewise {
+				t.Accumulate(lanewise, sum, x, w[column])
+			} else {
+				t.Update(sum, maxima[t.product], x)
+			}
+		}
+	}
+}
+
+func (t *tile) loadWeights(weights scalar) []vector {
+	w := make([]vector, t.width)
+	for column := range w {
+		switch {
+		case t.product == narrowPairs:
+			w[column] = t.Load(bytePairs, at(weights, column*t.vectorBytes()/2))
+		case !t.product.isMaximum():
+			w[column] = t.Load(f32, at(weights, column*t.vectorBytes()))
+		}
+	}
+	return w
+}
+
+func (t *tile) scale() {
+	scales, biases := t.pointer("Scale"), t.pointer("Bias")
+	for column := range t.width {
+		scale, bias := t.Load(f32, at(scales, column*t.vectorBytes())), t.Load(f32, at(biases, column*t.vectorBytes()))
+		for _, row := range t.sums {
+			if t.product.isInteger() {
+				t.Update(row[column], toFloat)
+			}
+			t.Update(row[column], fma, scale, bias)
+		}
+	}
+}
+
+func (t *tile) bound() {
+	lo, hi := t.SplatField("Lo"), t.SplatField("Hi")
+	for _, row := range t.sums {
+		for _, sum := range row {
+			t.Update(sum, atLeast, lo)
+			t.Update(sum, atMost, hi)
+		}
+	}
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/mmcloughlin/avo/attr"
+	"github.com/mmcloughlin/avo/ir"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/pass"
+	"github.com/mmcloughlin/avo/printer"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// Assembly allocates registers and prints the functions.
+func (m *x86) Assembly() []byte {
+	if len(m.constants) > 0 {
+		m.asm.StaticGlobal("constants")
+		m.asm.DataAttributes(attr.RODATA | attr.NOPTR)
+		for _, bits := range m.constants {
+			m.asm.AppendDatum(operand.U32(bits))
+		}
+	}
+	file, err := m.asm.Result()
+	check(err)
+	file.Includes = append(file.Includes, "go_asm.h")
+	check(pass.Compile.Execute(file))
+	for _, function := range file.Functions() {
+		function.ISA = nil // avo cannot know of the VEX encodings
+		for _, instruction := range function.Instructions() {
+			if !m.wide() {
+				keepToVEX(function, instruction)
+			}
+		}
+	}
+	text, err := printer.NewGoAsm(printer.Config{Name: generator}).Print(file)
+	check(err)
+	return text
+}
+
+// keepToVEX checks that an instruction has no register that only AVX-512 has,
+// and spells out AVX-VNNI, which Go's assembler would encode for AVX-512.
+func keepToVEX(function *ir.Function, instruction *ir.Instruction) {
+	var numbers []uint64
+	for _, r := range instruction.Registers() {
+		numbers = append(numbers, uint64(reg.ToPhysical(r).PhysicalIndex()))
+	}
+	if slices.ContainsFunc(numbers, func(n uint64) bool { return n >= 16 }) {
+		check(fmt.Errorf("%s needs more than 16 vector registers", function.Name))
+	}
+	opcode, ok := map[string]uint64{"VPDPBUSD": 0x50, "VPDPWSSD": 0x52}[instruction.Opcode]
+	if !ok {
+		return
+	}
+	w, x, sum := numbers[0], numbers[1], numbers[2]
+	prefix := 0xc4 | (^sum>>3&1<<7|1<<6|^w>>3&1<<5|0x02)<<8 | (^x&15<<3|0x05)<<16
+	instruction.Opcode = fmt.Sprintf("LONG $%#x; BYTE $%#x // %s Y%d, Y%d, Y%d", prefix|opcode<<24, 0xc0|sum&7<<3|w&7, instruction.Opcode, w, x, sum)
+	instruction.Operands = nil
+}

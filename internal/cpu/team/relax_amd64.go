@@ -1,0 +1,4 @@
+package team
+
+// relax tells the processor that the caller is spinning.
+func relax()
