@@ -1,13 +1,15 @@
-// Package cpu runs programs on the host's processors.
+// Package cpu runs programs on the host's processors. It turns each step into
+// a kernel: a number of independent tasks, which call package simd on blocks
+// that fit a cache and which package team spreads over threads.
 package cpu
 
 import (
-	"context"
+	"fmt"
 	"runtime"
 
 	"github.com/octane/octane/internal/backend"
-	"github.com/octane/octane/internal/graph"
-	"github.com/octane/octane/internal/plan"
+	"github.com/octane/octane/internal/cpu/simd"
+	"github.com/octane/octane/internal/cpu/team"
 )
 
 // Device is the host's CPU.
@@ -17,35 +19,18 @@ type device struct{}
 
 func (device) Name() string { return "cpu" }
 
-func (device) Description() string { return runtime.GOARCH }
+func (device) Description() string {
+	return fmt.Sprintf("%s, %d threads, %s kernels", runtime.GOARCH, runtime.GOMAXPROCS(0), simd.Available()[0].Name)
+}
 
-func (device) NewCompiler(backend.Options) (backend.Compiler, error) { return &compiler{}, nil }
-
-type compiler struct{}
-
-func (c *compiler) Compile(_ context.Context, g *graph.Graph) (backend.Program, error) {
-	lowered, err := plan.Lower(g, plan.Target{})
+func (device) NewCompiler(options backend.Options) (backend.Compiler, error) {
+	set, err := simd.Choose(options.Kernels)
 	if err != nil {
 		return nil, err
 	}
-	lowered.Allocate()
-	return &program{lowered}, nil
-}
-
-func (c *compiler) NewWorker() (backend.Worker, error) { return &worker{}, nil }
-
-func (c *compiler) Close() error { return nil }
-
-type program struct{ plan *plan.Program }
-
-func (p *program) Plan() *plan.Program { return p.plan }
-
-func (p *program) Kernels() []backend.Kernel {
-	kernels := make([]backend.Kernel, len(p.plan.Steps))
-	for i := range kernels {
-		kernels[i] = backend.Kernel{Tactic: "reference", Reference: true}
+	threads := options.Threads
+	if threads <= 0 {
+		threads = runtime.GOMAXPROCS(0)
 	}
-	return kernels
+	return &compiler{set: set, threads: min(threads, team.MaxSize), packed: map[string]*packedWeights{}}, nil
 }
-
-func (p *program) Close() error { return nil }

@@ -2,17 +2,35 @@ package cpu
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/octane/octane/internal/backend"
+	"github.com/octane/octane/internal/cpu/team"
 	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
 )
 
 type worker struct {
+	team            *team.Team
+	threads         []thread
 	scratch         []byte
 	inputs, outputs []*tensor.Tensor
+
+	kernel    *kernel // the one that is running
+	firstTask int
+	failure   atomic.Pointer[error]
+}
+
+func newWorker(threads int) *worker {
+	w := &worker{threads: make([]thread, threads)}
+	for i := range w.threads {
+		w.threads[i].failure = &w.failure
+	}
+	w.team = team.New(threads, func(member, task int) { w.kernel.run(&w.threads[member], w.firstTask+task) })
+	return w
 }
 
 func (w *worker) memory(b *plan.Buffer) []byte {
@@ -32,20 +50,59 @@ func (w *worker) Run(ctx context.Context, p backend.Program, inputs, outputs []*
 }
 
 func (w *worker) run(ctx context.Context, p *program, inputs, outputs []*tensor.Tensor, finished func(step int)) error {
-	if len(w.scratch) < p.plan.ScratchBytes {
-		w.scratch = tensor.New(tensor.Uint8, tensor.Shape{p.plan.ScratchBytes}).Bytes()
-	}
-	w.inputs, w.outputs = inputs, outputs
+	w.bind(p, inputs, outputs)
+	w.team.Begin()
+	defer w.team.End()
 	for i, step := range p.plan.Steps {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := step.Eval(w.memory); err != nil {
+		if err := w.runStep(step, p.kernels[i]); err != nil {
 			return err
 		}
 		if finished != nil {
 			finished(i)
 		}
+	}
+	return nil
+}
+
+// bind gives the threads the memory that a program needs.
+func (w *worker) bind(p *program, inputs, outputs []*tensor.Tensor) {
+	if len(w.scratch) < p.plan.ScratchBytes {
+		w.scratch = allocate(p.plan.ScratchBytes)
+	}
+	w.inputs, w.outputs = inputs, outputs
+	bases := append(w.threads[0].bases[:0], start(w.scratch))
+	for _, ports := range [...][]*tensor.Tensor{inputs, outputs} {
+		for _, t := range ports {
+			bases = append(bases, start(t.Bytes()))
+		}
+	}
+	if first := &w.threads[0]; len(first.bases) == len(bases) && len(first.memory) >= p.threadBytes {
+		return // leave the other threads' cache lines alone
+	}
+	for i := range w.threads {
+		t := &w.threads[i]
+		if t.bases = bases; len(t.memory) < p.threadBytes {
+			t.memory = allocate(p.threadBytes)
+		}
+	}
+}
+
+func (w *worker) runStep(step *plan.Step, k *kernel) error {
+	if k == nil {
+		return step.Eval(w.memory)
+	}
+	w.kernel = k
+	for w.firstTask = 0; w.firstTask < k.tasks; w.firstTask += team.MaxTasks {
+		if err := w.team.Run(min(k.tasks-w.firstTask, team.MaxTasks)); err != nil {
+			return err
+		}
+	}
+	if failure := w.failure.Load(); failure != nil {
+		w.failure.Store(nil)
+		return fmt.Errorf("node %q: %w", step.Name, *failure)
 	}
 	return nil
 }
@@ -91,6 +148,6 @@ func newOutputs(p backend.Program) []*tensor.Tensor {
 }
 
 func (w *worker) Close() error {
-	*w = worker{}
+	w.threads, w.scratch, w.inputs, w.outputs = nil, nil, nil, nil
 	return nil
 }

@@ -16,7 +16,9 @@ type row struct {
 	column scalar
 }
 
-func (b *builder) defineBlock(name string, body func()) { b.define(name, "Block", strconv.Quote(name), body) }
+func (b *builder) defineBlock(name string, body func()) {
+	b.define(name, "Block", strconv.Quote(name), body)
+}
 
 // eachRow loops over the rows of matrices of the given types, the result's first.
 func (b *builder) eachRow(types []element, body func(*row)) {

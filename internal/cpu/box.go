@@ -1,0 +1,248 @@
+package cpu
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/octane/octane/internal/cpu/simd"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/plan"
+	"github.com/octane/octane/internal/tensor"
+)
+
+// pixelAxis is a window's path along the batch or a spatial axis.
+type pixelAxis struct {
+	ops.Sweep
+	stride int // in the input, in bytes
+}
+
+// isPadded reports whether a tap falls outside the input.
+func (a pixelAxis) isPadded() bool { return a.Before > 0 || (a.Out-1)*a.Stride+a.Extent() > a.In }
+
+// pixelAxes lists the axes of a window over x. A window of one tap on every pixel has only one.
+func pixelAxes(w ops.Window, x plan.View) []pixelAxis {
+	plain := func(count, stride int) pixelAxis {
+		return pixelAxis{ops.Sweep{In: count, Out: count, Kernel: 1, Stride: 1, Dilation: 1}, stride * x.DType.Size()}
+	}
+	sweeps, _ := w.Sweeps(x.Shape) // the graph's builder has checked them
+	all, pointwise := []pixelAxis{plain(x.Shape[0], x.Strides[0])}, true
+	for i, s := range sweeps {
+		a := pixelAxis{s, x.Strides[2+i] * x.DType.Size()}
+		all, pointwise = append(all, a), pointwise && s.Kernel == 1 && s.Stride == 1 && !a.isPadded()
+	}
+	if pitch, ok := x.Pitch(); ok && pointwise {
+		return []pixelAxis{plain(x.Shape.Size()/x.Shape[1], pitch)}
+	}
+	return all
+}
+
+// pixelGrid has a row for each pixel of N x C x ... data.
+func pixelGrid(v plan.View) grid {
+	g := grid{rows: []int{0}, columns: []int{1}}
+	for axis := 2; axis < len(v.Shape); axis++ {
+		g.rows = append(g.rows, axis)
+	}
+	return g
+}
+
+// boxing cuts the output's pixels into boxes: whole along the axes after split,
+// step long on that one, and one long before it. So a box's pixels are consecutive.
+type boxing struct {
+	axes        []pixelAxis
+	split, step int
+}
+
+func (b boxing) extent(axis int) int {
+	switch {
+	case axis < b.split:
+		return 1
+	case axis == b.split:
+		return b.step
+	}
+	return b.axes[axis].Out
+}
+
+// pixels is the size of a box that is not cut short.
+func (b boxing) pixels() int {
+	pixels := 1
+	for axis := range b.axes {
+		pixels *= b.extent(axis)
+	}
+	return pixels
+}
+
+func (b boxing) count() int {
+	count := plan.CeilDiv(b.axes[b.split].Out, b.step)
+	for _, a := range b.axes[:b.split] {
+		count *= a.Out
+	}
+	return count
+}
+
+// box is a range of outputs along each axis.
+type box [tensor.MaxRank]span
+
+// box fills in the i-th box and returns its pixels.
+func (b boxing) box(i int, box *box) span {
+	pixels, below := span{count: 1}, 1
+	for axis := len(b.axes) - 1; axis >= 0; axis-- {
+		out := b.axes[axis].Out
+		if box[axis] = (span{0, out}); axis <= b.split {
+			pieces := plan.CeilDiv(out, b.extent(axis))
+			box[axis], i = piece(i%pieces, b.extent(axis), out), i/pieces
+		}
+		pixels = span{pixels.first + box[axis].first*below, pixels.count * box[axis].count}
+		below *= out
+	}
+	return pixels
+}
+
+// boxings yields the ways to make boxes of at most limit pixels, with lengths that divide each axis evenly.
+func boxings(axes []pixelAxis, limit, tileHeight int) []boxing {
+	var all []boxing
+	for split, inner := len(axes)-1, 1; split >= 0 && inner <= limit; split-- {
+		out := axes[split].Out
+		var steps []int
+		for pieces := plan.CeilDiv(out, limit/inner); pieces <= out; pieces += 1 + pieces/16 {
+			step := plan.CeilDiv(out, pieces)
+			if steps = append(steps, step); inner == 1 {
+				steps = append(steps, min(out, plan.RoundUp(step, tileHeight)))
+			}
+		}
+		for _, step := range slices.Compact(slices.Sorted(slices.Values(append(steps, 1)))) {
+			all = append(all, boxing{axes, split, step})
+		}
+		inner *= out
+	}
+	return all
+}
+
+// staging describes the copy of a box's input that a kernel works on where it cannot read
+// the input itself: padded, converted and with only the channels that it needs.
+type staging struct {
+	convert    simd.Kernel
+	from, to   tensor.DType
+	pad        tensor.Bits
+	pixelBytes int
+}
+
+// patch is the input of a box, staged or where it lies.
+type patch struct {
+	boxing
+	source  place
+	size    int      // of the input's elements
+	staging *staging // or nil
+	layout  []patchAxis
+	padding []byte // for a line along the last axis
+	memory  local
+}
+
+// patchAxis holds one stretch of the input or, where the taps lie far apart, one for each tap.
+type patchAxis struct {
+	stretches, length int
+	skip              int // in the input, between the pixels of a stretch
+	pitch             int // in bytes, between the pixels of a stretch
+	output, tap       int // in bytes, between neighbours
+}
+
+// stagedLayout returns the axes of a staged box and its size in bytes.
+func (b boxing) stagedLayout(pixelBytes int) ([]patchAxis, int) {
+	layout, pitch := make([]patchAxis, len(b.axes)), pixelBytes
+	for axis, a := range slices.Backward(b.axes) {
+		outputs := b.extent(axis)
+		p := patchAxis{1, (outputs-1)*a.Stride + a.Extent(), 1, pitch, a.Stride * pitch, a.Dilation * pitch}
+		if outputs*a.Kernel < p.length && (a.Kernel == 1 || a.Dilation > 1) {
+			p = patchAxis{a.Kernel, outputs, a.Stride, pitch, pitch, outputs * pitch}
+		}
+		layout[axis], pitch = p, pitch*p.stretches*p.length
+	}
+	return layout, pitch
+}
+
+func (b *builder) patch(x plan.View, boxes boxing, s *staging) *patch {
+	p := &patch{boxing: boxes, source: b.place(x), size: x.DType.Size(), staging: s}
+	if s == nil {
+		for _, a := range boxes.axes {
+			p.layout = append(p.layout, patchAxis{output: a.Stride * a.stride, tap: a.Dilation * a.stride})
+		}
+		return p
+	}
+	var bytes int
+	p.layout, bytes = boxes.stagedLayout(s.pixelBytes)
+	p.memory = b.reserve(bytes + cacheLine) // the last word may reach past the last pixel
+	p.padding = repeated(s.to, s.pad, p.layout[len(p.layout)-1].length*s.pixelBytes/s.to.Size())
+	return p
+}
+
+// outputOffsets lists where each pixel's window starts.
+func (p *patch) outputOffsets() []int {
+	outputs := make(axes, len(p.layout))
+	for i, a := range p.layout {
+		outputs[i] = axis{p.extent(i), a.output}
+	}
+	return outputs.offsets()
+}
+
+// tapOffsets lists where each tap lies in a window.
+func (p *patch) tapOffsets() []int {
+	taps := make(axes, len(p.layout))
+	for i, a := range p.layout {
+		taps[i] = axis{p.axes[i].Kernel, a.tap}
+	}
+	return taps.offsets()
+}
+
+func (a axes) offsets() []int {
+	offsets := make([]int, a.count())
+	for i := range offsets {
+		offsets[i] = a.offset(i)
+	}
+	return offsets
+}
+
+// load returns where some channels of a box's input start.
+func (p *patch) load(t *thread, box *box, channels span) unsafe.Pointer {
+	offset := channels.first * p.size
+	if p.staging != nil {
+		p.stage(t, box, 0, t.local(p.memory), offset, channels.count, true)
+		return t.local(p.memory)
+	}
+	for axis, a := range p.layout {
+		offset += box[axis].first * a.output
+	}
+	return t.at(p.source, offset)
+}
+
+// stage fills the patch along one axis and those after it, with padding alone unless inside is set.
+func (p *patch) stage(t *thread, box *box, axis int, dst unsafe.Pointer, offset, channels int, inside bool) {
+	a, l := &p.axes[axis], &p.layout[axis]
+	length := l.length - (p.extent(axis)-box[axis].count)*a.Stride/l.skip
+	for stretch := range l.stretches {
+		first, line := box[axis].first*a.Stride-a.Before+stretch*a.Dilation, unsafe.Add(dst, stretch*l.length*l.pitch)
+		var from, to int // the pixels that are in the input
+		if inside {
+			from = min(length, plan.CeilDiv(max(-first, 0), l.skip))
+			to = max(from, min(length, plan.CeilDiv(max(a.In-first, 0), l.skip)))
+		}
+		if axis < len(p.axes)-1 {
+			for i := range length {
+				p.stage(t, box, axis+1, unsafe.Add(line, i*l.pitch), offset+(first+i*l.skip)*a.stride, channels, from <= i && i < to)
+			}
+			continue
+		}
+		bytes := sliceAt[byte](line, length*l.pitch)
+		copy(bytes[:from*l.pitch], p.padding)
+		copy(bytes[to*l.pitch:], p.padding)
+		if from < to {
+			src := simd.Strided{Start: t.at(p.source, offset+(first+from*l.skip)*a.stride), Row: l.skip * a.stride}
+			p.staging.copy(t, unsafe.Add(line, from*l.pitch), src, to-from, channels)
+		}
+	}
+}
+
+func (s *staging) copy(t *thread, dst unsafe.Pointer, src simd.Strided, pixels, channels int) {
+	if s.pixelBytes == channels*s.to.Size() && src.Row == channels*s.from.Size() {
+		pixels, channels = 1, pixels*channels
+	}
+	t.unary(s.convert, simd.Strided{Start: dst, Row: s.pixelBytes}, src, pixels, channels)
+}

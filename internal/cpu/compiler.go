@@ -1,0 +1,119 @@
+package cpu
+
+import (
+	"context"
+	"sync"
+
+	"github.com/octane/octane/internal/backend"
+	"github.com/octane/octane/internal/cpu/simd"
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/plan"
+)
+
+type compiler struct {
+	set     *simd.Set
+	threads int
+
+	mutex  sync.Mutex // held while compiling
+	packed map[string]*packedWeights
+}
+
+// kernel is how a step runs.
+type kernel struct {
+	tactic string
+	tasks  int
+	run    func(t *thread, task int)
+}
+
+type program struct {
+	plan        *plan.Program
+	kernels     []*kernel // nil for a step that runs by its reference definition
+	threadBytes int
+}
+
+// builder makes one step's kernel.
+type builder struct {
+	*compiler
+	step        *plan.Step
+	ports       int // the number of the program's inputs
+	threadBytes int
+}
+
+// reserve sets aside memory that each thread has for itself while the step runs.
+func (b *builder) reserve(bytes int) local {
+	start := b.threadBytes
+	b.threadBytes += plan.RoundUp(bytes, cacheLine)
+	return local(start)
+}
+
+func (b *builder) kernel() *kernel {
+	for _, v := range b.step.Views() {
+		if v.Shape.Size() == 0 {
+			return nil
+		}
+	}
+	switch op := b.step.Op.(type) {
+	case ops.Map:
+		return b.elementwise(op)
+	case ops.Conv:
+		return b.convolution(op)
+	case ops.Pool:
+		return b.pool(op)
+	}
+	return nil
+}
+
+func fuses(node, _ *graph.Node) bool {
+	switch node.Op.(type) {
+	case ops.Conv, ops.Dense, ops.Pool:
+		return true
+	}
+	return false
+}
+
+func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program, error) {
+	lowered, err := plan.Lower(g, plan.Target{Fuses: fuses})
+	if err != nil {
+		return nil, err
+	}
+	lowered.Allocate()
+	if err := backend.CheckHostMemory(lowered.ScratchBytes); err != nil {
+		return nil, err
+	}
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	p := &program{plan: lowered}
+	for _, step := range lowered.Steps {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		b := builder{compiler: c, step: step, ports: len(lowered.Inputs)}
+		p.kernels = append(p.kernels, b.kernel())
+		p.threadBytes = max(p.threadBytes, b.threadBytes)
+	}
+	return p, backend.CheckHostMemory(p.threadBytes * c.threads)
+}
+
+func (c *compiler) NewWorker() (backend.Worker, error) { return newWorker(c.threads), nil }
+
+func (c *compiler) Close() error {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	clear(c.packed)
+	return nil
+}
+
+func (p *program) Plan() *plan.Program { return p.plan }
+
+func (p *program) Kernels() []backend.Kernel {
+	described := make([]backend.Kernel, len(p.kernels))
+	for i, k := range p.kernels {
+		if described[i] = (backend.Kernel{Tactic: "reference", Reference: true}); k != nil {
+			described[i] = backend.Kernel{Tactic: k.tactic}
+		}
+	}
+	return described
+}
+
+func (p *program) Close() error { return nil }

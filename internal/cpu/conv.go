@@ -1,0 +1,98 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/octane/octane/internal/cpu/simd"
+	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/plan"
+	"github.com/octane/octane/internal/tensor"
+)
+
+// mostFloatTaps is the number of products of codes whose sum float32 always holds exactly.
+const mostFloatTaps = 1 << 24 / (255 * 128)
+
+// arithmetic is how a convolution's types map onto a form.
+type arithmetic struct {
+	form          simd.Form
+	data, weights tensor.DType
+	// shift is what is added to each code so that it fits the type of the data.
+	shift int
+}
+
+func (a arithmetic) perWord() int { return wordBytes / a.data.Size() }
+
+func (b *builder) arithmetic(x tensor.DType, pixels int) arithmetic {
+	const fewPixels = 16 // so that fetching the weights takes longer than multiplying
+	switch {
+	case x.IsFloat():
+		return arithmetic{simd.Floats, tensor.Float32, tensor.Float32, 0}
+	case b.set.Codes == simd.Pairs && pixels <= fewPixels && b.set.Multiplier(simd.NarrowPairs, 1) != nil:
+		return arithmetic{simd.NarrowPairs, tensor.Int16, tensor.Int8, 0}
+	case b.set.Codes == simd.Pairs:
+		return arithmetic{simd.Pairs, tensor.Int16, tensor.Int16, 0}
+	}
+	a := arithmetic{simd.Quads, tensor.Uint8, tensor.Int8, 0}
+	if b.set.SignedQuads {
+		a.data = tensor.Int8
+	}
+	have, _ := x.Limits()
+	want, _ := a.data.Limits()
+	a.shift = int(want - have)
+	return a
+}
+
+func (b *builder) convolution(op ops.Conv) *kernel {
+	x, w, computed := b.step.In[ops.InData], b.step.In[ops.InWeights], b.step.In[ops.InBias].DType
+	if computed == tensor.Float64 {
+		return nil
+	}
+	s := &sliding{axes: pixelAxes(op.Window, x), computed: computed, result: b.epilogueExpr(expr.Arg(0, computed)), operands: b.step.Operands}
+	taps := w.Shape[2:].Size()
+	if op.Groups > 1 && w.Shape[0] == op.Groups && w.Shape[1] == 1 && computed == tensor.Float32 && (x.DType.IsFloat() || taps <= mostFloatTaps) {
+		return b.depthwise(s, taps)
+	}
+	return b.direct(s, op.Groups)
+}
+
+// depthwise multiplies in float32 whatever the types.
+func (b *builder) depthwise(s *sliding, taps int) *kernel {
+	s.form, s.depth = simd.Lanewise, taps
+	b.channelwise(s, b.step.In[ops.InData], tensor.Float32, 0)
+	s.weights = b.weights(packing{arithmetic: arithmetic{s.form, tensor.Float32, tensor.Float32, 0}, runTaps: 1, runWords: 1}, s.groups)
+	return b.slide(s, "depthwise", slices.Clone)
+}
+
+func (b *builder) direct(s *sliding, groups int) *kernel {
+	x, w, out := b.step.In[ops.InData], b.step.In[ops.InWeights], b.step.Out[0]
+	a := b.arithmetic(x.DType, out.Shape.Size()/out.Shape[1])
+	channels, filters := w.Shape[1], w.Shape[0]/groups
+
+	// Where channels do not fill whole words, the words run on across the taps of a line.
+	pack, ragged := packing{arithmetic: a, runTaps: 1}, channels%a.perWord() != 0
+	if last := s.axes[len(s.axes)-1]; ragged && last.Dilation == 1 {
+		pack.runTaps = last.Kernel
+	}
+	pack.runWords = plan.CeilDiv(pack.runTaps*channels, a.perWord())
+	s.form, s.depth = a.form, w.Shape[2:].Size()/pack.runTaps*pack.runWords
+
+	if x.DType != a.data || ragged || slices.ContainsFunc(s.axes, pixelAxis.isPadded) {
+		s.staging = &staging{b.set.Cast(x.DType, a.data), x.DType, a.data, a.data.FromInt(int64(a.shift)), channels * a.data.Size()}
+		if a.shift != 0 {
+			s.staging.convert = b.set.Flip()
+		}
+	}
+	for g := range groups {
+		s.groups = append(s.groups, group{span{g * channels, channels}, b.panels(a.form, span{g * filters, filters}, b.set.Lanes)})
+	}
+	s.weights = b.weights(pack, s.groups)
+	return b.slide(s, a.form.String(), func(taps []int) (words []int) {
+		for run := range slices.Chunk(taps, pack.runTaps) {
+			for word := range pack.runWords {
+				words = append(words, run[0]+word*wordBytes)
+			}
+		}
+		return words
+	})
+}

@@ -1,0 +1,219 @@
+package cpu
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/octane/octane/internal/cpu/simd"
+	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/plan"
+	"github.com/octane/octane/internal/tensor"
+)
+
+// Sizes that suit the caches of any recent core.
+const (
+	firstLevelBytes  = 24 << 10
+	secondLevelBytes = 256 << 10
+	mostBoxPixels    = 2048
+)
+
+// sliding is the kernel of every convolution and pool. A task takes a box of
+// pixels and some panels, and for each runs a simd.Product and the epilogue.
+type sliding struct {
+	// What its maker provides:
+	form     simd.Form
+	axes     []pixelAxis
+	staging  *staging
+	depth    int          // the words in a window
+	groups   []group      // of panels that read the same channels
+	computed tensor.DType // what the product yields
+	result   *expr.Expr   // the value to store
+	operands []plan.View  // of result, after the product
+
+	patch       *patch
+	parts       []group // a task's panels
+	rows, words []int
+	chunk       int // the pixels that are multiplied before they are stored
+	tile        local
+	epilogue    *formula
+	bounds      *expr.Chain // set where the epilogue is no more than the product's own clamp
+	weights     func(t *thread, p *panel) coefficients
+}
+
+type group struct {
+	channels span // of the input
+	panels   []panel
+}
+
+// panel is as many output channels as a product's tile has columns, or the remaining ones.
+type panel struct {
+	channels   span
+	vectors    int
+	multiplier simd.Multiplier
+	offset     int // of its packed weights, in bytes
+}
+
+// coefficients are the operands of a panel's product.
+type coefficients struct {
+	initial, scale, bias, weights unsafe.Pointer
+	step                          int
+}
+
+// panels divides output channels, of which a vector holds perVector.
+func (b *builder) panels(form simd.Form, channels span, perVector int) []panel {
+	width := b.set.TileWidth * perVector
+	panels := make([]panel, plan.CeilDiv(channels.count, width))
+	for i := range panels {
+		own := piece(i, width, channels.count)
+		vectors := plan.CeilDiv(own.count, perVector)
+		panels[i] = panel{channels: span{channels.first + own.first, own.count}, vectors: vectors, multiplier: b.set.Multiplier(form, vectors)}
+	}
+	return panels
+}
+
+// channelwise sets s up for a window that keeps channels apart. Each panel then has its own input.
+func (b *builder) channelwise(s *sliding, x plan.View, as tensor.DType, pad tensor.Bits) {
+	channels, perVector := x.Shape[1], b.set.Lanes*wordBytes/as.Size()
+	for _, p := range b.panels(s.form, span{0, channels}, perVector) {
+		s.groups = append(s.groups, group{p.channels, []panel{p}})
+	}
+	if x.DType != as || channels%perVector != 0 || slices.ContainsFunc(s.axes, pixelAxis.isPadded) {
+		s.staging = &staging{b.set.Cast(x.DType, as), x.DType, as, pad, s.groups[0].panels[0].vectors * b.set.Lanes * wordBytes}
+	}
+}
+
+// slide completes s. words turns the offsets of the taps into those of the words.
+func (b *builder) slide(s *sliding, name string, words func(taps []int) []int) *kernel {
+	out := b.step.Out[0]
+	s.epilogue = b.formula(s.result, true, s.operands, out, pixelGrid(out))
+	if chain, ok := s.result.Chain(); ok && chain.Residual == 0 && chain.Type == tensor.Float32 && s.form <= simd.Lanewise {
+		s.bounds = &chain
+	}
+	boxes, panels := b.divide(s)
+	for _, g := range s.groups {
+		for part := range slices.Chunk(g.panels, panels) {
+			s.parts = append(s.parts, group{g.channels, part})
+		}
+	}
+	s.patch = b.patch(b.step.In[0], boxes, s.staging)
+	s.rows, s.words = s.patch.outputOffsets(), words(s.patch.tapOffsets())
+	s.chunk = s.chunkFor(boxes.pixels(), panels, b.set.Lanes)
+	rowBytes := s.groups[0].panels[0].vectors * b.set.Lanes * wordBytes
+	s.tile = b.reserve(s.chunk * rowBytes)
+
+	// A thread takes neighbouring tasks, which should share the larger of input and weights.
+	count, parts, lanes := boxes.count(), len(s.parts), b.set.Lanes
+	run := func(t *thread, task int) { s.run(t, task/parts, &s.parts[task%parts], lanes) }
+	if s.form < simd.Lanewise && out.Shape[1] > out.Shape.Size()/out.Shape[1] {
+		run = func(t *thread, task int) { s.run(t, task%count, &s.parts[task/count], lanes) }
+	}
+	return &kernel{fmt.Sprintf("%s %s, %d pixels x %d panels", b.set.Name, name, boxes.pixels(), panels), count * parts, run}
+}
+
+// chunkFor keeps the sums in the first-level cache, unless the weights would then be fetched from afar too often.
+func (s *sliding) chunkFor(pixels, panels, lanes int) int {
+	first, most := s.groups[0].panels[0], 48
+	if panels*s.depth*first.vectors*lanes*wordBytes > secondLevelBytes {
+		most = 240
+	} else if first.vectors*lanes <= 32 {
+		most = 96
+	}
+	return plan.RoundUp(plan.CeilDiv(pixels, plan.CeilDiv(pixels, most)), first.multiplier.Height())
+}
+
+// divide chooses the boxes and the number of panels for a task that are estimated to finish soonest.
+func (b *builder) divide(s *sliding) (best boxing, bestPanels int) {
+	all, least := s.groups[0].panels, math.Inf(1)
+	for _, boxes := range boxings(s.axes, mostBoxPixels, all[0].multiplier.Height()) {
+		for parts := 1; parts <= len(all); parts += 1 + parts/8 {
+			panels := plan.CeilDiv(len(all), parts)
+			tasks := boxes.count() * len(s.groups) * plan.CeilDiv(len(all), panels)
+			if cycles := b.elapsed(tasks, s.taskCycles(boxes, panels, b.set.Lanes)); cycles < least {
+				best, bestPanels, least = boxes, panels, cycles
+			}
+		}
+	}
+	return best, bestPanels
+}
+
+// elapsed estimates the cycles that equal tasks take on all threads.
+func (c *compiler) elapsed(tasks int, cycles float64) float64 {
+	const wake, straggling = 2500, 0.15
+	if tasks == 1 || c.threads == 1 {
+		return float64(tasks) * cycles
+	}
+	return wake + cycles*(float64(plan.CeilDiv(tasks, c.threads))+straggling)
+}
+
+func (s *sliding) taskCycles(boxes boxing, panels, lanes int) float64 {
+	first, pixels := s.groups[0].panels[0], boxes.pixels()
+	vectors, height := float64(panels*first.vectors), first.multiplier.Height()
+	rows := float64(pixels) + 0.5*float64(min(pixels%height, 2))
+	weightBytes := vectors * float64(s.depth*lanes*wordBytes)
+	cycles := 300 + rows*vectors*(float64(s.depth)/2+3)
+	if s.form < simd.Lanewise && weightBytes > secondLevelBytes {
+		cycles += weightBytes / 32 * float64(plan.CeilDiv(pixels, s.chunkFor(pixels, panels, lanes)))
+	} else {
+		cycles += weightBytes / 64
+	}
+	if s.staging == nil {
+		return cycles + float64(pixels*s.groups[0].channels.count)/16
+	}
+	layout, bytes := boxes.stagedLayout(s.staging.pixelBytes)
+	last := layout[len(layout)-1]
+	cycles += float64(bytes)/16 + 60*float64(bytes/(last.length*last.pitch))
+	if bytes > secondLevelBytes || bytes > firstLevelBytes && s.form >= simd.Lanewise {
+		cycles += float64(bytes) / 8 * max(1, float64(bytes)/(4*secondLevelBytes))
+	}
+	return cycles
+}
+
+func (s *sliding) run(t *thread, boxNumber int, part *group, lanes int) {
+	var box box
+	pixels := s.patch.box(boxNumber, &box)
+	t.product.Data = s.patch.load(t, &box, part.channels)
+	for done := 0; done < pixels.count; done += s.chunk {
+		rows := span{pixels.first + done, min(s.chunk, pixels.count-done)}
+		for i := range part.panels {
+			s.multiply(t, &part.panels[i], rows, s.rows[done:done+rows.count], lanes)
+		}
+	}
+}
+
+func (s *sliding) multiply(t *thread, panel *panel, pixels span, offsets []int, lanes int) {
+	c, p := s.weights(t, panel), &t.product
+	sums := simd.Strided{Start: t.local(s.tile), Row: panel.vectors * lanes * wordBytes, Column: s.computed.Size()}
+	direct := s.bounds != nil && panel.channels.count == panel.vectors*lanes
+	if direct {
+		sums, _ = s.epilogue.out.inPlace(t, pixels, panel.channels)
+		p.Lo, p.Hi = s.bounds.Lo, s.bounds.Hi
+	}
+	accumulate(p, panel.multiplier, c, sums, offsets, s.words, direct)
+	if !direct {
+		s.epilogue.apply(t, sums, pixels, panel.channels)
+	}
+}
+
+// accumulate runs a product in slices of the depth whose weights stay in the
+// first-level cache while the rows pass by, and meanwhile prefetches the next slice.
+func accumulate(p *simd.Product, m simd.Multiplier, c coefficients, sums simd.Strided, rows, words []int, clamps bool) {
+	slice := len(words)
+	if bytes := slice * c.step; bytes > firstLevelBytes && len(rows) > m.Height() {
+		slice = plan.CeilDiv(slice, plan.CeilDiv(bytes, firstLevelBytes))
+	}
+	p.DstStride, p.WeightStep, p.PrefetchStep = sums.Row, c.step, min(cacheLine, c.step*m.Height()/len(rows)+1)
+	p.Initial, p.InitialStride, p.Scale, p.Clamps = c.initial, 0, nil, 0
+	for done := 0; done < len(words); done += slice {
+		end := min(done+slice, len(words))
+		if end == len(words) {
+			if p.Scale, p.Bias = c.scale, c.bias; clamps {
+				p.Clamps = 1
+			}
+		}
+		p.Dst, p.Weights, p.Prefetch = sums.Start, unsafe.Add(c.weights, done*c.step), uintptr(c.weights)+uintptr(end*c.step)
+		m.Run(p, rows, words[done:end])
+		p.Initial, p.InitialStride = sums.Start, sums.Row
+	}
+}
