@@ -70,8 +70,8 @@ func (c *Context) forgetCall() {
 	c.call, c.results = nil, nil
 }
 
-// Enqueue checks the bound buffers against the shapes that were set, and puts a run on the stream. If it
-// returns an error, nothing has run. What only the data can show, such as an index out of range, is
+// Enqueue checks the bound buffers against the shapes that were set, and puts a run on the stream. A run
+// that fails those checks is not started. What only the data can show, such as an index out of range, is
 // reported when the stream is synchronised. Cancelling ctx stops the compilation of new shapes, not the run.
 //
 // It does not wait, unless the host takes part in the run: in a loop, a branch, or a size that depends on the data.

@@ -49,7 +49,7 @@ func measure[T any](ctx context.Context, e *Engine, named Tensors, runs int,
 // with 1 for a dimension that has no profile. Floats are normally distributed; the rest are zero, which is a valid index.
 func (e *Engine) SampleInputs() (Tensors, error) {
 	inputs, random := Tensors{}, rand.New(rand.NewPCG(1, 2))
-	shapes, _ := e.optShapes()
+	shapes, _ := e.shapesAt(Profile.opt)
 	for i, port := range e.graph.Inputs {
 		t, err := Zeros(port.DType, shapes[i])
 		if err != nil {

@@ -46,7 +46,7 @@ func (d *device) NewCompiler(options backend.Options) (backend.Compiler, error) 
 	}
 	return &compiler{
 		device: d, options: options, target: kernel.Target{Arch: tier.arch, Properties: d.gpu.Properties()},
-		generators: []generator{conv.Tactics, general.Tactics}, uploads: uploads, chosen: map[string][]string{},
+		generators: []generator{conv.Tactics, general.Tactics, customTactics}, uploads: uploads, chosen: map[string][]string{},
 		modules:   newShared[*kernel.Code](func(m module) error { return d.gpu.Unload(m.handle) }),
 		constants: newShared[any](d.gpu.Free),
 	}, nil

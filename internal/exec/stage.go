@@ -23,9 +23,10 @@ type Stage struct {
 	Program backend.Program
 	split   *split
 
-	executor *Executor
-	users    int // the cache counts as one
-	lastUse  uint64
+	executor  *Executor
+	users     int // the cache counts as one
+	lastUse   uint64
+	permanent bool
 }
 
 type stageKey struct {
@@ -59,6 +60,19 @@ func (c call) appendSignature(signature []byte) []byte {
 // Stage returns the executor's graph made ready for inputs of the given shapes. The caller releases it.
 func (e *Executor) Stage(ctx context.Context, shapes []tensor.Shape) (*Stage, error) {
 	return e.stage(ctx, call{graph: e.graph, shapes: shapes})
+}
+
+// Prepare compiles for inputs of the given shapes, and keeps the result for as long as the executor lives.
+func (e *Executor) Prepare(ctx context.Context, shapes []tensor.Shape) error {
+	stage, err := e.Stage(ctx, shapes)
+	if err != nil {
+		return err
+	}
+	defer stage.Release()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	stage.permanent = true
+	return nil
 }
 
 func (e *Executor) stage(ctx context.Context, c call) (*Stage, error) {
@@ -109,7 +123,7 @@ func (e *Executor) keep(key stageKey, stage *Stage) *Stage {
 		return nil
 	}
 	for otherKey, other := range e.stages {
-		if other.lastUse < stage.lastUse {
+		if !other.permanent && other.lastUse < stage.lastUse {
 			key, stage = otherKey, other
 		}
 	}

@@ -7,7 +7,7 @@ import (
 // All holds a zero value of every operator. An engine file names an operator by
 // its type and stores its exported fields, so neither may be renamed once released.
 var All = []graph.Op{
-	Map{}, Conv{}, Dense{}, MatMul{}, Pool{}, Reduce{}, Softmax{}, Normalize{}, Attention{},
+	Map{}, Conv{}, Dense{}, MatMul{}, Pool{}, Reduce{}, Softmax{}, Normalize{}, Attention{}, Custom{},
 	Transpose{}, Expand{}, Slice{}, Reshape{}, Squeeze{}, Unsqueeze{}, Dims{}, Concat{}, Pad{},
 	Gather{}, Scatter{}, Resample{}, Rank{}, Accumulate{}, Iota{},
 }

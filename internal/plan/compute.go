@@ -30,7 +30,7 @@ func (l *lowering) pairEpilogues(g *graph.Graph) (producers map[*graph.Node]*gra
 func (l *lowering) epilogueOf(node *graph.Node) *graph.Node {
 	out := node.Outputs[0]
 	switch node.Op.(type) {
-	case ops.Map, ops.Viewer, ops.Concat, ops.Pad:
+	case ops.Map, ops.Viewer, ops.Concat, ops.Pad, ops.Custom:
 		return nil
 	case ops.Dense:
 		if len(out.Shape) > maxDenseRank {
@@ -101,7 +101,8 @@ func (l *lowering) suits(node *graph.Node, operand int, v View) bool {
 	case v.IsRowMajor():
 		return true
 	}
-	return !convolves && (l.target.Accepts == nil || l.target.Accepts(node, operand, v))
+	_, custom := node.Op.(ops.Custom)
+	return !convolves && !custom && (l.target.Accepts == nil || l.target.Accepts(node, operand, v))
 }
 
 func (l *lowering) suitable(node *graph.Node, operand int, info graph.Info) View {

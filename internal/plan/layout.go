@@ -62,7 +62,7 @@ func layoutSources(node *graph.Node) []*graph.Value {
 	switch node.Op.(type) {
 	case ops.Map, ops.Concat:
 		return node.Inputs
-	case ops.Reshaper, ops.MatMul, ops.Attention:
+	case ops.Reshaper, ops.MatMul, ops.Attention, ops.Custom:
 		return nil
 	}
 	return node.Inputs[:min(1, len(node.Inputs))]
