@@ -68,15 +68,22 @@ func pixels(dtype tensor.DType, shape tensor.Shape) plan.View {
 	}
 }
 
-func (l layer) step(t *testing.T, data tensor.DType) *plan.Step {
-	random, op := rand.New(rand.NewPCG(3, 4)), ops.Conv{Window: l.window, Groups: cmp.Or(l.groups, 1)}
-	weights, perFilter := append(tensor.Shape{l.filters, l.input[1] / op.Groups}, l.window.Kernel...), tensor.Shape{l.filters}
-	gain := 1 / math.Sqrt(float64(weights[1:].Size()))
-	constants := []*tensor.Tensor{cudatest.Random(random, data, weights, gain), cudatest.Random(random, tensor.Float32, perFilter, 1)}
-	if data.IsQuantized() {
-		constants[0] = cudatest.Random(random, tensor.Int8, weights, 1)
-		constants = append(constants, cudatest.Random(random, tensor.Float32, perFilter, gain/200))
+// randomConstants returns weights, a bias and, for codes, a scale, which keep the results in range.
+func randomConstants(random *rand.Rand, data tensor.DType, weights tensor.Shape) []*tensor.Tensor {
+	gain, bias := 1/math.Sqrt(float64(weights[1:].Size())), cudatest.Random(random, tensor.Float32, weights[:1], 1)
+	if !data.IsQuantized() {
+		return []*tensor.Tensor{cudatest.Random(random, data, weights, gain), bias}
 	}
+	scale := cudatest.Random(random, tensor.Float32, weights[:1], gain/100)
+	for i := range scale.Len() {
+		scale.SetFloat(i, math.Abs(scale.Float(i)))
+	}
+	return []*tensor.Tensor{cudatest.Random(random, tensor.Int8, weights, 1), bias, scale}
+}
+
+func (l layer) step(t *testing.T, data tensor.DType) *plan.Step {
+	op := ops.Conv{Window: l.window, Groups: cmp.Or(l.groups, 1)}
+	constants := randomConstants(rand.New(rand.NewPCG(3, 4)), data, append(tensor.Shape{l.filters, l.input[1] / op.Groups}, l.window.Kernel...))
 	step := &plan.Step{Op: op, In: []plan.View{pixels(data, l.input)}}
 	infos := []graph.Info{{DType: data, Shape: l.input}}
 	for _, c := range constants {
