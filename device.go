@@ -84,6 +84,10 @@ type Options struct {
 	// Kernels forces a family of kernels, such as "portable", "avx2" or "dp4a". Empty means the device's best.
 	Kernels string
 	Effort  Effort
+	// TimingRounds is how often each candidate kernel is timed. Zero means a few times.
+	TimingRounds int
+	// Workspace limits the bytes of temporary memory that one GPU kernel may use. Zero means no limit.
+	Workspace int
 }
 
 // Effort is how much time is spent on choosing kernels. It never changes INT8 results.
@@ -97,8 +101,8 @@ const (
 )
 
 func (o Options) open() (Device, error) {
-	if o.Threads < 0 {
-		return Device{}, fmt.Errorf("cannot run on %d threads", o.Threads)
+	if min(o.Threads, o.TimingRounds, o.Workspace) < 0 {
+		return Device{}, fmt.Errorf("threads (%d), timing rounds (%d) and workspace (%d) cannot be negative", o.Threads, o.TimingRounds, o.Workspace)
 	}
 	if o.Effort < EffortDefault || o.Effort > EffortExhaustive {
 		return Device{}, fmt.Errorf("%d is not a level of effort", o.Effort)
@@ -107,7 +111,7 @@ func (o Options) open() (Device, error) {
 }
 
 func (o Options) backend() backend.Options {
-	return backend.Options{Threads: o.Threads, Kernels: o.Kernels, Effort: o.Effort}
+	return backend.Options{Threads: o.Threads, Kernels: o.Kernels, Effort: o.Effort, TimingRounds: o.TimingRounds, Workspace: o.Workspace}
 }
 
 // OutOfMemoryError gives the bytes needed and available. Nothing is harmed: a smaller call may succeed.
