@@ -76,11 +76,17 @@ func (b *Builder) AddN(op Op, inputs ...*Value) []*Value {
 	in := Infos(inputs)
 	out, err := infer(op, in)
 	if err == nil {
+		if inliner, ok := op.(Inliner); ok {
+			if simpler := inliner.Inline(b, inputs); simpler != nil {
+				return simpler
+			}
+		}
 		err = fold(op, in, out)
 	}
 	if err != nil {
 		b.Failf("%s: %w", OpName(op), err)
 	}
+	carry(op, in, out)
 	node := &Node{Name: b.NodeName, Op: op, Inputs: slices.Clone(inputs), Outputs: make([]*Value, len(out))}
 	for i, info := range out {
 		if node.Outputs[i] = (&Value{Info: info}); info.Const == nil {
@@ -116,7 +122,7 @@ func fold(op Op, in, out []Info) error {
 	for _, info := range out {
 		growth += info.Shape.Size()
 	}
-	if growth > maxFoldGrowth {
+	if _, mayNeverEnd := op.(Controller); mayNeverEnd || growth > maxFoldGrowth {
 		return nil
 	}
 	results, err := op.Eval(inputs, out)

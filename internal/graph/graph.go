@@ -14,10 +14,12 @@ type Info struct {
 	DType tensor.DType
 	Shape tensor.Shape   // may hold tensor.Unknown
 	Const *tensor.Tensor // the elements, if they are known
+	// Partial holds the elements of a shape, or of a piece of one, of which some are Open.
+	Partial *tensor.Tensor
 }
 
 // InfoOf describes a constant.
-func InfoOf(t *tensor.Tensor) Info { return Info{t.DType(), t.Shape(), t} }
+func InfoOf(t *tensor.Tensor) Info { return Info{DType: t.DType(), Shape: t.Shape(), Const: t} }
 
 func (i Info) String() string { return fmt.Sprintf("%v %v", i.DType, i.Shape) }
 
@@ -29,6 +31,13 @@ type Op interface {
 	// Eval is the slow, obvious definition of the operator. It is given what Infer
 	// made of these very inputs, changes none of them and may share their memory.
 	Eval(in []*tensor.Tensor, out []Info) ([]*tensor.Tensor, error)
+}
+
+// Inliner is an operator that gives way to simpler ones once enough of its inputs are constant.
+type Inliner interface {
+	Op
+	// Inline adds what stands for the operator and returns its outputs, or returns nil. Infer has accepted the inputs.
+	Inline(b *Builder, in []*Value) []*Value
 }
 
 // OpName is the name of an operator's type, such as "Conv".

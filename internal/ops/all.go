@@ -10,4 +10,5 @@ var All = []graph.Op{
 	Map{}, Conv{}, Dense{}, MatMul{}, Pool{}, Reduce{}, Softmax{}, Normalize{}, Attention{}, Custom{},
 	Transpose{}, Expand{}, Slice{}, Reshape{}, Squeeze{}, Unsqueeze{}, Dims{}, Concat{}, Pad{},
 	Gather{}, Scatter{}, Resample{}, Rank{}, Accumulate{}, Iota{},
+	If{}, Loop{}, Assert{},
 }

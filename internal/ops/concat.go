@@ -38,6 +38,9 @@ func (c Concat) Infer(in []graph.Info) ([]graph.Info, error) {
 	return result(in[0].DType, shape.With(c.Axis, total))
 }
 
+// Carries implements graph.Carrier.
+func (Concat) Carries(int) bool { return true }
+
 // Part locates input i within the result.
 func (c Concat) Part(whole tensor.Layout, in []graph.Info, i int) tensor.Layout {
 	start := 0
@@ -67,20 +70,18 @@ func (Pad) Infer(in []graph.Info) ([]graph.Info, error) {
 		return nil, err
 	}
 	x, rank := in[0], len(in[0].Shape)
-	widths, count, err := intVector("the widths", in[1])
+	_, count, err := intVector("the widths", in[1])
 	if err != nil {
 		return nil, err
 	}
 	if count != 2*rank || in[2].DType != x.DType || len(in[2].Shape) != 0 {
 		return nil, fmt.Errorf("cannot pad %v by %d widths with %v", x, count, in[2])
 	}
-	if widths == nil {
-		return result(x.DType, unknownShape(rank))
-	}
-	shape := slices.Clone(x.Shape)
+	shape, widths := slices.Clone(x.Shape), in[1].Known()
 	for axis, d := range shape {
 		before, after := widths[axis], widths[rank+axis]
-		if d == tensor.Unknown {
+		if d == tensor.Unknown || in[1].Const == nil && (before == graph.Open || after == graph.Open) {
+			shape[axis] = tensor.Unknown
 			continue
 		}
 		if min(before, after) < -d || d+min(before, 0)+min(after, 0) < 0 || max(before, after) > tensor.MaxElements {

@@ -30,6 +30,22 @@ func (g Gather) Infer(in []graph.Info) ([]graph.Info, error) {
 	return result(in[0].DType, shape)
 }
 
+// Carries implements graph.Carrier.
+func (Gather) Carries(input int) bool { return input == 0 }
+
+// Inline implements graph.Inliner: a constant scalar index picks a view.
+func (g Gather) Inline(b *graph.Builder, in []*graph.Value) []*graph.Value {
+	if len(in) != 2 || in[1].Const == nil || len(in[1].Shape) != 0 {
+		return nil
+	}
+	at, err := ResolveIndex(in[1].Const.Int(0), max(in[0].Shape[g.Axis], 0))
+	if err != nil { // out of range, or not yet known to be in it
+		return nil
+	}
+	slice := b.Add(Slice{Axes: []int{g.Axis}, Steps: []int{1}}, in[0], b.Ints(at), b.Ints(at+1))
+	return b.AddN(Squeeze{Axes: []int{g.Axis}}, slice)
+}
+
 // Eval implements graph.Op.
 func (g Gather) Eval(in []*tensor.Tensor, out []graph.Info) ([]*tensor.Tensor, error) {
 	y, width := tensor.New(out[0].DType, out[0].Shape), out[0].DType.Size()

@@ -56,6 +56,9 @@ func (m Map) Infer(in []graph.Info) ([]graph.Info, error) {
 	return result(m.Expr.Type, shape)
 }
 
+// Carries implements graph.Carrier.
+func (m Map) Carries(int) bool { return m.Expr.Op == expr.OpCast && m.Expr.Args[0].Op == expr.OpArg }
+
 // Eval implements graph.Op.
 func (m Map) Eval(in []*tensor.Tensor, out []graph.Info) ([]*tensor.Tensor, error) {
 	y := tensor.New(out[0].DType, out[0].Shape)

@@ -63,6 +63,15 @@ func intVector(what string, in graph.Info) (values []int, length int, err error)
 	return values, in.Shape[0], nil
 }
 
+// knownDims is what is known of the shape that a vector gives.
+func knownDims(vector graph.Info) tensor.Shape {
+	shape := vector.Known()
+	for axis, d := range shape {
+		shape[axis] = max(d, tensor.Unknown)
+	}
+	return shape
+}
+
 func unknownShape(rank int) tensor.Shape {
 	shape := make(tensor.Shape, rank)
 	for axis := range shape {

@@ -19,6 +19,9 @@ type reshaping struct{}
 
 func (reshaping) keepsOrder() {}
 
+// Carries implements graph.Carrier.
+func (reshaping) Carries(input int) bool { return input == 0 }
+
 // View implements Viewer.
 func (reshaping) View(input tensor.Layout, _ []graph.Info, shape tensor.Shape) (tensor.Layout, bool) {
 	return input.Reshape(shape)
@@ -40,12 +43,18 @@ func (r Reshape) Infer(in []graph.Info) ([]graph.Info, error) {
 	if err := checkInputs(in, 2, 2); err != nil {
 		return nil, err
 	}
-	target, rank, err := intVector("the shape", in[1])
+	target, _, err := intVector("the shape", in[1])
 	if err != nil {
 		return nil, err
 	}
 	if target == nil {
-		return result(in[0].DType, unknownShape(rank))
+		shape := knownDims(in[1])
+		for axis, d := range shape {
+			if d == 0 && r.ZeroCopies && axis < len(in[0].Shape) {
+				shape[axis] = in[0].Shape[axis]
+			}
+		}
+		return result(in[0].DType, shape)
 	}
 	shape, ok := r.resolve(in[0].Shape, target)
 	if !ok {
@@ -142,10 +151,16 @@ func (d Dims) Infer(in []graph.Info) ([]graph.Info, error) {
 	if d.Start < 0 || d.Start > d.End || d.End > len(x.Shape) {
 		return nil, fmt.Errorf("shape %v has no axes %d to %d", x.Shape, d.Start, d.End)
 	}
-	if dims := x.Shape[d.Start:d.End]; dims.Static() {
-		return []graph.Info{graph.InfoOf(tensor.OfInts(dims...))}, nil
+	dims := tensor.OfInts(x.Shape[d.Start:d.End]...)
+	if x.Shape[d.Start:d.End].Static() {
+		return []graph.Info{graph.InfoOf(dims)}, nil
 	}
-	return result(tensor.Int64, tensor.Shape{d.End - d.Start})
+	for i := range dims.Len() {
+		if dims.Int(i) == tensor.Unknown {
+			dims.SetInt(i, graph.Open)
+		}
+	}
+	return []graph.Info{{DType: tensor.Int64, Shape: dims.Shape(), Partial: dims}}, nil
 }
 
 // Eval implements graph.Op.

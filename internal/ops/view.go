@@ -67,12 +67,12 @@ func (Expand) Infer(in []graph.Info) ([]graph.Info, error) {
 	if err := checkInputs(in, 2, 2); err != nil {
 		return nil, err
 	}
-	target, rank, err := intVector("the shape", in[1])
+	target, _, err := intVector("the shape", in[1])
 	switch {
 	case err != nil:
 		return nil, err
 	case target == nil:
-		target = unknownShape(rank)
+		target = knownDims(in[1])
 	case slices.ContainsFunc(target, func(d int) bool { return d < 0 }):
 		return nil, fmt.Errorf("cannot expand to %v", target)
 	}
@@ -123,6 +123,9 @@ func (s Slice) Infer(in []graph.Info) ([]graph.Info, error) {
 	}
 	return result(in[0].DType, shape)
 }
+
+// Carries implements graph.Carrier.
+func (Slice) Carries(input int) bool { return input == 0 }
 
 func sliceRange(size, start, end, step int) (first, count int) {
 	clamp := func(i, lo, hi int) int {

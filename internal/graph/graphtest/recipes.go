@@ -278,7 +278,9 @@ func concat(g *generator, x value) value {
 	}
 	axis, parts := min(g.oneOf(1, g.axis(x)), len(x.Shape)-1), []value{x}
 	for range g.oneOf(1, 1, 2) {
-		part := g.partner(func(v value) bool { return v.DType == x.DType && x.Shape.With(axis, tensor.Unknown).Compatible(v.Shape) })
+		part := g.partner(func(v value) bool {
+			return v.DType == x.DType && x.Shape.With(axis, tensor.Unknown).Compatible(v.Shape)
+		})
 		parts = slices.Insert(parts, g.IntN(len(parts)+1), part)
 	}
 	return g.try(ops.Concat{Axis: axis}, 0, parts...)
