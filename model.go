@@ -1,10 +1,10 @@
 package octane
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/onnx"
 	"github.com/octane/octane/internal/panics"
 )
 
@@ -28,8 +28,11 @@ func Open(path string, options ModelOptions) (_ *Model, err error) {
 	if IsEngine(path) {
 		return nil, fmt.Errorf("%s is an engine, not a model", path)
 	}
-	_ = options
-	return nil, errors.New("no importer has landed") // HOOK: onnx.Load, and Caffe by extension
+	m, err := onnx.Load(path, options.Outputs...)
+	if err != nil {
+		return nil, err
+	}
+	return &Model{graph: m.Graph, half: m.Half}, nil
 }
 
 // Inputs describes the inputs, in the model's order.
