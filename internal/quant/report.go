@@ -2,7 +2,11 @@ package quant
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
 )
 
 // Report says what Convert did and measured. It is plain data, to be kept with the engine.
@@ -33,26 +37,99 @@ type Layer struct {
 	Reason       string    `json:"reason,omitempty"` // why it is wider than the engine
 }
 
-// Agreement compares an output of the engine with that of the float model.
-type Agreement struct {
-	Output  string `json:"output"`
-	Samples int    `json:"samples"`
-	// Error is the root mean square of the difference, over the standard deviation of the float output.
-	Error  float64 `json:"error"`
-	Cosine float64 `json:"cosine"` // the mean over the samples
-	// Top1 is the part of the samples whose greatest element is the same one. It is nil unless each sample is a vector.
-	Top1 *float64 `json:"top1,omitempty"`
+func (r *Report) warn(format string, args ...any) {
+	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
 }
 
-// String is the summary that ends a build.
+// describe completes the report. The verdict is nil without data.
+func (c *conversion) describe(s *storage, v verdict) {
+	r, samples := &c.report, 1
+	if len(c.trials) > 0 {
+		samples = c.trials[0].samples
+	}
+	var coded, all int
+	for _, node := range c.Nodes {
+		work, works := c.sizes.multiplyAdds(node), s.works[node]
+		if isWeighted(node) && node.Inputs[ops.InData].DType.IsQuantized() {
+			works.form = codes
+		}
+		if all += work; works.form == codes {
+			coded += work
+		}
+		if isWeighted(node) && works.form != 0 {
+			r.Layers = append(r.Layers, Layer{node.Name, works.form.precision(), work / samples, works.reason})
+		}
+	}
+	r.Int8Share = float64(coded) / float64(max(all, 1))
+	for i := range v {
+		r.Agreement = append(r.Agreement, v[i].agreement(c.nameOf(c.harness.watched[i])))
+	}
+	if v != nil && c.Tolerance >= 0 {
+		r.Tolerance = c.Tolerance
+		if _, worst := v.worst(); worst > c.Tolerance {
+			r.warn("the error is %.3g with every layer in FP32 that is not pinned, which is above the tolerance", worst)
+		}
+	}
+}
+
+func (n *network) nameOf(v *graph.Value) string {
+	if i := slices.IndexFunc(n.Outputs, func(out graph.Port) bool { return out.Value == v }); i >= 0 {
+		return n.Outputs[i].Name
+	}
+	return v.Name()
+}
+
+// String is the summary that ends a build. It is empty for an engine that is all FP32.
 func (r *Report) String() string {
 	var text strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&text, format+"\n", args...) }
-	if r.Precision == INT8 {
-		line("INT8 does %.1f%% of the multiply-adds", 100*r.Int8Share)
+	if r.Precision == INT8 || r.Int8Share > 0 {
+		line("INT8 does %.1f%% of the multiply-adds.", 100*r.Int8Share)
+	}
+	var groups []Layer
+	names := map[Layer][]string{}
+	for _, layer := range r.Layers {
+		if group := (Layer{Precision: layer.Precision, Reason: layer.Reason}); layer.Reason != "" {
+			if names[group] = append(names[group], layer.Name); len(names[group]) == 1 {
+				groups = append(groups, group)
+			}
+		}
+	}
+	for _, group := range groups {
+		line("In %s (%s): %s.", strings.ToUpper(string(group.Precision)), group.Reason, someOf(names[group]))
+	}
+	if len(r.Unmatched) > 0 {
+		line("Table entries that name no tensor: %s.", someOf(r.Unmatched))
+	}
+	if len(r.Missing) > 0 {
+		line("Left in float, for want of a table entry: %s.", someOf(r.Missing))
+	}
+	if len(r.Agreement) > 0 {
+		line("Agreement with FP32 on %d calibration samples%s:", r.Agreement[0].Samples, r.limit())
+	} else if r.Precision != FP32 {
+		line("Accuracy is unverified: give calibration data to have it measured.")
 	}
 	for _, a := range r.Agreement {
-		line("output %q: error %.4f", a.Output, a.Error)
+		line("  %q: %v", a.Output, a)
+	}
+	for _, warning := range r.Warnings {
+		line("Warning: %s.", warning)
 	}
 	return text.String()
+}
+
+func (r *Report) limit() string {
+	if r.Tolerance == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (tolerance %g)", r.Tolerance)
+}
+
+func someOf(names []string) string {
+	const shown = 4
+	text := strings.Trim(fmt.Sprintf("%q", names[:min(len(names), shown)]), "[]")
+	if len(names) > shown {
+		text += fmt.Sprintf(" and %d more", len(names)-shown)
+	}
+	return text
 }

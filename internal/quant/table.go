@@ -122,6 +122,14 @@ func parseDecimalEntry(line string) (TableEntry, error) {
 	return TableEntry{}, errors.New("an entry of ONNX Runtime's table is a name and a range")
 }
 
+// header names the calibrator that makes TensorRT accept a table of this method's ranges.
+func (m Method) header() string {
+	if m == MinMax {
+		return "TRT-100300-MinMaxCalibration"
+	}
+	return currentHeader
+}
+
 // Usable reports whether the scale is positive and finite. TensorRT writes others for tensors that were zero or overflowed.
 func (e TableEntry) Usable() bool { return e.Scale > 0 && e.Scale <= math.MaxFloat32 }
 

@@ -1,0 +1,174 @@
+package quant
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/octane/octane/internal/backend"
+	"github.com/octane/octane/internal/exec"
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/tensor"
+)
+
+// The guard judges an engine on the first samples, up to these limits.
+const (
+	maxTrialSamples = 64
+	maxTrialBytes   = 256 << 20
+)
+
+// trial is a batch, and what the float model makes of it.
+type trial struct {
+	inputs, want []*tensor.Tensor
+	samples      int
+}
+
+// withSession lends a session that runs g. It runs too seldom for tactics to be worth timing.
+func (o *Options) withSession(ctx context.Context, g *graph.Graph, work func(*exec.Session) error) error {
+	if o.Device == nil {
+		return errors.New("there is no device to run the calibration data on")
+	}
+	options := o.Backend
+	options.Effort = backend.EffortNone
+	executor, err := exec.New(g, o.Device, options)
+	if err != nil {
+		return err
+	}
+	return errors.Join(executor.Lend(ctx, work), executor.Close())
+}
+
+// calibration runs the float model, and gathers statistics and trials.
+type calibration struct {
+	*conversion
+	observed   []*graph.Value
+	outputs    []*tensor.Tensor // the harness's watched values, its fed ones, and then the observed
+	shapes     []tensor.Shape   // of the last batch
+	sizesVary  bool             // with the values of such a batch, so that the outputs cannot be reused
+	trialBytes int
+}
+
+func (c *conversion) calibrate(ctx context.Context, observed []*graph.Value) error {
+	g, err := c.observing(observed)
+	if err != nil {
+		return err
+	}
+	for _, v := range observed {
+		c.recipe.seen[v] = newStatistics(max(c.channels[v].count, 1))
+	}
+	run := calibration{conversion: c, observed: observed, outputs: make([]*tensor.Tensor, len(g.Outputs))}
+	err = c.withSession(ctx, g, func(session *exec.Session) error {
+		batches := 0
+		for inputs, err := range c.Data {
+			if err != nil {
+				return err
+			}
+			batches++
+			if err := run.add(ctx, session, inputs); err != nil {
+				return fmt.Errorf("calibration batch %d: %w", batches, err)
+			}
+			c.Progress("calibrating", c.report.Samples, 0)
+		}
+		return nil
+	})
+	if err == nil && c.report.Samples == 0 {
+		return errors.New("the calibration data has no samples")
+	}
+	return err
+}
+
+// observing returns the float graph with the outputs that calibration needs.
+func (c *conversion) observing(observed []*graph.Value) (*graph.Graph, error) {
+	extra := slices.Concat(c.harness.watched, c.harness.fed)
+	g, err := c.unchanged().emit(c.recipe, &harness{watched: slices.Concat(extra, observed)})
+	if err != nil {
+		return nil, err
+	}
+	return graph.Build(func(b *graph.Builder) {
+		inputs := make([]*graph.Value, len(g.Inputs))
+		for i, in := range g.Inputs {
+			inputs[i] = b.Input(in.Name, in.DType, in.Shape)
+		}
+		for i, v := range b.Inline(g, inputs, nil) {
+			if i >= len(extra) {
+				v = channelsLast(b, v, c.channels[observed[i-len(extra)]])
+			}
+			b.Output(g.Outputs[i].Name, v)
+		}
+	})
+}
+
+// channelsLast is how the kernels leave their results anyway.
+func channelsLast(b *graph.Builder, v *graph.Value, ch channels) *graph.Value {
+	if ch.count == 0 || ch.axis == len(v.Shape)-1 {
+		return v
+	}
+	return b.Add(ops.Transpose{Perm: append(slices.Delete(ops.Count(len(v.Shape)), ch.axis, ch.axis+1), ch.axis)}, v)
+}
+
+func (c *calibration) add(ctx context.Context, session *exec.Session, inputs []*tensor.Tensor) error {
+	if err := exec.CheckInputs(c.Graph, inputs); err != nil {
+		return err
+	}
+	shapes := make([]tensor.Shape, len(inputs))
+	for i, t := range inputs {
+		if shapes[i] = t.Shape(); t.DType().IsFloat() && math.IsNaN(float64(peak(floatsOf(t)))) {
+			return fmt.Errorf("input %q holds NaN", c.Inputs[i].Name)
+		}
+	}
+	if !slices.EqualFunc(shapes, c.shapes, tensor.Shape.Equal) || c.report.Samples == 0 {
+		c.shapes, c.sizesVary = shapes, false
+		for _, shape := range c.shapesAt(shapes) {
+			c.sizesVary = c.sizesVary || !shape.Static()
+		}
+		clear(c.outputs)
+	} else if c.sizesVary {
+		clear(c.outputs)
+	}
+	if err := session.Run(ctx, inputs, c.outputs); err != nil {
+		return err
+	}
+	watched, fed := len(c.harness.watched), len(c.harness.fed)
+	samples := countSamples(slices.Concat(inputs, c.outputs[:watched]))
+	forEach(len(c.observed), func(i int) {
+		t, parts := c.outputs[watched+fed+i], samples
+		if len(t.Shape()) < 2 || t.Shape()[0] != samples {
+			parts = 1
+		}
+		for sample := range slices.Chunk(tensor.Data[float32](t), max(t.Len()/parts, 1)) {
+			c.recipe.seen[c.observed[i]].add(sample)
+		}
+	})
+	if c.report.Samples < maxTrialSamples && c.trialBytes < maxTrialBytes {
+		c.trials = append(c.trials, trial{c.keep(slices.Concat(inputs, c.outputs[watched:][:fed])), c.keep(c.outputs[:watched]), samples})
+	}
+	c.report.Samples += samples
+	return nil
+}
+
+func (c *calibration) keep(tensors []*tensor.Tensor) []*tensor.Tensor {
+	copies := make([]*tensor.Tensor, len(tensors))
+	for i, t := range tensors {
+		copies[i], c.trialBytes = t.Clone(), c.trialBytes+len(t.Bytes())
+	}
+	return copies
+}
+
+// countSamples is the size of the first axis if all the tensors share it. Otherwise that counts something else, such as points.
+func countSamples(tensors []*tensor.Tensor) int {
+	count := 0
+	for _, t := range tensors {
+		if len(t.Shape()) == 0 {
+			continue
+		}
+		if count > 0 && t.Shape()[0] != count {
+			return 1
+		}
+		count = t.Shape()[0]
+	}
+	return max(count, 1)
+}
+
+func floatsOf(t *tensor.Tensor) []float32 { return tensor.Data[float32](t.Convert(tensor.Float32)) }

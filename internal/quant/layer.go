@@ -1,0 +1,102 @@
+package quant
+
+import (
+	"math"
+	"slices"
+
+	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/tensor"
+)
+
+// realCoding is that of floats, which stand for themselves.
+var realCoding = &Coding{Scale: []float32{1}}
+
+// codedLayer adds an INT8 layer whose float32 result is in units of the given coding.
+func (e *emitter) codedLayer(layer *graph.Node, units *Coding) *graph.Value {
+	e.b.NodeName = layer.Name
+	data := layer.Inputs[ops.InData]
+	x := e.get(data, codes)
+	if e.weights[layer] == nil {
+		seen := e.seen[data]
+		if e.channels[data] != dataChannels(layer) || seen != nil && seen.rows == 0 {
+			seen = nil
+		}
+		e.weights[layer] = quantizeWeights(layer, x.coding, seen)
+	}
+	w := e.weights[layer]
+	perFilter := func(f func(k int) float64) *graph.Value {
+		return e.b.Const(tensor.Of(tensor.Shape{len(w.scale)}, tabulate(len(w.scale), f)))
+	}
+	bias := perFilter(func(k int) float64 { return w.bias[k]/units.scale(k) + units.zero(k) })
+	scale := perFilter(func(k int) float64 { return w.scale[k] / units.scale(k) })
+	return e.b.Add(layer.Op, x.Value, e.b.Const(w.codes), bias, scale)
+}
+
+// chained adds the INT8 layer that stores v, if all scales can be folded so that its epilogue is an expr.Chain.
+func (e *emitter) chained(v *graph.Value) bool {
+	chain, residual, ok := e.chain(v)
+	layer := e.layerOf(v)
+	if !ok || e.works[layer].form != codes {
+		return false
+	}
+	result, units := stored{}, realCoding
+	switch e.form(v) {
+	case codes:
+		result.coding, units = e.codings[v], e.codings[v]
+		chain.Type = units.Type
+	case half:
+		chain.Type = tensor.Float16
+	}
+	if !units.suits(resultChannels(layer)) || !rescaleBounds(&chain, units) {
+		return false
+	}
+	var added stored
+	if residual != nil {
+		if added = e.read(residual); len(residual.Shape) != len(v.Shape) || !rescaleResidual(&chain, added, units) {
+			return false
+		}
+	}
+	f := formula{b: e.b}
+	if f.operand(e.codedLayer(layer, units)); residual != nil {
+		f.operand(added.Value)
+	}
+	e.b.NodeName = v.Node.Name
+	result.Value = f.add(chain.Expr(), v.Shape)
+	e.set(v, e.form(v), result)
+	return true
+}
+
+// rescaleBounds turns a chain's bounds into codes. It drops those that saturation enforces.
+func rescaleBounds(chain *expr.Chain, units *Coding) bool {
+	if units == realCoding {
+		return true
+	}
+	least, greatest := units.bounds()
+	rescale := func(bound *float32, saturates func(code float32) bool, none int) (ok bool) {
+		bounds := units.each(func(c int) float64 { return float64(*bound)/units.scale(c) + units.zero(c) })
+		if !slices.ContainsFunc(bounds, func(code float32) bool { return !saturates(code) }) {
+			bounds = []float32{float32(math.Inf(none))}
+		}
+		*bound, ok = common(bounds)
+		return ok
+	}
+	return rescale(&chain.Lo, func(code float32) bool { return float64(code) < least+0.5 }, -1) &&
+		rescale(&chain.Hi, func(code float32) bool { return float64(code) > greatest-0.5 }, 1)
+}
+
+// rescaleResidual finds the one factor that brings a residual to the units of the result.
+func rescaleResidual(chain *expr.Chain, residual stored, units *Coding) (ok bool) {
+	from := residual.coding
+	if from == nil {
+		from = realCoding
+	}
+	count := max(from.count(), units.count())
+	if len(from.Zero) > 0 || !from.suits(channels{units.Axis, count}) {
+		return false
+	}
+	chain.ResidualType = residual.DType
+	chain.Factor, ok = common(tabulate(count, func(c int) float64 { return float64(chain.Factor) * from.scale(c) / units.scale(c) }))
+	return ok
+}

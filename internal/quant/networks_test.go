@@ -1,0 +1,225 @@
+package quant
+
+import (
+	"fmt"
+	"iter"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/octane/octane/internal/backend"
+	"github.com/octane/octane/internal/cpu"
+	"github.com/octane/octane/internal/exec"
+	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/pass"
+	"github.com/octane/octane/internal/tensor"
+)
+
+const open = tensor.Unknown
+
+// net writes small networks with seeded weights. Each layer and its result have the name given.
+type net struct {
+	*graph.Builder
+	random *rand.Rand
+}
+
+func build(t *testing.T, describe func(n net) *graph.Value) *graph.Graph {
+	t.Helper()
+	g, err := graph.Build(func(b *graph.Builder) { b.Output("y", describe(net{b, rand.New(rand.NewPCG(1, 2))})) })
+	if err == nil {
+		g, err = pass.Simplify(g)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return g
+}
+
+func normal(random *rand.Rand, deviation float64, shape ...int) *tensor.Tensor {
+	return tensor.Of(shape, tabulate(tensor.Shape(shape).Size(), func(int) float64 { return deviation * random.NormFloat64() }))
+}
+
+func (n net) input(shape ...int) *graph.Value { return n.Input("x", tensor.Float32, shape) }
+
+func (n net) weights(shape ...int) *graph.Value {
+	return n.Const(normal(n.random, math.Sqrt(2/float64(tensor.Shape(shape[1:]).Size())), shape...))
+}
+
+func (n net) named(name string, v *graph.Value) *graph.Value {
+	v.Names = append(v.Names, name)
+	return v
+}
+
+func (n net) grouped(name string, x *graph.Value, filters, size, stride, groups int) *graph.Value {
+	n.NodeName = name
+	window := ops.Window{Kernel: []int{size, size}, Strides: []int{stride, stride}, Pads: []int{size / 2, size / 2, size / 2, size / 2}}
+	w, bias := n.weights(filters, x.Shape[1]/groups, size, size), n.Const(normal(n.random, 0.1, filters))
+	return n.named(name, n.Add(ops.Conv{Window: window, Groups: groups}, x, w, bias))
+}
+
+func (n net) conv(name string, x *graph.Value, filters, size int) *graph.Value {
+	return n.grouped(name, x, filters, size, 1, 1)
+}
+
+func (n net) dense(name string, x *graph.Value, filters int) *graph.Value {
+	n.NodeName = name
+	return n.named(name, n.Add(ops.Dense{}, x, n.weights(filters, x.Shape[len(x.Shape)-1]), n.Const(normal(n.random, 0.1, filters))))
+}
+
+func (n net) apply(f func(*expr.Expr) *expr.Expr, x *graph.Value) *graph.Value {
+	return n.named(x.Name()+"/out", ops.Elementwise(n.Builder, func(x ...*expr.Expr) *expr.Expr { return f(x[0]) }, x))
+}
+
+func (n net) relu(x *graph.Value) *graph.Value { return n.apply(expr.Relu, x) }
+
+func (n net) binary(op expr.Prim, a, b *graph.Value) *graph.Value {
+	return n.named(a.Name()+"/"+op.String(), ops.Elementwise(n.Builder, func(x ...*expr.Expr) *expr.Expr { return expr.Apply(op, x...) }, a, b))
+}
+
+func (n net) maxPool(x *graph.Value) *graph.Value {
+	return n.Add(ops.Pool{Window: ops.Window{Kernel: []int{2, 2}, Strides: []int{2, 2}}}, x)
+}
+
+func (n net) mean(x *graph.Value) *graph.Value {
+	return n.Add(ops.Reduce{Kind: ops.Mean, Axes: []int{2, 3}}, x)
+}
+
+func (n net) classify(x *graph.Value) *graph.Value {
+	return n.dense("fc", n.named("pooled", n.Add(ops.Squeeze{Axes: []int{2, 3}}, n.mean(x))), 10)
+}
+
+// uneven scales the channels by factors from one down to 1/spread.
+func (n net) uneven(x *graph.Value, spread float64) *graph.Value {
+	factors := tabulate(x.Shape[1], func(c int) float64 { return math.Pow(spread, -float64(c%4)/3) })
+	return n.binary(expr.OpMul, x, n.Const(tensor.Of(tensor.Shape{len(factors), 1, 1}, factors)))
+}
+
+func (n net) layerNorm(x *graph.Value) *graph.Value {
+	width := x.Shape[2]
+	x = n.binary(expr.OpMul, n.Add(ops.Normalize{Axes: []int{2}, Epsilon: 1e-12}, x), n.Const(normal(n.random, 1, width)))
+	return n.binary(expr.OpAdd, x, n.Const(normal(n.random, 0.5, width)))
+}
+
+func resNet(n net) *graph.Value {
+	x := n.maxPool(n.relu(n.conv("stem", n.input(open, 3, open, open), 8, 3)))
+	for i := range 2 {
+		name := fmt.Sprint("block", i)
+		y := n.conv(name+".b", n.relu(n.conv(name+".a", x, 8, 3)), 16, 1)
+		if i == 0 {
+			x = n.conv("shortcut", x, 16, 1)
+		}
+		x = n.relu(n.binary(expr.OpAdd, y, x))
+	}
+	return n.classify(x)
+}
+
+func fireNet(n net) *graph.Value {
+	x := n.relu(n.conv("squeeze", n.input(open, 3, 8, 8), 8, 1))
+	x = n.Add(ops.Concat{Axis: 1}, n.relu(n.conv("left", x, 8, 1)), n.relu(n.uneven(n.conv("right", x, 8, 3), 10)))
+	return n.dense("fc", n.Add(ops.Reshape{ZeroCopies: true}, n.maxPool(x), n.Ints(0, -1)), 10)
+}
+
+func mobileNet(n net) *graph.Value {
+	relu6 := func(x *expr.Expr) *expr.Expr { return expr.Clamp(x, 0, 6) }
+	x := n.conv("stem", n.input(open, 3, 8, 8), 8, 3)
+	y := n.apply(relu6, n.uneven(n.conv("expand", x, 16, 1), 100))
+	y = n.apply(relu6, n.uneven(n.grouped("depthwise", y, 16, 3, 1, 16), 0.01))
+	return n.classify(n.binary(expr.OpAdd, n.conv("project", y, 8, 1), x))
+}
+
+func gatedNet(n net) *graph.Value {
+	silu := func(x *expr.Expr) *expr.Expr { return x.Mul(expr.Sigmoid(x)) }
+	x := n.apply(silu, n.conv("stem", n.input(open, 3, 8, 8), 16, 3))
+	gate := n.apply(expr.Sigmoid, n.conv("excite", n.apply(silu, n.conv("squeeze", n.mean(x), 8, 1)), 16, 1))
+	return n.conv("head", n.binary(expr.OpMul, x, gate), 4, 1)
+}
+
+func shuffleNet(n net) *graph.Value {
+	x := n.relu(n.conv("stem", n.input(2, 3, 8, 8), 8, 3))
+	part := func(from, to int) *graph.Value {
+		return n.Add(ops.Slice{Axes: []int{1}, Steps: []int{1}}, x, n.Ints(from), n.Ints(to))
+	}
+	x = n.Add(ops.Concat{Axis: 1}, part(4, 8), n.conv("branch", part(0, 4), 4, 3))
+	x = n.Add(ops.Transpose{Perm: []int{0, 2, 1, 3, 4}}, n.Add(ops.Reshape{}, x, n.Ints(2, 2, 4, 8, 8)))
+	x = n.Add(ops.Pad{}, n.Add(ops.Reshape{}, x, n.Ints(2, 8, 8, 8)), n.Ints(0, 1, 0, 0, 0, 1, 0, 0), n.Const(tensor.Scalar[float32](0)))
+	return n.conv("head", x, 4, 1)
+}
+
+func transformer(n net) *graph.Value {
+	x := n.dense("embed", n.input(open, open, 8), 16)
+	qkv := n.dense("qkv", n.layerNorm(x), 48)
+	third := func(i int) *graph.Value {
+		return n.Add(ops.Slice{Axes: []int{2}, Steps: []int{1}}, qkv, n.Ints(16*i), n.Ints(16*i+16))
+	}
+	x = n.binary(expr.OpAdd, n.dense("project", n.Add(ops.Attention{Heads: 2, Scale: 0.1}, third(0), third(1), third(2)), 16), x)
+	x = n.layerNorm(x)
+	return n.layerNorm(n.binary(expr.OpAdd, n.dense("down", n.apply(expr.Gelu, n.dense("up", x, 32)), 16), x))
+}
+
+// batches yields seeded inputs for a graph. An open dimension is 2 on the first axis and 8 on the others.
+func batches(g *graph.Graph, seed uint64, count int) iter.Seq2[[]*tensor.Tensor, error] {
+	return func(yield func([]*tensor.Tensor, error) bool) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		for range count {
+			var inputs []*tensor.Tensor
+			for _, in := range g.Inputs {
+				shape := in.Shape
+				for axis, d := range shape {
+					if d == open {
+						shape = shape.With(axis, min(2+6*axis, 8))
+					}
+				}
+				inputs = append(inputs, normal(random, 1, shape...).Convert(in.DType))
+			}
+			if !yield(inputs, nil) {
+				return
+			}
+		}
+	}
+}
+
+// convert completes the options with a device, and with data unless there is a table.
+func convert(t *testing.T, g *graph.Graph, o Options) (*graph.Graph, *Report) {
+	t.Helper()
+	if o.Device = cpu.Device(); o.Data == nil && o.Table == nil {
+		o.Data = batches(g, 1, 32)
+	}
+	converted, report, err := Convert(t.Context(), g, o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return converted, report
+}
+
+func run(t *testing.T, g *graph.Graph, inputs []*tensor.Tensor) []*tensor.Tensor {
+	t.Helper()
+	executor, err := exec.New(g, cpu.Device(), backend.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer executor.Close()
+	outputs, err := executor.Run(t.Context(), inputs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return outputs
+}
+
+// errorOf is the relative error of the first output, on samples that calibration has not seen.
+func errorOf(t *testing.T, converted, model *graph.Graph) float64 {
+	t.Helper()
+	var differences, squares float64
+	for inputs := range batches(model, 2, 4) {
+		want, err := graph.Evaluate(model, inputs...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := run(t, converted, inputs)[0]
+		for i := range got.Len() {
+			differences, squares = differences+square(got.Float(i)-want[0].Float(i)), squares+square(want[0].Float(i))
+		}
+	}
+	return math.Sqrt(differences / squares)
+}

@@ -1,0 +1,30 @@
+package quant
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// forEach calls work for each number below count, on every core. A panic reaches the caller.
+func forEach(count int, work func(i int)) {
+	var next atomic.Int64
+	var failure atomic.Pointer[any]
+	var workers sync.WaitGroup
+	for range min(count, runtime.GOMAXPROCS(0)) {
+		workers.Go(func() {
+			defer func() {
+				if r := recover(); r != nil {
+					failure.Store(&r)
+				}
+			}()
+			for i := int(next.Add(1)) - 1; i < count; i = int(next.Add(1)) - 1 {
+				work(i)
+			}
+		})
+	}
+	workers.Wait()
+	if r := failure.Load(); r != nil {
+		panic(*r)
+	}
+}

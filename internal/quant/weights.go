@@ -1,0 +1,84 @@
+package quant
+
+import (
+	"math"
+
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/tensor"
+	"github.com/x448/float16"
+)
+
+// filters are a layer's float32 weights: count x depth x taps.
+type filters struct {
+	values                     []float32
+	count, depth, taps, groups int
+}
+
+func filtersOf(layer *graph.Node) filters {
+	w := layer.Inputs[ops.InWeights].Const
+	f := filters{tensor.Data[float32](w), w.Shape()[0], w.Shape()[1], w.Shape()[2:].Size(), 1}
+	if conv, ok := layer.Op.(ops.Conv); ok {
+		f.groups = conv.Groups
+	}
+	return f
+}
+
+// at returns filter k, and the first channel of the data that it reads.
+func (f filters) at(k int) (filter []float32, first int) {
+	size := f.depth * f.taps
+	return f.values[k*size:][:size], k / (f.count / f.groups) * f.depth
+}
+
+// codedWeights make a layer's real result from codes: sum * scale + bias.
+type codedWeights struct {
+	codes       *tensor.Tensor
+	scale, bias []float64
+}
+
+// quantizeWeights folds the coding of the data into the weights, and rounds each filter to its own scale.
+// Given the data's statistics, it corrects the bias for what that rounding adds on average.
+func quantizeWeights(layer *graph.Node, data *Coding, seen *statistics) *codedWeights {
+	f, bias := filtersOf(layer), layer.Inputs[ops.InBias].Const
+	w := &codedWeights{
+		codes: tensor.New(tensor.Int8, layer.Inputs[ops.InWeights].Shape),
+		scale: make([]float64, f.count), bias: make([]float64, f.count),
+	}
+	count := f.depth * f.groups
+	steps, zeros, means := tabulate(count, data.scale), tabulate(count, data.zero), make([]float32, count)
+	if seen != nil && knob("BIAS", 1) == 1 {
+		means = tabulate(count, func(c int) float64 { return seen.mean(c) / data.scale(c) })
+	}
+	rounding := roundingFor(layer, seen)
+	forEach(f.count, func(k int) {
+		filter, first := f.at(k)
+		rounded, greatest := tensor.Data[int8](w.codes)[k*len(filter):], float32(0)
+		for c, step := range steps[first:][:f.depth] {
+			greatest = max(greatest, step*peak(filter[c*f.taps:][:f.taps]))
+		}
+		if greatest < minScale {
+			greatest = 1
+		}
+		var offset float64
+		for c, step := range steps[first:][:f.depth] {
+			sum, lost := rounding.apply(rounded[c*f.taps:][:f.taps], filter[c*f.taps:][:f.taps], step/greatest*math.MaxInt8)
+			offset += float64(lost*means[first+c]) - float64(sum*zeros[first+c])
+		}
+		w.scale[k] = float64(greatest) / math.MaxInt8
+		w.bias[k] = bias.Float(k) + offset*w.scale[k]
+	})
+	return w
+}
+
+// halves converts float32 elements to float16.
+func halves(t *tensor.Tensor) *tensor.Tensor {
+	const chunk = 1 << 16
+	out := tensor.New(tensor.Float16, t.Shape())
+	from, to := tensor.Data[float32](t), tensor.Data[tensor.Half](out)
+	forEach((len(from)+chunk-1)/chunk, func(part int) {
+		for i := part * chunk; i < min(len(from), (part+1)*chunk); i++ {
+			to[i] = float16.Fromfloat32(from[i])
+		}
+	})
+	return out
+}
