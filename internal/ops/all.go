@@ -9,6 +9,7 @@ import (
 var All = []graph.Op{
 	Map{}, Conv{}, Dense{}, MatMul{}, Pool{}, Reduce{}, Softmax{}, Normalize{}, Attention{}, Custom{},
 	Transpose{}, Expand{}, Slice{}, Reshape{}, Squeeze{}, Unsqueeze{}, Dims{}, Concat{}, Pad{},
+	Suppress{}, RegionPool{},
 	Gather{}, Scatter{}, Resample{}, Rank{}, Accumulate{}, Iota{},
 	If{}, Loop{}, Assert{},
 }

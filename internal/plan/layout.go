@@ -11,7 +11,7 @@ import (
 // channelAxis is the axis that a node's kernel needs innermost in its data and its result.
 func channelAxis(node *graph.Node) (int, bool) {
 	switch node.Op.(type) {
-	case ops.Conv, ops.Pool:
+	case ops.Conv, ops.Pool, ops.RegionPool:
 		return 1, true
 	case ops.Dense:
 		return len(node.Outputs[0].Shape) - 1, true

@@ -56,7 +56,7 @@ func trace(node *graph.Node, operand int, out channels) (lineage, bool) {
 	switch op := node.Op.(type) {
 	case ops.Map, ops.Expand:
 		return same, len(from) == len(to) && from[out.axis] == out.count
-	case ops.Pool:
+	case ops.Pool, ops.RegionPool:
 		return same, out.axis == 1
 	case ops.Reduce:
 		return same, !slices.Contains(op.Axes, out.axis)

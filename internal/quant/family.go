@@ -137,6 +137,9 @@ func (k *kinship) family(values []*graph.Value) *family {
 			m.strands = append(m.strands, number(strands, k.strands.find(channelOf{v, c})))
 		}
 		m.anchored = v.Node != nil && k.form(v) == codes && slices.ContainsFunc(operands(v.Node, moves), isConstant)
+		if _, ok := graph.ProducedBy[ops.RegionPool](v); ok { // its empty bins are zero
+			m.anchored = true
+		}
 		for _, user := range k.uses[v] {
 			switch {
 			case isLayer(user) && k.works[user].form == codes:

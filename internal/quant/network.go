@@ -43,7 +43,7 @@ func roleOf(node *graph.Node, operand int) role {
 		return first(2, multiplies)
 	case ops.MatMul, ops.Attention:
 		return first(3, multiplies)
-	case ops.Viewer, ops.Gather:
+	case ops.Viewer, ops.Gather, ops.RegionPool:
 		return first(1, moves)
 	case ops.Concat, ops.Pad:
 		return moves

@@ -23,6 +23,12 @@ func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 	switch op := step.Op.(type) {
 	case ops.Map:
 		return mapTactics(step, op, target)
+	case ops.Rank:
+		return rankTactics(step, op, target)
+	case ops.Suppress:
+		return suppressTactics(step, op, target)
+	case ops.RegionPool:
+		return regionPoolTactics(step, op, target)
 	case ops.Pool:
 		return poolTactics(step, op, target)
 	case ops.Reduce, ops.Softmax, ops.Normalize:
@@ -34,7 +40,7 @@ func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 // TakesEpilogue reports whether the operator's kernels apply one.
 func TakesEpilogue(op graph.Op) bool {
 	switch op.(type) {
-	case ops.Pool, ops.Reduce, ops.Softmax, ops.Normalize:
+	case ops.Pool, ops.RegionPool, ops.Reduce, ops.Softmax, ops.Normalize:
 		return true
 	}
 	return false

@@ -115,6 +115,7 @@ var wrapping = map[string]operation{
 	"not":  func(a, _, _ uint64) uint64 { return ^a },
 	"shl":  func(a, b, _ uint64) uint64 { return a << uint32(b) },
 	"prmt": permute,
+	"popc": func(a, _, _ uint64) uint64 { return uint64(bits.OnesCount32(uint32(a))) },
 }
 
 func integerOperation(s *statement, t scalar) operation {

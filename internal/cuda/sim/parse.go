@@ -62,7 +62,7 @@ var decoders = map[string]func(*statement){
 	"mov": decodeMove, "selp": decodeSelect, "setp": decodeCompare, "cvt": decodeConvert, "cvta": decodeMove,
 	"ld": decodeLoad, "st": decodeStore, "atom": decodeAtomic, "red": decodeAtomic, "prefetch": decodePrefetch, "cp": decodeCopy,
 	"bar": decodeBarrier, "mbarrier": decodeMbarrier, "fence": decodeFence, "membar": decodeFence, "griddepcontrol": decodeDependency,
-	"shfl": decodeShuffle, "elect": decodeElect,
+	"shfl": decodeShuffle, "vote": decodeBallot, "elect": decodeElect,
 	"ldmatrix": decodeLoadMatrices, "mma": decodeWarpProduct, "wgmma": decodeWarpgroup,
 }
 

@@ -169,6 +169,26 @@ func decodeShuffle(s *statement) {
 	}
 }
 
+func decodeBallot(s *statement) {
+	d, a, _, _ := s.lanewiseOperands()
+	if !s.has("ballot") {
+		unknown()
+	}
+	s.collective = true
+	s.run = func(w *warp, active mask) {
+		var votes mask
+		for lane := range active.lanes() {
+			votes |= only(lane, w.values[a][lane] != 0)
+		}
+		for lane := range active.lanes() {
+			w.values[d][lane] = uint64(votes)
+		}
+		if w.define(d, active, 0); w.defined[a]&active == active {
+			w.define(d, active, allLanes)
+		}
+	}
+}
+
 func decodeElect(s *statement) {
 	d := s.register(s.operands[0][len("_|"):])
 	s.collective = true
