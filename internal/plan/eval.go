@@ -12,6 +12,9 @@ import (
 // Eval runs the step by its operator's reference definition, on buffers in host
 // memory. Back ends use it for steps that they have no kernel for.
 func (s *Step) Eval(memory func(*Buffer) []byte) error {
+	if _, merged := s.Op.(Merged); merged {
+		return fmt.Errorf("internal error: no kernel runs the merged nodes %q", s.Name)
+	}
 	results, err := graph.Apply(s.Op, readAll(s.In, memory)...)
 	if err == nil && s.Epilogue != nil {
 		results, err = graph.Apply(ops.Map{Expr: s.Epilogue}, append(results, readAll(s.Operands, memory)...)...)

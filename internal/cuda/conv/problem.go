@@ -16,7 +16,7 @@ import (
 // Tactics lists the ways to run a step. There are none unless it is a convolution.
 func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 	if merged, ok := step.Op.(plan.Merged); ok {
-		if c, ok := newChain(merged.Parts); ok {
+		if c, ok := newChain(merged.Parts); ok && len(merged.Parts) > 1 {
 			return c.tactics(step, target)
 		}
 		return stemTactics(merged.Parts, target)
