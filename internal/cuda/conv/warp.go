@@ -21,13 +21,10 @@ const (
 type unit string
 
 const (
-	unitFMA    unit = "fma"
-	unitDot4   unit = "dp4a"
-	unitTuring unit = "mma75"
-	unitAmpere unit = "mma"
+	unitFMA  unit = "fma"
+	unitDot4 unit = "dp4a"
+	unitMMA  unit = "mma"
 )
-
-func (u unit) isTensorCore() bool { return u == unitTuring || u == unitAmpere }
 
 func unitFor(data tensor.DType, arch ptx.Arch) (unit, bool) {
 	switch {
@@ -37,10 +34,8 @@ func unitFor(data tensor.DType, arch ptx.Arch) (unit, bool) {
 		return "", false
 	case arch < ptx.Turing:
 		return unitDot4, true
-	case arch == ptx.Turing:
-		return unitTuring, true
 	}
-	return unitAmpere, true
+	return unitMMA, true
 }
 
 // warpShape divides a block's work among its warps.
@@ -95,7 +90,7 @@ func (c warpConfig) registers() int {
 	if c.Arch < ptx.Ampere {
 		registers += 8 + pieces*c.Piece/wordBytes
 	}
-	if !c.Unit.isTensorCore() {
+	if c.Unit != unitMMA {
 		registers += c.WarpRows / 2
 	}
 	return registers

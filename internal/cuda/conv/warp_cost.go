@@ -35,7 +35,7 @@ func (t *warpTiling) cost(target kernel.Target) float64 {
 	copying := float64(t.warps()*(15+8*t.Rank)+t.stageBytes()/t.Piece*(4+2*t.Rank)/32) / schedulers
 	shared := (fragments + float64(t.stageBytes())) / sharedBytesPerClock
 	issue := products + copying/2 + shared/4
-	if !t.Unit.isTensorCore() {
+	if t.Unit != unitMMA {
 		shared += fragments / sharedBytesPerClock
 		issue = products + copying + shared/4
 	}

@@ -50,7 +50,7 @@ func (k *warpKernel) locate() {
 	down, across := k.part.DivMod(k.Across)
 	k.partRow, k.partColumn = down.Mul(k.WarpRows), across.Mul(k.WarpColumns)
 	lane := k.Lane()
-	if k.line, k.place = lane.DivMod(quad); !k.Unit.isTensorCore() {
+	if k.line, k.place = lane.DivMod(quad); k.Unit != unitMMA {
 		// A wide load from shared memory takes half the time if lanes 1 or 2 apart read the same address.
 		k.line, k.place = lane.Field(3, 2).MulAdd(2, lane.Field(1, 1)), lane.Field(2, 1).MulAdd(2, lane.And(1))
 	}

@@ -8,7 +8,7 @@ import (
 
 // newMultiplier returns the emitter of the products of a stage, given its offset.
 func (k *warpKernel) newMultiplier() func(stage ptx.Value) {
-	if k.Unit.isTensorCore() {
+	if k.Unit == unitMMA {
 		return k.tensorCoreMultiplier()
 	}
 	return k.scalarMultiplier()
@@ -35,25 +35,9 @@ func (k *warpKernel) tensorCoreMultiplier() func(stage ptx.Value) {
 			from := rows(stage, at)
 			for i, sums := range k.blocks {
 				data := from.At(i*warpRowsStep*k.Depth).LoadMatrices(4, false)
-				k.multiplyFragments(sums, data, weights)
-			}
-		}
-	}
-}
-
-// multiplyFragments adds the product of 16 rows and the warp's columns, two vectors deep. Turing takes smaller bites.
-func (k *warpKernel) multiplyFragments(sums, data, weights []ptx.Value) {
-	m, vectors := 16, 2
-	if k.Unit == unitTuring {
-		if vectors = 1; k.Data.IsQuantized() {
-			m = 8
-		}
-	}
-	p, halves := product(k.Data, m, 8, vectors*vectorBytes), m/8
-	for v := 0; v < 2; v += vectors {
-		for j := range k.WarpColumns / 8 {
-			for h := 0; h < 2; h += halves {
-				p.Warp(sums[4*j+2*h:][:2*halves], data[2*v+h:][:halves*vectors], weights[2*j+v:][:vectors])
+				for j := range k.WarpColumns / 8 {
+					product(k.Data, warpRowsStep, 8, 2*vectorBytes).Warp(sums[4*j:][:4], data, weights[2*j:][:2])
+				}
 			}
 		}
 	}

@@ -35,9 +35,21 @@ func (p Product) Accumulator() Type {
 func (p Product) shape() string { return fmt.Sprintf("m%dn%dk%d", p.M, p.N, p.K) }
 
 // Warp adds a warp's product of the fragments a and b to sums.
+// Turing, which lacks the wider shapes, takes them in several instructions.
 func (p Product) Warp(sums, a, b []Value) {
-	sum := p.Accumulator()
-	sums[0].b.emit(opcode{"mma.sync.aligned", p.shape(), "row.col", sum, p.A, p.B, sum}, vector(sums), vector(a), vector(b), vector(sums))
+	turing, sum := sums[0].b.Arch == Turing, p.Accumulator()
+	switch {
+	case turing && len(b) == 2:
+		p.K /= 2
+		p.Warp(sums, a[:2], b[:1])
+		p.Warp(sums, a[2:], b[1:])
+	case turing && p.M == 16 && sum == S32:
+		p.M /= 2
+		p.Warp(sums[:2], a[:1], b)
+		p.Warp(sums[2:], a[1:], b)
+	default:
+		sums[0].b.emit(opcode{"mma.sync.aligned", p.shape(), "row.col", sum, p.A, p.B, sum}, vector(sums), vector(a), vector(b), vector(sums))
+	}
 }
 
 // Matrix locates an operand of a warpgroup's product in shared memory, with its rows along K.
