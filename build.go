@@ -78,6 +78,9 @@ func Build(ctx context.Context, model *Model, options BuildOptions) (_ *Engine, 
 	if err != nil {
 		return nil, err
 	}
+	if g, err = pass.FlattenChannelsLast(g); err != nil {
+		return nil, err
+	}
 	return newEngine(ctx, g, about, device, options.Options)
 }
 

@@ -101,6 +101,7 @@ func (e *Expr) simplerArithmetic() *Expr {
 	switch {
 	case e.Op == OpAdd && y.is(negativeZero), // adding +0 would turn -0 into +0
 		e.Op == OpSub && y.is(0),
+		e.Type == tensor.Bool && (e.Op == OpAnd && y.is(1) || e.Op == OpOr && y.is(0)),
 		(e.Op == OpMul || e.Op == OpDiv || e.Op == OpPow) && y.is(1):
 		return x
 	case e.Op == OpFMA && y.is(1):

@@ -14,7 +14,7 @@ import (
 // normalisation, into the weights and the bias of the layer before.
 func foldAffine(r *graph.Rewriter, node *graph.Node, in []*graph.Value) *graph.Value {
 	m, ok := node.Op.(ops.Map)
-	data := slices.IndexFunc(in, func(v *graph.Value) bool { return v.Const == nil })
+	data := slices.IndexFunc(in, computed)
 	if !ok || data < 0 || !r.SoleUse(in[data]) {
 		return nil
 	}

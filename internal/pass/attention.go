@@ -48,7 +48,10 @@ func findAttention(r shaper, node *graph.Node, in []*graph.Value) *graph.Value {
 	op := ops.Attention{Heads: heads, Scale: float32(s.scale)}
 	batch, length := r.of(inputs[0])[0], r.of(inputs[0])[1]
 	if s.mask != nil {
-		inputs = append(inputs, r.headMask(s.mask, rank, batch, heads))
+		mask := unexpanded(s.mask)
+		if bits, same := uniform(mask); !same || bits != 0 {
+			inputs = append(inputs, r.headMask(mask, rank, batch, heads))
+		}
 	}
 	if _, err := op.Infer(graph.Infos(inputs)); err != nil {
 		return nil
@@ -171,9 +174,6 @@ func (r shaper) joinHeads(v *graph.Value, heads int) *graph.Value {
 func (r shaper) headMask(mask *graph.Value, rank int, batch size, heads int) *graph.Value {
 	if dims := r.of(mask); rank == 3 && len(dims) == 3 && !dims[0].is(1) {
 		return r.reshape(mask, batch, fixed(heads), dims[1], dims[2])
-	}
-	if _, ok := graph.ProducedBy[ops.Expand](mask); ok {
-		mask = mask.Node.Inputs[0]
 	}
 	return withRank(r.Builder, mask, 4)
 }

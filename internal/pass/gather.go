@@ -3,6 +3,7 @@ package pass
 import (
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/tensor"
 )
 
 // sliceGather makes a view of a Gather whose indices are constant and rise evenly.
@@ -11,9 +12,12 @@ func sliceGather(r *graph.Rewriter, node *graph.Node, in []*graph.Value) *graph.
 	if !ok || len(in) != 2 || in[1].Const == nil || len(in[1].Shape) > 1 || in[1].Const.Len() == 0 {
 		return nil
 	}
-	indices, step := in[1].Const.Ints(), 1
+	indices, size, step := in[1].Const.Ints(), in[0].Shape[op.Axis], 1
+	if size == tensor.Unknown && len(in[1].Shape) == 0 && indices[0] == 0 {
+		size = 1 // the Squeeze refuses an empty axis
+	}
 	for i, index := range indices {
-		at, err := ops.ResolveIndex(int64(index), in[0].Shape[op.Axis])
+		at, err := ops.ResolveIndex(int64(index), size)
 		if indices[i] = at; i == 1 {
 			step = at - indices[0]
 		}

@@ -21,9 +21,11 @@ type pass struct {
 // passes run in this order. The builder checks every node that they make.
 var passes = []pass{
 	{"drop identities", rewriting(dropIdentity)},
+	{"tidy maps", rewriting(tidyMap)},
+	{"sink expands", rewriting(sinkExpand)},
 	{"fold shapes", shaping(foldShapes)},
 	{"slice gathers", rewriting(sliceGather)},
-	{"tidy maps", rewriting(tidyMap)},
+	{"tidy maps again", rewriting(tidyMap)},
 	{"shorten views", shaping(shortenViews)},
 	{"share subexpressions", shareSubexpressions}, // patterns tell values apart by identity
 	{"find normalizations", shaping(findNormalize)},
@@ -37,8 +39,10 @@ var passes = []pass{
 	{"raise maps", raiseMaps},
 	{"fold padding", rewriting(foldPad)},
 	{"fold scale and shift", rewriting(foldAffine)}, // before fusion hides them in larger expressions
+	{"raise averages", rewriting(raiseAverage)},
 	{"share subexpressions again", shareSubexpressions},
 	{"merge projections", mergeProjections},
+	{"raise slices", raiseSlices},
 	{"nest concatenations", nestConcats},
 	{"fuse maps", FuseMaps},
 	{"respell activations", rewriting(respellActivations)},
@@ -88,6 +92,8 @@ func alignedDim(shape tensor.Shape, rank, axis int) int {
 	}
 	return 1
 }
+
+func computed(v *graph.Value) bool { return v.Const == nil }
 
 // uniform returns the value of a constant whose elements are all the same.
 func uniform(v *graph.Value) (tensor.Bits, bool) {

@@ -35,7 +35,9 @@ func build(t *testing.T, describe func(n net) value) *graph.Graph {
 func randomTensor(random *rand.Rand, dtype tensor.DType, shape tensor.Shape) *tensor.Tensor {
 	t := tensor.New(dtype, shape)
 	for i := range t.Len() {
-		t.SetFloat(i, random.NormFloat64())
+		if t.SetFloat(i, random.NormFloat64()); dtype.IsInteger() { // tokens and masks
+			t.SetInt(i, int64(min(1, (i+1)%5)))
+		}
 	}
 	return t
 }
@@ -186,6 +188,10 @@ func TestFolding(t *testing.T) {
 		{"a batch of matrices", func(n net) value {
 			return n.Add(ops.MatMul{}, n.input(2, 4, 3), n.weights(2, 3, 5))
 		}, "MatMul"},
+		{"an average after a 1x1 convolution", func(n net) value {
+			y := n.Add(ops.Conv{Window: ops.Window{Kernel: []int{1, 1}}, Groups: 1}, n.input(1, 2, 5, 5), n.weights(3, 2, 1, 1), n.weights(3))
+			return n.Add(ops.Pool{Window: ops.Window{Kernel: []int{2, 2}, Strides: []int{2, 2}, Ceil: true}, Average: true}, y)
+		}, "Pool Conv"},
 		{"zero padding", func(n net) value {
 			return n.conv(n.Add(ops.Pad{}, n.input(1, 2, open, 4), n.Ints(0, 0, 1, 0, 0, 0, 2, 3), n.scalar(0)), 2)
 		}, "Conv"},

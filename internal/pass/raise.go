@@ -17,7 +17,6 @@ type raiser struct {
 func raiseMaps(g *graph.Graph) (*graph.Graph, error) {
 	private := map[*graph.Value]bool{}
 	return shaping(func(r shaper, node *graph.Node, in []*graph.Value) *graph.Value {
-		computed := func(v *graph.Value) bool { return v.Const == nil }
 		data := slices.IndexFunc(in, computed)
 		if !isMap(node) || data < 0 || slices.ContainsFunc(in[data+1:], computed) || !rearranges(in[data].Node) {
 			return nil

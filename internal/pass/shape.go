@@ -45,9 +45,14 @@ func foldShapes(r shaper, node *graph.Node, in []*graph.Value) *graph.Value {
 		}
 		return r.Const(t)
 	}
+	if len(elements) > 0 && v.DType == tensor.Int64 && len(v.Shape) == 1 && !slices.Contains(elements, nil) {
+		sizes := make([]size, len(elements))
+		for i, e := range elements {
+			sizes[i] = *e
+		}
+		return r.vector(sizes)
+	}
 	switch op := node.Op.(type) {
-	case ops.Dims:
-		return r.vector(r.of(in[0])[op.Start:op.End])
 	case ops.Reshaper:
 		if sameSizes(r.of(in[0]), r.of(v)) {
 			return in[0]
@@ -85,10 +90,13 @@ func (r shaper) vector(sizes []size) *graph.Value {
 			}
 		}
 	}
-	if len(parts) == 1 {
+	switch len(parts) {
+	case 0:
+		return r.Ints()
+	case 1:
 		return parts[0]
 	}
-	return r.Add(ops.Concat{}, append(parts, r.Ints())...)
+	return r.Add(ops.Concat{}, parts...)
 }
 
 // reshape gives v other dimensions, by a constant shape where one can say them.

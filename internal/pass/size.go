@@ -13,6 +13,7 @@ type symbol struct {
 	origin *graph.Value
 	axis   int
 	covers []size // sizes that were broadcast to this one
+	caps   *size  // unless nil, this is the lesser of that size and a constant above one
 }
 
 // size is a number times a product of symbols, in the order of their ids.
@@ -58,8 +59,18 @@ func (s size) over(divisor size) (size, bool) {
 
 // covers reports whether broadcasting s against other is certain to give s.
 func (s size) covers(other size) bool {
-	return other.is(1) || s.equal(other) ||
-		s.factor == 1 && len(s.symbols) == 1 && slices.ContainsFunc(s.symbols[0].covers, other.equal)
+	if sym := other.symbol(); sym != nil && sym.caps != nil && s.covers(*sym.caps) {
+		return true
+	}
+	return other.is(1) || s.equal(other) || s.symbol() != nil && slices.ContainsFunc(s.symbol().covers, other.equal)
+}
+
+// symbol is the one that s consists of, or nil.
+func (s size) symbol() *symbol {
+	if s.factor != 1 || len(s.symbols) != 1 {
+		return nil
+	}
+	return s.symbols[0]
 }
 
 func product(sizes []size) size {

@@ -48,7 +48,19 @@ func (s *shapes) settle(v *graph.Value, axis int, sources []size) size {
 		}
 	}
 	s.symbols++
-	return size{1, []*symbol{{s.symbols, v, axis, sources}}}
+	return size{1, []*symbol{{s.symbols, v, axis, sources, s.capped(v, axis)}}}
+}
+
+// capped returns n if v is table[:n], as position embeddings are.
+func (s *shapes) capped(v *graph.Value, axis int) *size {
+	op, ok := graph.ProducedBy[ops.Slice](v)
+	if !ok || !slices.Equal(op.Axes, []int{axis}) || op.Steps[0] != 1 || v.Node.Inputs[0].Shape[axis] < 2 {
+		return nil
+	}
+	if start, end := s.elements(v.Node.Inputs[1])[0], s.elements(v.Node.Inputs[2])[0]; start != nil && start.is(0) {
+		return end
+	}
+	return nil
 }
 
 // sources lists the sizes that broadcast to one dimension of v, or none if they are not known.
@@ -147,6 +159,7 @@ func (s *shapes) keepsAxis(op ops.Slice, in []*graph.Value, axis int) bool {
 
 func (s *shapes) reshaped(op ops.Reshape, in []*graph.Value) []*size {
 	x, target := s.of(in[0]), slices.Clone(s.elements(in[1]))
+	adoptLeading(x, target)
 	given, open := fixed(1), []int{}
 	for axis, d := range target {
 		switch {
@@ -162,6 +175,18 @@ func (s *shapes) reshaped(op ops.Reshape, in []*graph.Value) []*size {
 		target[open[0]] = &rest
 	}
 	return target
+}
+
+// adoptLeading makes a reshape of B x L x ... to b x l x ... keep B and L, if those are b and l broadcast with
+// something else. Exporters read a transformer's batch and length from whichever input they like. The sizes
+// differ only if that input was stretched, in which case the model would mix up its tokens.
+func adoptLeading(x []size, target []*size) {
+	if len(x) > 2 && len(target) > 2 && product(x[2:]).isFixed() && !slices.ContainsFunc([]int{0, 1}, func(axis int) bool {
+		d := target[axis]
+		return d == nil || !x[axis].equal(*d) && (d.isFixed() || !x[axis].covers(*d))
+	}) {
+		target[0], target[1] = &x[0], &x[1]
+	}
 }
 
 // elements returns the contents of a short tensor, such as a shape, or nil for any other.
@@ -263,7 +288,7 @@ func apply(instr expr.Instr, operand tensor.DType, args []*size) *size {
 		bits := expr.Compute(instr.Op, instr.Type, operand, operand.FromInt(int64(a.factor)), operand.FromInt(int64(b.factor)), 0)
 		return new(fixed(int(instr.Type.Int(bits))))
 	case instr.Op == expr.OpCast && instr.Type.Size() >= 4, instr.Op == expr.OpAbs && small(a),
-		instr.Op == expr.OpMax && small(a) && b.is(0):
+		b.is(0) && (instr.Op == expr.OpMax && small(a) || instr.Op == expr.OpAdd || instr.Op == expr.OpSub):
 		return &a
 	case instr.Op == expr.OpMul && small(a) && small(b) && len(a.symbols)+len(b.symbols) <= tensor.MaxRank:
 		return new(a.times(b))
@@ -271,7 +296,7 @@ func apply(instr expr.Instr, operand tensor.DType, args []*size) *size {
 		if quotient, exact := a.over(b); exact {
 			return &quotient
 		}
-	case instr.Op == expr.OpEq && small(a) && b.is(-1), instr.Op == expr.OpLt && small(a) && b.is(0):
+	case instr.Op == expr.OpEq && small(a) && b.is(-1), instr.Op == expr.OpLt && small(a) && b.is(0), instr.Op == expr.OpRem && b.is(1):
 		return new(fixed(0))
 	}
 	return nil

@@ -108,6 +108,12 @@ func TestAttention(t *testing.T) {
 		{"to a memory", func(n net) value {
 			return attend(n, n.input(open, open, 6), n.input(open, 5, 3), func(s value) value { return s })
 		}, "Dense Dense Slice Slice Attention"},
+		{"read at the first token", func(n net) value {
+			x, mask := n.input(open, open, 8), n.input(3, 3)
+			x = n.add(x, attend(n, x, x, func(s value) value { return n.add(s, mask) }))
+			x = n.add(x, n.linear(n.Add(ops.Normalize{Axes: []int{2}}, x), 8))
+			return n.Add(ops.Gather{Axis: 1}, x, n.Const(tensor.Scalar[int64](0)))
+		}, "Dense Slice Slice Slice Unsqueeze Slice Slice Slice Attention {add} Normalize Dense {add} Squeeze"},
 		{"filled with minus infinity", filled(float32(math.Inf(-1))), "Dense Slice Slice Slice Attention"},
 		{"filled with a score", filled(-1),
 			"Dense Reshape Transpose Dense Reshape Transpose MatMul {select} Softmax Dense Reshape Transpose MatMul Transpose Reshape"},

@@ -118,3 +118,13 @@ func TestRandomViewsKeepTheirValues(t *testing.T) {
 		requireAgreement(t, before, after, 1e-5)
 	}
 }
+
+func TestFlattenChannelsLast(t *testing.T) {
+	flattened := func(n net, x value) value {
+		return n.Add(ops.Dense{}, n.reshape(x, -1, 24), n.weights(5, 24), n.weights(5))
+	}
+	checkExamples(t, FlattenChannelsLast, 1e-6, []example{
+		{"after a convolution", func(n net) value { return flattened(n, n.relu(n.conv(n.input(open, 1, 2, 3), 4))) }, "Conv {max} Transpose Reshape Dense"},
+		{"of an input", func(n net) value { return flattened(n, n.input(open, 4, 2, 3)) }, "Reshape Dense"},
+	})
+}
