@@ -19,7 +19,7 @@ type action struct {
 	// workspace places, after the program's scratch memory, the buffers that only the tactic knows.
 	workspace      map[*plan.Buffer]int
 	workspaceBytes int
-	faultSlot      int
+	firstFault     int // the slot of the step's first check
 }
 
 func newAction(step *plan.Step, tactic kernel.Tactic) *action {
@@ -123,7 +123,7 @@ func (r *residents) bind(a *action, args []kernel.Arg, f *frame) ([][]byte, erro
 		case kernel.Memory:
 			params[i] = binary.LittleEndian.AppendUint64(room, uint64(r.address(a, arg, f)))
 		case kernel.Fault:
-			params[i] = binary.LittleEndian.AppendUint64(room, uint64(f.faults)+uint64(a.faultSlot*faultBytes))
+			params[i] = binary.LittleEndian.AppendUint64(room, uint64(f.faults)+uint64(a.faultSlot(arg)*faultBytes))
 		case kernel.TensorMap:
 			arg.Spec.Base = r.address(a, arg.Memory, f)
 			encoded, err := r.gpu.EncodeTensorMap(arg.Spec)

@@ -19,7 +19,23 @@ const (
 type indexCheck struct {
 	node    string
 	slot    int
-	explain kernel.Fault
+	explain func(index int64) error
+}
+
+func (a *action) faultSlot(f kernel.Fault) int { return (a.firstFault + f.Check) % faultSlots }
+
+func (c *compiler) assignFaults(a *action) (checks []indexCheck) {
+	var faults []kernel.Fault
+	for arg := range a.args {
+		if fault, ok := arg.(kernel.Fault); ok {
+			faults = append(faults, fault)
+		}
+	}
+	a.firstFault = int(c.faultSites.Add(uint32(len(faults)))%faultSlots) + faultSlots - len(faults)
+	for _, fault := range faults {
+		checks = append(checks, indexCheck{a.step.Name, a.faultSlot(fault), fault.Explain})
+	}
+	return checks
 }
 
 func (w *worker) Fault(p backend.Program) (err error) {

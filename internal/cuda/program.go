@@ -7,7 +7,6 @@ import (
 
 	"github.com/octane/octane/internal/backend"
 	"github.com/octane/octane/internal/cuda/driver"
-	"github.com/octane/octane/internal/cuda/kernel"
 	"github.com/octane/octane/internal/plan"
 )
 
@@ -45,14 +44,9 @@ func (c *compiler) newProgram(ctx context.Context, lowered *plan.Program, action
 			p.segments = append(p.segments, nil)
 		}
 		p.segments[len(p.segments)-1] = append(p.segments[len(p.segments)-1], a)
-		for arg := range a.args {
-			if explain, ok := arg.(kernel.Fault); ok {
-				a.faultSlot = int(c.faultSites.Add(1) % faultSlots)
-				p.checks, p.faults = append(p.checks, indexCheck{a.step.Name, a.faultSlot, explain}), true
-				break
-			}
-		}
+		p.checks = append(p.checks, c.assignFaults(a)...)
 	}
+	p.faults = len(p.checks) > 0
 	return p, nil
 }
 

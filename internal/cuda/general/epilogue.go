@@ -123,15 +123,7 @@ func (p *pending) finish(results []ptx.Value) {
 	if len(operands) == 0 { // a fill: this only tells the number of elements
 		operands = append(operands, make([]ptx.Value, out.width))
 	}
-	at := out.at(p.coordinates...)
-	if out.wordsPerRun() > 0 {
-		out.storeWords(at, kernel.ComputeWords(out.b, p.expr, operands))
-		return
-	}
-	for i := range out.width {
-		element := kernel.Compute(out.b, p.expr, each(operands, func(operand []ptx.Value) ptx.Value { return operand[i] }))
-		out.element(at, i).Store(kernel.TypeOf(out.dtype), element)
-	}
+	out.store(out.at(p.coordinates...), p.expr, operands)
 }
 
 // convert changes the type of elements that are as loaded.

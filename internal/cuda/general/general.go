@@ -23,16 +23,32 @@ func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 	switch op := step.Op.(type) {
 	case ops.Map:
 		return mapTactics(step, op, target)
-	case ops.Rank:
-		return rankTactics(step, op, target)
 	case ops.Suppress:
 		return suppressTactics(step, op, target)
 	case ops.RegionPool:
 		return regionPoolTactics(step, op, target)
 	case ops.Pool:
 		return poolTactics(step, op, target)
-	case ops.Reduce, ops.Softmax, ops.Normalize:
+	case ops.Conv:
+		return depthwiseTactics(step, op, target)
+	case ops.Reduce, ops.Softmax, ops.Normalize, maskedSoftmax:
 		return groupTactics(step, target)
+	case ops.MatMul:
+		return matMulTactics(step, target)
+	case ops.Attention:
+		return attentionTactics(step, op, target)
+	case ops.Gather:
+		return gatherTactics(step, op, target)
+	case ops.Scatter:
+		return scatterTactics(step, op, target)
+	case ops.Resample:
+		return resampleTactics(step, op, target)
+	case ops.Rank:
+		return append(rankTactics(step, op, target), sortTactics(step, op, target)...)
+	case ops.Accumulate:
+		return accumulateTactics(step, op, target)
+	case ops.Iota:
+		return iotaTactics(step, target)
 	}
 	return nil
 }
@@ -40,7 +56,8 @@ func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 // TakesEpilogue reports whether the operator's kernels apply one.
 func TakesEpilogue(op graph.Op) bool {
 	switch op.(type) {
-	case ops.Pool, ops.RegionPool, ops.Reduce, ops.Softmax, ops.Normalize:
+	case ops.Pool, ops.RegionPool, ops.Reduce, ops.Softmax, ops.Normalize, ops.MatMul, ops.Attention,
+		ops.Gather, ops.Resample, ops.Accumulate, ops.Iota:
 		return true
 	}
 	return false

@@ -47,6 +47,8 @@ func groupTactics(step *plan.Step, target kernel.Target) (tactics []kernel.Tacti
 		}
 	case ops.Softmax:
 		axes, c.op = []int{op.Axis}, ops.Softmax{Log: op.Log}
+	case maskedSoftmax:
+		axes, c.op = []int{op.Axis}, maskedSoftmax{}
 	case ops.Normalize:
 		axes, c.op = op.Axes, ops.Normalize{Epsilon: op.Epsilon, RMS: op.RMS}
 	}
@@ -162,7 +164,9 @@ func (c groupConfig) generate() generator {
 	case ops.Reduce:
 		k.reduce(op.Kind)
 	case ops.Softmax:
-		k.softmax(op.Log)
+		k.softmax(op.Log, false)
+	case maskedSoftmax:
+		k.softmax(false, true)
 	case ops.Normalize:
 		k.normalize(op)
 	}

@@ -1,6 +1,7 @@
 package general
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -13,6 +14,7 @@ import (
 )
 
 const (
+	wordBytes    = 4
 	vectorBytes  = 16  // the widest memory access
 	blockThreads = 256 // unless a kernel has a reason for another number
 )
@@ -25,8 +27,8 @@ type job struct {
 	inputs    []plan.View
 	sweeps    []ops.Sweep
 	packed    *kernel.Packed
-	fault     kernel.Fault
-	numbers   []int // whatever else the operator needs
+	tiles     tensor.Shape // along each axis, where a thread or a block makes more than a vector
+	numbers   []int        // whatever else the operator needs
 }
 
 // shape is that of the results. Its last axis is the vector.
@@ -34,6 +36,8 @@ func (j *job) shape() tensor.Shape { return j.results[0].Shape }
 
 // vectors is the number of vectors in the output.
 func (j *job) vectors() int { return j.shape()[:len(j.shape())-1].Size() }
+
+func tilesOf(j *job) tensor.Shape { return j.tiles }
 
 // generator is a kernel being built.
 type generator struct{ *kernel.Template[*job] }
@@ -56,6 +60,29 @@ func launch(c config, j *job, grid, sharedBytes int) kernel.Launch {
 
 func tactic(name string, cost float64, c config, j *job, grid, sharedBytes int) kernel.Tactic {
 	return kernel.Tactic{Name: name, Cost: cost, Launches: func() []kernel.Launch { return []kernel.Launch{launch(c, j, grid, sharedBytes)} }}
+}
+
+// elementwiseTactic is a kernel with a thread for each of the output's vectors.
+func elementwiseTactic(name string, step *plan.Step, target kernel.Target, instructions int, c config, j *job) kernel.Tactic {
+	cost := estimate(target, step.Traffic(), j.vectors(), instructions)
+	return tactic(fmt.Sprint(name, " x", j.shape()[len(j.shape())-1]), cost, c, j, plan.CeilDiv(j.vectors(), blockThreads), 0)
+}
+
+// chain runs the cheapest tactic of each list in turn. It is nil if any list is empty.
+func chain(name string, lists ...[]kernel.Tactic) []kernel.Tactic {
+	whole := kernel.Tactic{Name: name + ":"}
+	var parts []kernel.Tactic
+	for _, list := range lists {
+		if len(list) == 0 {
+			return nil
+		}
+		part := slices.MinFunc(list, func(a, b kernel.Tactic) int { return cmp.Compare(a.Cost, b.Cost) })
+		parts, whole.Name, whole.Cost = append(parts, part), whole.Name+" ("+part.Name+")", whole.Cost+part.Cost
+	}
+	whole.Launches = func() []kernel.Launch {
+		return slices.Concat(each(parts, func(part kernel.Tactic) []kernel.Launch { return part.Launches() })...)
+	}
+	return []kernel.Tactic{whole}
 }
 
 // estimate is the microseconds that threads take to move some bytes, each with the given number of instructions.
@@ -93,12 +120,25 @@ func (g generator) space(from, to int, of func(*job) tensor.Shape) func(id ptx.V
 	}
 }
 
-// eachVector gives each thread one of the output's vectors, and ends the threads that are left over.
+// eachPoint gives each thread a point of the leading axes of a shape, and ends the threads that are left over.
 // The first is never among those, so the kernel still awaits the previous one.
-func (g generator) eachVector(rank int) []ptx.Value {
+func (g generator) eachPoint(rank int, of func(*job) tensor.Shape) []ptx.Value {
 	id := g.GlobalID()
-	g.ExitIf(id.Ge(g.Int((*job).vectors)))
-	return g.space(0, rank, (*job).shape)(id)
+	g.ExitIf(id.Ge(g.Int(func(j *job) int { return of(j)[:rank].Size() })))
+	return g.space(0, rank, of)(id)
+}
+
+// eachVector gives each thread one of the output's vectors.
+func (g generator) eachVector(rank int) []ptx.Value { return g.eachPoint(rank, (*job).shape) }
+
+// unroll repeats body the given number of times or, if that is zero, loops count times.
+func (g generator) unroll(times int, count ptx.Value, body func(i ptx.Value)) {
+	if times == 0 {
+		g.Repeat(0, count, 1, body)
+	}
+	for i := range times {
+		body(g.Var(ptx.U32, i))
+	}
 }
 
 // relayout returns the views with other layouts.

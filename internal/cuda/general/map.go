@@ -1,11 +1,11 @@
 package general
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/octane/octane/internal/cuda/kernel"
 	"github.com/octane/octane/internal/cuda/ptx"
+	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
@@ -36,8 +36,7 @@ func mapTactics(step *plan.Step, op ops.Map, target kernel.Target) (tactics []ke
 	add := func(name string, views []plan.View) {
 		j := &job{results: views, constants: constants}
 		c := mapConfig{target.Arch, newEnding(f, j)}
-		cost := estimate(target, step.Traffic(), j.vectors(), 6*c.rank()+c.instructions())
-		tactics = append(tactics, tactic(fmt.Sprintf("%s x%d", name, c.width()), cost, c, j, plan.CeilDiv(j.vectors(), blockThreads), 0))
+		tactics = append(tactics, elementwiseTactic(name, step, target, 6*c.rank()+c.instructions(), c, j))
 	}
 	views, _ := arrange(slices.Concat(step.Out, step.In), step.Out[0].MemoryOrder())
 	last := len(views[0].Shape) - 1
@@ -57,6 +56,12 @@ func mapTactics(step *plan.Step, op ops.Map, target kernel.Target) (tactics []ke
 		add("map", vectorize(views, last, width))
 	}
 	return tactics
+}
+
+// copyTactics move elements to another view, converting their type.
+func copyTactics(to, from plan.View, target kernel.Target) []kernel.Tactic {
+	op := ops.Map{Expr: expr.Arg(0, from.DType).Cast(to.DType)}
+	return mapTactics(&plan.Step{Op: op, In: []plan.View{from}, Out: []plan.View{to}}, op, target)
 }
 
 // crosses reports whether a view runs along another axis than the given one, and is not merely broadcast along that.

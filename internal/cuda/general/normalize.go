@@ -46,9 +46,15 @@ func (k *groupKernel) store(f elementwise) {
 	})
 }
 
-func (k *groupKernel) softmax(log bool) {
+// maskedSoftmax gives zeros where every element is minus infinity.
+type maskedSoftmax struct{ ops.Softmax }
+
+func (k *groupKernel) softmax(log, masked bool) {
 	k.hold()
 	greatest := k.fold(ops.Max, itself)
+	if masked {
+		greatest = each(greatest, func(x ptx.Value) ptx.Value { return x.MaxNaN(-math.MaxFloat32) })
+	}
 	shifted := func(x ptx.Value, group int) ptx.Value { return x.Sub(greatest[group]) }
 	exp := func(x ptx.Value, group int) ptx.Value { return shifted(x, group).Mul(math.Log2E).Approx(ptx.Exp2) }
 	sums := k.fold(ops.Sum, exp)
@@ -57,9 +63,12 @@ func (k *groupKernel) softmax(log bool) {
 		k.store(func(x ptx.Value, group int) ptx.Value { return shifted(x, group).Sub(logs[group]) })
 		return
 	}
-	factors := each(sums, func(sum ptx.Value) ptx.Value { return sum.Approx(ptx.Reciprocal) })
+	factors := each(sums, normalizer)
 	k.store(func(x ptx.Value, group int) ptx.Value { return exp(x, group).Mul(factors[group]) })
 }
+
+// normalizer is the reciprocal of a sum of exponentials, which is at least one unless all are zero.
+func normalizer(sum ptx.Value) ptx.Value { return sum.MaxNaN(0.5).Approx(ptx.Reciprocal) }
 
 // normalize takes the variance around the mean, in a pass of its own: from the sum of squares it would cancel.
 func (k *groupKernel) normalize(op ops.Normalize) {

@@ -1,7 +1,6 @@
 package general
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/octane/octane/internal/cuda/kernel"
@@ -47,8 +46,7 @@ func poolTactics(step *plan.Step, op ops.Pool, target kernel.Target) (tactics []
 		j := &job{results: pixelsFirst(resultsOf(step), width), constants: constants, inputs: pixelsFirst(step.In, width), sweeps: sweeps}
 		c := poolConfig{target.Arch, accessOf(j.inputs[0]), unrolled, op.Average, op.CountPadding, newEnding(f, j)}
 		instructions := 30 + tensor.Shape(op.Kernel).Size()*(c.data.instructions()+2*width) + c.instructions()
-		cost := estimate(target, step.Traffic(), j.vectors(), instructions)
-		tactics = append(tactics, tactic(fmt.Sprint("pool x", width), cost, c, j, plan.CeilDiv(j.vectors(), blockThreads), 0))
+		tactics = append(tactics, elementwiseTactic("pool", step, target, instructions, c, j))
 	}
 	return tactics
 }
@@ -68,12 +66,7 @@ func (g generator) sweep(axis int) sweep {
 // eachTap visits the input coordinates that an output reads. Those in the padding are not below s.in.
 func (g generator) eachTap(s sweep, output ptx.Value, unrolled int, visit func(input ptx.Value)) {
 	first := output.Mul(s.stride).Sub(s.before)
-	if unrolled == 0 {
-		g.Repeat(0, s.taps, 1, func(tap ptx.Value) { visit(tap.MulAdd(s.dilation, first)) })
-	}
-	for tap := range unrolled {
-		visit(s.dilation.MulAdd(tap, first))
-	}
+	g.unroll(unrolled, s.taps, func(tap ptx.Value) { visit(tap.MulAdd(s.dilation, first)) })
 }
 
 func (c poolConfig) generate() generator {

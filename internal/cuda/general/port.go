@@ -3,6 +3,7 @@ package general
 import (
 	"github.com/octane/octane/internal/cuda/kernel"
 	"github.com/octane/octane/internal/cuda/ptx"
+	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
 )
@@ -66,6 +67,11 @@ func (g generator) input(a access, i int) port {
 	return g.port(a, func(j *job) plan.View { return j.inputs[i] })
 }
 
+// words moves aligned vectors of a 32-bit type, at addresses that the caller works out.
+func (g generator) words(t tensor.DType, width int) port {
+	return port{access: access{dtype: t, width: width, run: min(width&-width, vectorBytes/wordBytes), adjacent: true}, b: g.Builder}
+}
+
 // at is the address of a vector. Coordinates that are missing, or are the zero Value, count as zero.
 func (p port) at(coordinates ...ptx.Value) ptx.Address {
 	var offset ptx.Value
@@ -93,7 +99,7 @@ func (p port) element(at ptx.Address, i int) ptx.Address {
 }
 
 // wordsPerRun is zero where an instruction moves less than a word.
-func (p port) wordsPerRun() int { return p.run * p.dtype.Size() / 4 }
+func (a access) wordsPerRun() int { return a.run * a.dtype.Size() / wordBytes }
 
 // vector is the registers that a vector was loaded into: words, or else elements.
 type vector struct {
@@ -136,9 +142,17 @@ func (v vector) elements() []ptx.Value {
 
 func (p port) load(at ptx.Address) []ptx.Value { return p.fetch(at, ptx.Value{}).elements() }
 
-// storeWords writes a vector that is packed in words.
-func (p port) storeWords(at ptx.Address, words []ptx.Value) {
-	for i, count := 0, p.wordsPerRun(); i < p.width; i += p.run {
-		p.element(at, i).Store(ptx.U32, words[i/p.run*count:][:count]...)
+// store writes an expression of vectors.
+func (p port) store(at ptx.Address, e *expr.Expr, operands [][]ptx.Value) {
+	if count := p.wordsPerRun(); count > 0 {
+		words := kernel.ComputeWords(p.b, e, operands)
+		for i := 0; i < p.width; i += p.run {
+			p.element(at, i).Store(ptx.U32, words[i/p.run*count:][:count]...)
+		}
+		return
+	}
+	for i := range p.width {
+		element := kernel.Compute(p.b, e, each(operands, func(operand []ptx.Value) ptx.Value { return operand[i] }))
+		p.element(at, i).Store(kernel.TypeOf(p.dtype), element)
 	}
 }

@@ -41,12 +41,8 @@ func rankTactics(step *plan.Step, op ops.Rank, target kernel.Target) []kernel.Ta
 }
 
 func (c rankConfig) tactic(data, order plan.View, axis int, target kernel.Target) kernel.Tactic {
-	whole := []plan.View{data, order}
-	views, _ := arrange(whole, slices.Delete(sequence(0, len(data.Shape)), axis, axis+1))
-	lines, length := views[0].Shape.Size(), data.Shape[axis]
-	for i, v := range whole {
-		views[i].Shape, views[i].Strides = append(views[i].Shape, v.Shape[axis], 1), append(views[i].Strides, v.Strides[axis], 0)
-	}
+	views, length := lines([]plan.View{data, order}, axis), data.Shape[axis]
+	lines := data.Shape.Size() / length
 	blocks := plan.CeilDiv(length, rankTeam.perBlock())
 	j := &job{inputs: views[:1], results: views[1:], numbers: []int{length, order.Shape[axis], blocks}}
 	c.data, c.order = accessOf(views[0]), accessOf(views[1])

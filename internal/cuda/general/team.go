@@ -33,7 +33,7 @@ func (t team) sharedBytes(registers int) int {
 func (t team) agree(values []ptx.Value, combine func(x, y []ptx.Value) []ptx.Value) []ptx.Value {
 	b, distance, end := values[0].Builder(), t.spacing, t.size*t.spacing
 	for ; distance < min(end, ptx.WarpSize); distance *= 2 {
-		values = combine(values, each(values, func(v ptx.Value) ptx.Value { return shuffle(v, distance) }))
+		values = combine(values, each(values, func(v ptx.Value) ptx.Value { return shuffle(v, ptx.Value.ShuffleXor, distance) }))
 	}
 	if distance >= end {
 		return values
@@ -59,12 +59,13 @@ func (t team) agree(values []ptx.Value, combine func(x, y []ptx.Value) []ptx.Val
 	return total
 }
 
-func shuffle(v ptx.Value, mask int) ptx.Value {
+// shuffle applies an exchange between lanes, which moves 32 bits, to a value of any size.
+func shuffle(v ptx.Value, exchange func(ptx.Value, any) ptx.Value, operand any) ptx.Value {
 	if v.Type.Bytes() == 8 {
 		low, high := v.Split(ptx.U32)
-		return low.ShuffleXor(mask).Join(high.ShuffleXor(mask)).As(v.Type)
+		return exchange(low, operand).Join(exchange(high, operand)).As(v.Type)
 	}
-	return v.ShuffleXor(mask)
+	return exchange(v, operand)
 }
 
 // pairwise applies a function to each pair of two lists.

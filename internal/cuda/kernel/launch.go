@@ -71,9 +71,11 @@ type TensorMap struct {
 	Spec   driver.TensorMapSpec
 }
 
-// Fault is the address of a 64-bit integer, to which a kernel writes an index that is out of
-// range, and so not zero. The function then gives the run's error. A step has at most one.
-type Fault func(index int64) error
+// Fault is the address of a 64-bit integer, to which a kernel writes an index that is out of range, and so not zero.
+type Fault struct {
+	Check   int // tells a step's checks apart
+	Explain func(index int64) error
+}
 
 func (Fault) isArg()     {}
 func (Word) isArg()      {}
