@@ -24,6 +24,7 @@ type kernel struct {
 	tactic string
 	tasks  int
 	run    func(t *thread, task int)
+	next   *kernel // runs once all tasks are done
 }
 
 type program struct {
@@ -60,13 +61,31 @@ func (b *builder) kernel() *kernel {
 		return b.convolution(op)
 	case ops.Pool:
 		return b.pool(op)
+	case ops.Reduce:
+		return b.reduce(op)
+	case ops.Softmax:
+		return b.softmax(op)
+	case ops.Normalize:
+		return b.normalize(op)
+	case ops.MatMul:
+		return b.matMul()
+	case ops.Attention:
+		return b.attention(op)
+	case ops.Gather:
+		return b.gather(op)
+	case ops.Scatter:
+		return b.scatter(op)
+	case ops.Resample:
+		return b.resample(op)
+	case ops.Rank:
+		return b.rank(op)
 	}
 	return nil
 }
 
 func fuses(node, _ *graph.Node) bool {
 	switch node.Op.(type) {
-	case ops.Conv, ops.Dense, ops.Pool:
+	case ops.Conv, ops.Dense, ops.Pool, ops.Reduce, ops.Softmax, ops.Normalize, ops.MatMul, ops.Attention, ops.Resample:
 		return true
 	}
 	return false

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"iter"
+
 	"github.com/octane/octane/internal/cpu/simd"
 	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
@@ -61,6 +63,17 @@ type span struct{ first, count int }
 
 // piece is the i-th span of the given length among total.
 func piece(i, length, total int) span { return span{i * length, min(length, total-i*length)} }
+
+// pieces visits s in parts of at most the given length.
+func (s span) pieces(length int) iter.Seq[span] {
+	return func(yield func(span) bool) {
+		for done := 0; done < s.count && yield(span{s.first + done, min(length, s.count-done)}); {
+			done += length
+		}
+	}
+}
+
+func (s span) plus(offset int) span { return span{s.first + offset, s.count} }
 
 // matrix is a view seen through a grid.
 type matrix struct {
@@ -126,5 +139,43 @@ func (m *matrix) transfer(t *thread, rows, columns span, other simd.Strided, wri
 			j += width
 		}
 		i += height
+	}
+}
+
+// reader yields blocks of a matrix in another type.
+type reader struct {
+	*matrix
+	cast                simd.Kernel // nil if the types are the same
+	castSize            int
+	gathered, converted local
+}
+
+// reader serves blocks of up to the given number of elements.
+func (b *builder) reader(v plan.View, g grid, as tensor.DType, elements int) *reader {
+	r := &reader{matrix: b.matrix(v, g), castSize: as.Size()}
+	if !r.isPlain() {
+		r.gathered = b.reserve(elements * r.size)
+	}
+	if v.DType != as {
+		r.cast, r.converted = b.set.Cast(v.DType, as), b.reserve(elements*as.Size())
+	}
+	return r
+}
+
+// block returns a block with adjacent columns, which lasts until the next call.
+func (r *reader) block(t *thread, rows, columns span) simd.Strided {
+	if r.cast == nil {
+		return r.read(t, rows, columns, r.gathered)
+	}
+	converted := dense(t.local(r.converted), columns.count, r.castSize)
+	r.copyTo(t, converted, rows, columns)
+	return converted
+}
+
+func (r *reader) copyTo(t *thread, dst simd.Strided, rows, columns span) {
+	if r.cast == nil {
+		r.transfer(t, rows, columns, dst, false)
+	} else {
+		t.unary(r.cast, dst, r.read(t, rows, columns, r.gathered), rows.count, columns.count)
 	}
 }

@@ -38,6 +38,8 @@ type thread struct {
 	_       [2 * cacheLine]byte
 }
 
+func (t *thread) fail(err error) { t.failure.Store(&err) }
+
 // local is an offset into a thread's own memory.
 type local int
 
@@ -77,6 +79,12 @@ func (t *thread) unary(k simd.Kernel, dst, src simd.Strided, rows, columns int) 
 	b := &t.block
 	b.Rows, b.Columns, b.Dst, b.DstStride, b.A, b.AStride = rows, columns, dst.Start, dst.Row, src.Start, src.Row
 	k(b)
+}
+
+// binary runs a kernel of two operands.
+func (t *thread) binary(k simd.Kernel, dst, x, y simd.Strided, rows, columns int) {
+	t.block.B, t.block.BStride = y.Start, y.Row
+	t.unary(k, dst, x, rows, columns)
 }
 
 // dense is a matrix whose columns are adjacent.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/octane/octane/internal/cpu/simd"
+	"github.com/octane/octane/internal/cpu/simd/fused"
 	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
@@ -20,10 +21,16 @@ type selection struct {
 	numbers  map[*expr.Expr]int // of the values
 }
 
+// keepsWhole lets Expand rewrite only small constant powers, which become products.
+func keepsWhole(e *expr.Expr) bool {
+	_, n, constant := e.WithConstant(expr.OpPow)
+	return !constant || !slices.Contains([]float64{-1, 0, 0.5, 1, 2, 3, 4}, n)
+}
+
 // prepare simplifies e and makes equal nodes one.
 func (s *selection) prepare(e *expr.Expr) *expr.Expr {
 	var nodes []*expr.Expr
-	for _, instr := range e.Simplify().Flatten() {
+	for _, instr := range e.Expand(keepsWhole).Flatten() {
 		node := &expr.Expr{Op: instr.Op, Type: instr.Type, Bits: instr.Bits}
 		for _, arg := range instr.Args[:instr.Op.Arity()] {
 			node.Args = append(node.Args, nodes[arg])
@@ -69,12 +76,12 @@ func repeated(dtype tensor.DType, bits tensor.Bits, count int) []byte {
 
 // choose returns the instruction that computes e from the fewest steps before, and its operands.
 func (s *selection) choose(e *expr.Expr) (instruction, []*expr.Expr) {
-	if chain, args := endingChain(e); args[0] != e && s.set.Chain(chain) != nil {
-		return instruction{kernel: s.set.Chain(chain), factor: chain.Factor, lo: chain.Lo, hi: chain.Hi}, args
+	if in, args := s.chain(e); in.kernel != nil {
+		return in, args
 	}
-	for _, f := range functions {
-		if args := f.match(e); args != nil && s.set.Named(f.name) != nil {
-			return instruction{kernel: s.set.Named(f.name)}, args
+	for _, f := range fused.Functions {
+		if args := f.Match(e); args != nil && s.set.Named(f.Name) != nil {
+			return instruction{kernel: s.set.Named(f.Name)}, args
 		}
 	}
 	types := make([]tensor.DType, len(e.Args))
@@ -84,19 +91,52 @@ func (s *selection) choose(e *expr.Expr) (instruction, []*expr.Expr) {
 	return instruction{kernel: s.set.Primitive(e.Op, e.Type, types...)}, e.Args
 }
 
-// endingChain splits e into the longest Chain that it ends with, and that chain's operands.
-// The bounds of a quantised result include those of its type.
-func endingChain(e *expr.Expr) (expr.Chain, []*expr.Expr) {
-	c, _ := (*expr.Expr)(nil).Chain()
-	y := e
-	switch c.Type = e.Type; {
+// chain returns the instruction for the longest Chain that e ends with, if there is one.
+func (s *selection) chain(e *expr.Expr) (instruction, []*expr.Expr) {
+	c, y := peelStore(e)
+	in := instruction{factor: 1, lo: c.Lo, hi: c.Hi}
+	if y.Type != tensor.Float32 {
+		return in, nil
+	}
+	if x, factor, ok := y.WithConstant(expr.OpMul); ok {
+		in.kernel, in.factor = s.set.Scale(stored(x).Type, c.Type), float32(factor)
+		return in, []*expr.Expr{stored(x)}
+	}
+	args := []*expr.Expr{y}
+	switch {
+	case y.Op == expr.OpFMA && y.Args[1].Op == expr.OpConst:
+		factor, _ := y.Args[1].Constant()
+		args, in.factor = []*expr.Expr{y.Args[2], stored(y.Args[0])}, float32(factor)
+	case y.Op == expr.OpAdd && y.Args[0].Op == expr.OpCast:
+		args = []*expr.Expr{y.Args[1], stored(y.Args[0])}
+	case y.Op == expr.OpAdd:
+		args = []*expr.Expr{y.Args[0], stored(y.Args[1])}
+	case y == e:
+		return in, nil
+	}
+	if len(args) > 1 {
+		c.Residual, c.ResidualType = 1, args[1].Type
+	}
+	in.kernel = s.set.Chain(c)
+	return in, args
+}
+
+// stored undoes the widening of codes or float16, which a chain's kernel does itself.
+func stored(e *expr.Expr) *expr.Expr {
+	if e.Op == expr.OpCast && (e.Args[0].Type.IsQuantized() || e.Args[0].Type == tensor.Float16) {
+		return e.Args[0]
+	}
+	return e
+}
+
+// peelStore takes the bounds and the narrowing off the end of e. The bounds of codes include those of their type.
+func peelStore(e *expr.Expr) (c expr.Chain, y *expr.Expr) {
+	c, _ = y.Chain()
+	switch y, c.Type = e, e.Type; {
 	case e.Op == expr.OpCast && c.Type == tensor.Float16:
 		y = e.Args[0]
 	case e.Op == expr.OpCast && c.Type.IsQuantized() && e.Args[0].Op == expr.OpRound:
 		y = e.Args[0].Args[0]
-	}
-	if y.Type != tensor.Float32 {
-		return c, []*expr.Expr{e}
 	}
 	if x, hi, ok := y.WithConstant(expr.OpMin); ok && !math.IsNaN(hi) {
 		y, c.Hi = x, float32(hi)
@@ -108,57 +148,7 @@ func endingChain(e *expr.Expr) (expr.Chain, []*expr.Expr) {
 		least, most := c.Type.Limits()
 		c.Lo, c.Hi = min(max(c.Lo, float32(least)), float32(most)), min(max(c.Hi, float32(least)), float32(most))
 	}
-	var residual *expr.Expr
-	switch {
-	case y.Op == expr.OpFMA && y.Args[1].Op == expr.OpConst:
-		factor, _ := y.Args[1].Constant()
-		y, residual, c.Factor = y.Args[2], y.Args[0], float32(factor)
-	case y.Op == expr.OpAdd && y.Args[0].Op == expr.OpCast:
-		y, residual, c.Factor = y.Args[1], y.Args[0], 1
-	case y.Op == expr.OpAdd:
-		y, residual, c.Factor = y.Args[0], y.Args[1], 1
-	default:
-		return c, []*expr.Expr{y}
-	}
-	if residual.Op == expr.OpCast && (residual.Args[0].Type.IsQuantized() || residual.Args[0].Type == tensor.Float16) {
-		residual = residual.Args[0]
-	}
-	c.Residual, c.ResidualType = 1, residual.Type
-	return c, []*expr.Expr{y, residual}
-}
-
-// function is an expression of several primitives that a set may have one kernel for.
-type function struct {
-	name    string
-	pattern *expr.Expr
-}
-
-var functions = func() []function {
-	x, y := expr.Arg(0, tensor.Float32), expr.Arg(1, tensor.Float32)
-	return []function{
-		{"leaky", expr.LeakyRelu(x, y).Simplify()},
-		{"gelu", expr.Gelu(x).Simplify()},
-		{"sigmoid", expr.Sigmoid(x).Simplify()},
-	}
-}()
-
-// match returns what the pattern's operands stand for in e, or nil.
-func (f function) match(e *expr.Expr) []*expr.Expr {
-	var args [2]*expr.Expr
-	var fits func(pattern, e *expr.Expr) bool
-	fits = func(pattern, e *expr.Expr) bool {
-		if pattern.Op == expr.OpArg && args[pattern.Bits] == nil && e.Type == pattern.Type {
-			args[pattern.Bits] = e
-		}
-		if pattern.Op == expr.OpArg {
-			return args[pattern.Bits] == e
-		}
-		return pattern.Op == e.Op && pattern.Type == e.Type && pattern.Bits == e.Bits && slices.EqualFunc(pattern.Args, e.Args, fits)
-	}
-	if !fits(f.pattern, e) {
-		return nil
-	}
-	return slices.DeleteFunc(args[:], func(arg *expr.Expr) bool { return arg == nil })
+	return c, y
 }
 
 // assignSpares gives tiles of the thread's memory to the values, and reuses those of values that are dead.

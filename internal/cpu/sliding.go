@@ -109,7 +109,7 @@ func (b *builder) slide(s *sliding, name string, words func(taps []int) []int) *
 	if s.form < simd.Lanewise && out.Shape[1] > out.Shape.Size()/out.Shape[1] {
 		run = func(t *thread, task int) { s.run(t, task%count, &s.parts[task/count], lanes) }
 	}
-	return &kernel{fmt.Sprintf("%s %s, %d pixels x %d panels", b.set.Name, name, boxes.pixels(), panels), count * parts, run}
+	return &kernel{tactic: fmt.Sprintf("%s, %d pixels x %d panels", name, boxes.pixels(), panels), tasks: count * parts, run: run}
 }
 
 // chunkFor keeps the sums in the first-level cache, unless the weights would then be fetched from afar too often.

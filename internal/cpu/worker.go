@@ -94,10 +94,11 @@ func (w *worker) runStep(step *plan.Step, k *kernel) error {
 	if k == nil {
 		return step.Eval(w.memory)
 	}
-	w.kernel = k
-	for w.firstTask = 0; w.firstTask < k.tasks; w.firstTask += team.MaxTasks {
-		if err := w.team.Run(min(k.tasks-w.firstTask, team.MaxTasks)); err != nil {
-			return err
+	for w.kernel = k; w.kernel != nil; w.kernel = w.kernel.next {
+		for w.firstTask = 0; w.firstTask < w.kernel.tasks; w.firstTask += team.MaxTasks {
+			if err := w.team.Run(min(w.kernel.tasks-w.firstTask, team.MaxTasks)); err != nil {
+				return err
+			}
 		}
 	}
 	if failure := w.failure.Load(); failure != nil {

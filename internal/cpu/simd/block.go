@@ -20,7 +20,7 @@ type Block struct {
 // Kernel computes a Block's Dst, which may be one of the operands if its elements are as large.
 type Kernel = func(*Block)
 
-// Named returns a kernel that not every set has, or nil.
+// Named returns a fused function, which not every set has, or one of the statistics of rows.
 func (s *Set) Named(name string) Kernel { return s.blocks[name] }
 
 // Chain returns the kernel that applies c to A, with the residual in B, or nil. Its
@@ -30,6 +30,11 @@ func (s *Set) Chain(c expr.Chain) Kernel {
 		return s.blocks[fmt.Sprintf("chain_%v", c.Type)]
 	}
 	return s.blocks[fmt.Sprintf("chain_%v_%v", c.Type, c.ResidualType)]
+}
+
+// Scale returns the kernel that multiplies A by Factor and then ends as a Chain does, or nil.
+func (s *Set) Scale(from, to tensor.DType) Kernel {
+	return s.blocks[fmt.Sprintf("scale_%v_%v", to, from)]
 }
 
 // Cast returns the kernel that converts A.

@@ -43,25 +43,38 @@ func avx2Kernels() kernels {
 			{GreatestUint8, 1, 2}: avx2_GreatestUint8_1x2,
 		},
 		blocks: map[string]func(*Block){
-			"sqrt":                  avx2_sqrt,
-			"floor":                 avx2_floor,
-			"ceil":                  avx2_ceil,
-			"round":                 avx2_round,
 			"add":                   avx2_add,
 			"sub":                   avx2_sub,
 			"mul":                   avx2_mul,
 			"div":                   avx2_div,
+			"fma":                   avx2_fma,
 			"min":                   avx2_min,
 			"max":                   avx2_max,
-			"fma":                   avx2_fma,
+			"neg":                   avx2_neg,
+			"abs":                   avx2_abs,
+			"sqrt":                  avx2_sqrt,
+			"floor":                 avx2_floor,
+			"ceil":                  avx2_ceil,
+			"round":                 avx2_round,
+			"exp":                   avx2_exp,
+			"log":                   avx2_log,
+			"tanh":                  avx2_tanh,
+			"erf":                   avx2_erf,
 			"eq":                    avx2_eq,
 			"lt":                    avx2_lt,
 			"le":                    avx2_le,
 			"select":                avx2_select,
 			"leaky":                 avx2_leaky,
-			"neg":                   avx2_neg,
-			"abs":                   avx2_abs,
-			"exp":                   avx2_exp,
+			"gelu":                  avx2_gelu,
+			"silu":                  avx2_silu,
+			"sigmoid":               avx2_sigmoid,
+			"row_add":               avx2_row_add,
+			"row_max":               avx2_row_max,
+			"row_min":               avx2_row_min,
+			"softmax":               avx2_softmax,
+			"log_softmax":           avx2_log_softmax,
+			"normalize":             avx2_normalize,
+			"normalize_rms":         avx2_normalize_rms,
 			"cast_float32_float32":  avx2_cast_float32_float32,
 			"cast_float16_float32":  avx2_cast_float16_float32,
 			"cast_int8_float32":     avx2_cast_int8_float32,
@@ -75,24 +88,40 @@ func avx2Kernels() kernels {
 			"flip":                  avx2_flip,
 			"chain_float32":         avx2_chain_float32,
 			"chain_float32_float32": avx2_chain_float32_float32,
+			"scale_float32_float32": avx2_scale_float32_float32,
 			"chain_float32_float16": avx2_chain_float32_float16,
+			"scale_float32_float16": avx2_scale_float32_float16,
 			"chain_float32_int8":    avx2_chain_float32_int8,
+			"scale_float32_int8":    avx2_scale_float32_int8,
 			"chain_float32_uint8":   avx2_chain_float32_uint8,
+			"scale_float32_uint8":   avx2_scale_float32_uint8,
 			"chain_float16":         avx2_chain_float16,
 			"chain_float16_float32": avx2_chain_float16_float32,
+			"scale_float16_float32": avx2_scale_float16_float32,
 			"chain_float16_float16": avx2_chain_float16_float16,
+			"scale_float16_float16": avx2_scale_float16_float16,
 			"chain_float16_int8":    avx2_chain_float16_int8,
+			"scale_float16_int8":    avx2_scale_float16_int8,
 			"chain_float16_uint8":   avx2_chain_float16_uint8,
+			"scale_float16_uint8":   avx2_scale_float16_uint8,
 			"chain_int8":            avx2_chain_int8,
 			"chain_int8_float32":    avx2_chain_int8_float32,
+			"scale_int8_float32":    avx2_scale_int8_float32,
 			"chain_int8_float16":    avx2_chain_int8_float16,
+			"scale_int8_float16":    avx2_scale_int8_float16,
 			"chain_int8_int8":       avx2_chain_int8_int8,
+			"scale_int8_int8":       avx2_scale_int8_int8,
 			"chain_int8_uint8":      avx2_chain_int8_uint8,
+			"scale_int8_uint8":      avx2_scale_int8_uint8,
 			"chain_uint8":           avx2_chain_uint8,
 			"chain_uint8_float32":   avx2_chain_uint8_float32,
+			"scale_uint8_float32":   avx2_scale_uint8_float32,
 			"chain_uint8_float16":   avx2_chain_uint8_float16,
+			"scale_uint8_float16":   avx2_scale_uint8_float16,
 			"chain_uint8_int8":      avx2_chain_uint8_int8,
+			"scale_uint8_int8":      avx2_scale_uint8_int8,
 			"chain_uint8_uint8":     avx2_chain_uint8_uint8,
+			"scale_uint8_uint8":     avx2_scale_uint8_uint8,
 			"transpose":             avx2_transpose,
 			"splat":                 avx2_splat,
 		},
@@ -135,25 +164,38 @@ func avx2_GreatestUint8_2x1(args *Product)
 func avx2_GreatestUint8_1x1(args *Product)
 func avx2_GreatestUint8_2x2(args *Product)
 func avx2_GreatestUint8_1x2(args *Product)
-func avx2_sqrt(args *Block)
-func avx2_floor(args *Block)
-func avx2_ceil(args *Block)
-func avx2_round(args *Block)
 func avx2_add(args *Block)
 func avx2_sub(args *Block)
 func avx2_mul(args *Block)
 func avx2_div(args *Block)
+func avx2_fma(args *Block)
 func avx2_min(args *Block)
 func avx2_max(args *Block)
-func avx2_fma(args *Block)
+func avx2_neg(args *Block)
+func avx2_abs(args *Block)
+func avx2_sqrt(args *Block)
+func avx2_floor(args *Block)
+func avx2_ceil(args *Block)
+func avx2_round(args *Block)
+func avx2_exp(args *Block)
+func avx2_log(args *Block)
+func avx2_tanh(args *Block)
+func avx2_erf(args *Block)
 func avx2_eq(args *Block)
 func avx2_lt(args *Block)
 func avx2_le(args *Block)
 func avx2_select(args *Block)
 func avx2_leaky(args *Block)
-func avx2_neg(args *Block)
-func avx2_abs(args *Block)
-func avx2_exp(args *Block)
+func avx2_gelu(args *Block)
+func avx2_silu(args *Block)
+func avx2_sigmoid(args *Block)
+func avx2_row_add(args *Block)
+func avx2_row_max(args *Block)
+func avx2_row_min(args *Block)
+func avx2_softmax(args *Block)
+func avx2_log_softmax(args *Block)
+func avx2_normalize(args *Block)
+func avx2_normalize_rms(args *Block)
 func avx2_cast_float32_float32(args *Block)
 func avx2_cast_float16_float32(args *Block)
 func avx2_cast_int8_float32(args *Block)
@@ -167,23 +209,39 @@ func avx2_cast_uint8_int32(args *Block)
 func avx2_flip(args *Block)
 func avx2_chain_float32(args *Block)
 func avx2_chain_float32_float32(args *Block)
+func avx2_scale_float32_float32(args *Block)
 func avx2_chain_float32_float16(args *Block)
+func avx2_scale_float32_float16(args *Block)
 func avx2_chain_float32_int8(args *Block)
+func avx2_scale_float32_int8(args *Block)
 func avx2_chain_float32_uint8(args *Block)
+func avx2_scale_float32_uint8(args *Block)
 func avx2_chain_float16(args *Block)
 func avx2_chain_float16_float32(args *Block)
+func avx2_scale_float16_float32(args *Block)
 func avx2_chain_float16_float16(args *Block)
+func avx2_scale_float16_float16(args *Block)
 func avx2_chain_float16_int8(args *Block)
+func avx2_scale_float16_int8(args *Block)
 func avx2_chain_float16_uint8(args *Block)
+func avx2_scale_float16_uint8(args *Block)
 func avx2_chain_int8(args *Block)
 func avx2_chain_int8_float32(args *Block)
+func avx2_scale_int8_float32(args *Block)
 func avx2_chain_int8_float16(args *Block)
+func avx2_scale_int8_float16(args *Block)
 func avx2_chain_int8_int8(args *Block)
+func avx2_scale_int8_int8(args *Block)
 func avx2_chain_int8_uint8(args *Block)
+func avx2_scale_int8_uint8(args *Block)
 func avx2_chain_uint8(args *Block)
 func avx2_chain_uint8_float32(args *Block)
+func avx2_scale_uint8_float32(args *Block)
 func avx2_chain_uint8_float16(args *Block)
+func avx2_scale_uint8_float16(args *Block)
 func avx2_chain_uint8_int8(args *Block)
+func avx2_scale_uint8_int8(args *Block)
 func avx2_chain_uint8_uint8(args *Block)
+func avx2_scale_uint8_uint8(args *Block)
 func avx2_transpose(args *Block)
 func avx2_splat(args *Block)

@@ -3410,178 +3410,6 @@ word2:
 	VZEROUPPER
 	RET
 
-// func avx2_sqrt(args *byte)
-TEXT ·avx2_sqrt(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-7, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(SI*4), Y0
-	VSQRTPS Y0, Y0
-	VMOVUPS Y0, (CX)(SI*4)
-	ADDQ    $+8, SI
-	CMPQ    SI, DI
-	JLT     vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(SI*4), Y0
-	VSQRTPS      Y0, Y0
-	VMOVD        X0, (CX)(SI*4)
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx2_floor(args *byte)
-TEXT ·avx2_floor(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-7, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS  (DX)(SI*4), Y0
-	VROUNDPS $0x09, Y0, Y0
-	VMOVUPS  Y0, (CX)(SI*4)
-	ADDQ     $+8, SI
-	CMPQ     SI, DI
-	JLT      vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(SI*4), Y0
-	VROUNDPS     $0x09, Y0, Y0
-	VMOVD        X0, (CX)(SI*4)
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx2_ceil(args *byte)
-TEXT ·avx2_ceil(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-7, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS  (DX)(SI*4), Y0
-	VROUNDPS $0x0a, Y0, Y0
-	VMOVUPS  Y0, (CX)(SI*4)
-	ADDQ     $+8, SI
-	CMPQ     SI, DI
-	JLT      vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(SI*4), Y0
-	VROUNDPS     $0x0a, Y0, Y0
-	VMOVD        X0, (CX)(SI*4)
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx2_round(args *byte)
-TEXT ·avx2_round(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-7, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS  (DX)(SI*4), Y0
-	VROUNDPS $0x08, Y0, Y0
-	VMOVUPS  Y0, (CX)(SI*4)
-	ADDQ     $+8, SI
-	CMPQ     SI, DI
-	JLT      vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(SI*4), Y0
-	VROUNDPS     $0x08, Y0, Y0
-	VMOVD        X0, (CX)(SI*4)
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
 // func avx2_add(args *byte)
 TEXT ·avx2_add(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -3770,6 +3598,59 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_fma(args *byte)
+TEXT ·avx2_fma(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_C+0(AX), SI
+	MOVQ Block_Rows+0(AX), DI
+
+row1:
+	MOVQ $+0, R8
+	MOVQ Block_Columns+0(AX), R9
+	ADDQ $-7, R9
+	CMPQ R8, R9
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS     (DX)(R8*4), Y0
+	VMOVUPS     (BX)(R8*4), Y1
+	VMOVUPS     (SI)(R8*4), Y2
+	VMOVAPS     Y0, Y0
+	VFMADD213PS Y2, Y1, Y0
+	VMOVUPS     Y0, (CX)(R8*4)
+	ADDQ        $+8, R8
+	CMPQ        R8, R9
+	JLT         vector3
+
+after_vector2:
+	CMPQ R8, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(R8*4), Y0
+	VBROADCASTSS (BX)(R8*4), Y1
+	VBROADCASTSS (SI)(R8*4), Y2
+	VMOVAPS      Y0, Y0
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVD        X0, (CX)(R8*4)
+	ADDQ         $+1, R8
+	CMPQ         R8, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ Block_CStride+0(AX), SI
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_min(args *byte)
 TEXT ·avx2_min(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -3878,55 +3759,766 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx2_fma(args *byte)
-TEXT ·avx2_fma(SB), NOSPLIT, $0-8
+// func avx2_neg(args *byte)
+TEXT ·avx2_neg(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ Block_Dst+0(AX), CX
 	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_C+0(AX), SI
-	MOVQ Block_Rows+0(AX), DI
+	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	MOVQ $+0, R8
-	MOVQ Block_Columns+0(AX), R9
-	ADDQ $-7, R9
-	CMPQ R8, R9
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
 	JGE  after_vector2
 
 vector3:
-	VMOVUPS     (DX)(R8*4), Y0
-	VMOVUPS     (BX)(R8*4), Y1
-	VMOVUPS     (SI)(R8*4), Y2
-	VMOVAPS     Y0, Y0
-	VFMADD213PS Y2, Y1, Y0
-	VMOVUPS     Y0, (CX)(R8*4)
-	ADDQ        $+8, R8
-	CMPQ        R8, R9
-	JLT         vector3
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VXORPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
 
 after_vector2:
-	CMPQ R8, Block_Columns+0(AX)
+	CMPQ SI, Block_Columns+0(AX)
 	JGE  after_rest4
 
 rest5:
-	VBROADCASTSS (DX)(R8*4), Y0
-	VBROADCASTSS (BX)(R8*4), Y1
-	VBROADCASTSS (SI)(R8*4), Y2
-	VMOVAPS      Y0, Y0
-	VFMADD213PS  Y2, Y1, Y0
-	VMOVD        X0, (CX)(R8*4)
-	ADDQ         $+1, R8
-	CMPQ         R8, Block_Columns+0(AX)
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VXORPS       Y1, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
 	JLT          rest5
 
 after_rest4:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ Block_CStride+0(AX), SI
-	ADDQ $-1, DI
-	CMPQ DI, $+0
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_abs(args *byte)
+TEXT ·avx2_abs(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+8(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+8(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_sqrt(args *byte)
+TEXT ·avx2_sqrt(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Y0
+	VSQRTPS Y0, Y0
+	VMOVUPS Y0, (CX)(SI*4)
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VSQRTPS      Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_floor(args *byte)
+TEXT ·avx2_floor(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS  (DX)(SI*4), Y0
+	VROUNDPS $0x09, Y0, Y0
+	VMOVUPS  Y0, (CX)(SI*4)
+	ADDQ     $+8, SI
+	CMPQ     SI, DI
+	JLT      vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VROUNDPS     $0x09, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_ceil(args *byte)
+TEXT ·avx2_ceil(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS  (DX)(SI*4), Y0
+	VROUNDPS $0x0a, Y0, Y0
+	VMOVUPS  Y0, (CX)(SI*4)
+	ADDQ     $+8, SI
+	CMPQ     SI, DI
+	JLT      vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VROUNDPS     $0x0a, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_round(args *byte)
+TEXT ·avx2_round(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS  (DX)(SI*4), Y0
+	VROUNDPS $0x08, Y0, Y0
+	VMOVUPS  Y0, (CX)(SI*4)
+	ADDQ     $+8, SI
+	CMPQ     SI, DI
+	JLT      vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VROUNDPS     $0x08, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_exp(args *byte)
+TEXT ·avx2_exp(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+16(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+20(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VROUNDPS     $0x08, Y1, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VMOVAPS      Y1, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+28(SB), Y0
+	VMOVAPS      Y1, Y2
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+36(SB), Y3
+	VMOVAPS      Y2, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+40(SB), Y0
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+44(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+48(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+52(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+56(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+56(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+52(SB), Y0
+	VMULPS       Y0, Y1, Y0
+	VROUNDPS     $0x08, Y0, Y0
+	VBROADCASTSS constants<>+60(SB), Y2
+	VADDPS       Y2, Y0, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y3, Y2
+	VSUBPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+60(SB), Y1
+	VADDPS       Y1, Y0, Y0
+	VPSLLD       $0x17, Y0, Y0
+	VMULPS       Y0, Y2, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+16(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+20(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VROUNDPS     $0x08, Y1, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VMOVAPS      Y1, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+28(SB), Y0
+	VMOVAPS      Y1, Y2
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+36(SB), Y3
+	VMOVAPS      Y2, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+40(SB), Y0
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+44(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+48(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+52(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+56(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+56(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+52(SB), Y0
+	VMULPS       Y0, Y1, Y0
+	VROUNDPS     $0x08, Y0, Y0
+	VBROADCASTSS constants<>+60(SB), Y2
+	VADDPS       Y2, Y0, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y3, Y2
+	VSUBPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+60(SB), Y1
+	VADDPS       Y1, Y0, Y0
+	VPSLLD       $0x17, Y0, Y0
+	VMULPS       Y0, Y2, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_log(args *byte)
+TEXT ·avx2_log(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VCMPPS       $0x11, Y0, Y1, Y1
+	VBROADCASTSS constants<>+68(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VCMPPS       $0x11, Y3, Y0, Y3
+	VBROADCASTSS constants<>+76(SB), Y4
+	VMULPS       Y4, Y0, Y4
+	VBLENDVPS    Y3, Y4, Y0, Y4
+	VBROADCASTSS constants<>+80(SB), Y5
+	VPSUBD       Y5, Y4, Y5
+	VPSRAD       $0x17, Y5, Y5
+	VCVTDQ2PS    Y5, Y6
+	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+64(SB), Y8
+	VBLENDVPS    Y3, Y7, Y8, Y3
+	VSUBPS       Y3, Y6, Y3
+	VPSLLD       $0x17, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VSUBPS       Y5, Y4, Y5
+	VBROADCASTSS constants<>+56(SB), Y6
+	VADDPS       Y6, Y4, Y4
+	VDIVPS       Y4, Y5, Y4
+	VMULPS       Y4, Y4, Y5
+	VBROADCASTSS constants<>+88(SB), Y6
+	VBROADCASTSS constants<>+92(SB), Y7
+	VMOVAPS      Y5, Y8
+	VFMADD213PS  Y7, Y6, Y8
+	VBROADCASTSS constants<>+96(SB), Y6
+	VMOVAPS      Y8, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VBROADCASTSS constants<>+100(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VBROADCASTSS constants<>+56(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VADDPS       Y4, Y4, Y4
+	VMULPS       Y4, Y7, Y4
+	VBROADCASTSS constants<>+104(SB), Y5
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y5, Y3
+	VBLENDVPS    Y2, Y3, Y0, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VCMPPS       $0x00, Y3, Y0, Y0
+	VBROADCASTSS constants<>+108(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y0, Y3, Y4, Y0
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VCMPPS       $0x11, Y0, Y1, Y1
+	VBROADCASTSS constants<>+68(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VCMPPS       $0x11, Y3, Y0, Y3
+	VBROADCASTSS constants<>+76(SB), Y4
+	VMULPS       Y4, Y0, Y4
+	VBLENDVPS    Y3, Y4, Y0, Y4
+	VBROADCASTSS constants<>+80(SB), Y5
+	VPSUBD       Y5, Y4, Y5
+	VPSRAD       $0x17, Y5, Y5
+	VCVTDQ2PS    Y5, Y6
+	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+64(SB), Y8
+	VBLENDVPS    Y3, Y7, Y8, Y3
+	VSUBPS       Y3, Y6, Y3
+	VPSLLD       $0x17, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VSUBPS       Y5, Y4, Y5
+	VBROADCASTSS constants<>+56(SB), Y6
+	VADDPS       Y6, Y4, Y4
+	VDIVPS       Y4, Y5, Y4
+	VMULPS       Y4, Y4, Y5
+	VBROADCASTSS constants<>+88(SB), Y6
+	VBROADCASTSS constants<>+92(SB), Y7
+	VMOVAPS      Y5, Y8
+	VFMADD213PS  Y7, Y6, Y8
+	VBROADCASTSS constants<>+96(SB), Y6
+	VMOVAPS      Y8, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VBROADCASTSS constants<>+100(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VBROADCASTSS constants<>+56(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VADDPS       Y4, Y4, Y4
+	VMULPS       Y4, Y7, Y4
+	VBROADCASTSS constants<>+104(SB), Y5
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y5, Y3
+	VBLENDVPS    Y2, Y3, Y0, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VCMPPS       $0x00, Y3, Y0, Y0
+	VBROADCASTSS constants<>+108(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y0, Y3, Y4, Y0
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_tanh(args *byte)
+TEXT ·avx2_tanh(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+112(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+120(SB), Y2
+	VBROADCASTSS constants<>+124(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+128(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+132(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+56(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VMULPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+136(SB), Y2
+	VBROADCASTSS constants<>+140(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+144(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+148(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+56(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VDIVPS       Y3, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+112(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+120(SB), Y2
+	VBROADCASTSS constants<>+124(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+128(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+132(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+56(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VMULPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+136(SB), Y2
+	VBROADCASTSS constants<>+140(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+144(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+148(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+56(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VDIVPS       Y3, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_erf(args *byte)
+TEXT ·avx2_erf(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+152(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+156(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+160(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+168(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+172(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+176(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+180(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VMULPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+184(SB), Y2
+	VBROADCASTSS constants<>+188(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+192(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+196(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+200(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+56(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VDIVPS       Y3, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+152(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+156(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+160(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+168(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+172(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+176(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+180(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VMULPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+184(SB), Y2
+	VBROADCASTSS constants<>+188(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+192(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+196(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+200(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+56(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VDIVPS       Y3, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -3950,8 +4542,8 @@ vector3:
 	VMOVUPS      (DX)(DI*4), Y0
 	VMOVUPS      (BX)(DI*4), Y1
 	VCMPPS       $0x00, Y1, Y0, Y0
-	VBROADCASTSS constants<>+4(SB), Y1
-	VBROADCASTSS constants<>+8(SB), Y2
+	VBROADCASTSS constants<>+204(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VPACKSSDW    X1, X0, X1
@@ -3969,8 +4561,8 @@ rest5:
 	VBROADCASTSS (DX)(DI*4), Y0
 	VBROADCASTSS (BX)(DI*4), Y1
 	VCMPPS       $0x00, Y1, Y0, Y0
-	VBROADCASTSS constants<>+4(SB), Y1
-	VBROADCASTSS constants<>+8(SB), Y2
+	VBROADCASTSS constants<>+204(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VPEXTRB      $0x00, X0, (CX)(DI*1)
 	ADDQ         $+1, DI
@@ -4006,8 +4598,8 @@ vector3:
 	VMOVUPS      (DX)(DI*4), Y0
 	VMOVUPS      (BX)(DI*4), Y1
 	VCMPPS       $0x11, Y1, Y0, Y0
-	VBROADCASTSS constants<>+4(SB), Y1
-	VBROADCASTSS constants<>+8(SB), Y2
+	VBROADCASTSS constants<>+204(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VPACKSSDW    X1, X0, X1
@@ -4025,8 +4617,8 @@ rest5:
 	VBROADCASTSS (DX)(DI*4), Y0
 	VBROADCASTSS (BX)(DI*4), Y1
 	VCMPPS       $0x11, Y1, Y0, Y0
-	VBROADCASTSS constants<>+4(SB), Y1
-	VBROADCASTSS constants<>+8(SB), Y2
+	VBROADCASTSS constants<>+204(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VPEXTRB      $0x00, X0, (CX)(DI*1)
 	ADDQ         $+1, DI
@@ -4062,8 +4654,8 @@ vector3:
 	VMOVUPS      (DX)(DI*4), Y0
 	VMOVUPS      (BX)(DI*4), Y1
 	VCMPPS       $0x12, Y1, Y0, Y0
-	VBROADCASTSS constants<>+4(SB), Y1
-	VBROADCASTSS constants<>+8(SB), Y2
+	VBROADCASTSS constants<>+204(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VPACKSSDW    X1, X0, X1
@@ -4081,8 +4673,8 @@ rest5:
 	VBROADCASTSS (DX)(DI*4), Y0
 	VBROADCASTSS (BX)(DI*4), Y1
 	VCMPPS       $0x12, Y1, Y0, Y0
-	VBROADCASTSS constants<>+4(SB), Y1
-	VBROADCASTSS constants<>+8(SB), Y2
+	VBROADCASTSS constants<>+204(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VPEXTRB      $0x00, X0, (CX)(DI*1)
 	ADDQ         $+1, DI
@@ -4120,7 +4712,7 @@ vector3:
 	VMOVUPS      (BX)(R8*4), Y1
 	VMOVUPS      (SI)(R8*4), Y2
 	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS constants<>+8(SB), Y3
+	VBROADCASTSS constants<>+64(SB), Y3
 	VCMPPS       $0x00, Y3, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
 	VMOVUPS      Y0, (CX)(R8*4)
@@ -4138,7 +4730,7 @@ rest5:
 	VBROADCASTSS (BX)(R8*4), Y1
 	VBROADCASTSS (SI)(R8*4), Y2
 	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS constants<>+8(SB), Y3
+	VBROADCASTSS constants<>+64(SB), Y3
 	VCMPPS       $0x00, Y3, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
 	VMOVD        X0, (CX)(R8*4)
@@ -4175,7 +4767,7 @@ row1:
 vector3:
 	VMOVUPS      (DX)(DI*4), Y0
 	VMOVUPS      (BX)(DI*4), Y1
-	VBROADCASTSS constants<>+8(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y2
 	VCMPPS       $0x11, Y2, Y0, Y2
 	VMULPS       Y1, Y0, Y1
 	VBLENDVPS    Y2, Y1, Y0, Y0
@@ -4191,7 +4783,7 @@ after_vector2:
 rest5:
 	VBROADCASTSS (DX)(DI*4), Y0
 	VBROADCASTSS (BX)(DI*4), Y1
-	VBROADCASTSS constants<>+8(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y2
 	VCMPPS       $0x11, Y2, Y0, Y2
 	VMULPS       Y1, Y0, Y1
 	VBLENDVPS    Y2, Y1, Y0, Y0
@@ -4210,8 +4802,8 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx2_neg(args *byte)
-TEXT ·avx2_neg(SB), NOSPLIT, $0-8
+// func avx2_gelu(args *byte)
+TEXT ·avx2_gelu(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ Block_Dst+0(AX), CX
 	MOVQ Block_A+0(AX), DX
@@ -4226,8 +4818,52 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+12(SB), Y1
-	VXORPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+80(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+152(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+156(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VBROADCASTSS constants<>+164(SB), Y4
+	VMOVAPS      Y2, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+168(SB), Y3
+	VMOVAPS      Y5, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+172(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+176(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+180(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VMULPS       Y1, Y4, Y1
+	VBROADCASTSS constants<>+184(SB), Y3
+	VBROADCASTSS constants<>+188(SB), Y4
+	VMOVAPS      Y2, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+192(SB), Y3
+	VMOVAPS      Y5, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+196(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+200(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+56(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VDIVPS       Y4, Y1, Y1
+	VBROADCASTSS constants<>+52(SB), Y2
+	VBROADCASTSS constants<>+52(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y3, Y2, Y1
+	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
 	CMPQ         SI, DI
@@ -4239,8 +4875,52 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+12(SB), Y1
-	VXORPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+80(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+152(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+156(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VBROADCASTSS constants<>+164(SB), Y4
+	VMOVAPS      Y2, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+168(SB), Y3
+	VMOVAPS      Y5, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+172(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+176(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+180(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VMULPS       Y1, Y4, Y1
+	VBROADCASTSS constants<>+184(SB), Y3
+	VBROADCASTSS constants<>+188(SB), Y4
+	VMOVAPS      Y2, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+192(SB), Y3
+	VMOVAPS      Y5, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+196(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+200(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+56(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VDIVPS       Y4, Y1, Y1
+	VBROADCASTSS constants<>+52(SB), Y2
+	VBROADCASTSS constants<>+52(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y3, Y2, Y1
+	VMULPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
 	CMPQ         SI, Block_Columns+0(AX)
@@ -4255,8 +4935,8 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx2_abs(args *byte)
-TEXT ·avx2_abs(SB), NOSPLIT, $0-8
+// func avx2_silu(args *byte)
+TEXT ·avx2_silu(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ Block_Dst+0(AX), CX
 	MOVQ Block_A+0(AX), DX
@@ -4271,8 +4951,60 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+16(SB), Y1
-	VANDPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VXORPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+16(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+20(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VROUNDPS     $0x08, Y2, Y2
+	VBROADCASTSS constants<>+24(SB), Y3
+	VMOVAPS      Y2, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+28(SB), Y1
+	VMOVAPS      Y2, Y3
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBROADCASTSS constants<>+36(SB), Y4
+	VMOVAPS      Y3, Y5
+	VFMADD213PS  Y4, Y1, Y5
+	VBROADCASTSS constants<>+40(SB), Y1
+	VMOVAPS      Y5, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+44(SB), Y1
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+48(SB), Y1
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+52(SB), Y1
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+56(SB), Y1
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+56(SB), Y1
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+52(SB), Y1
+	VMULPS       Y1, Y2, Y1
+	VROUNDPS     $0x08, Y1, Y1
+	VBROADCASTSS constants<>+60(SB), Y3
+	VADDPS       Y3, Y1, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VMULPS       Y3, Y4, Y3
+	VSUBPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+60(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+56(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+56(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
 	CMPQ         SI, DI
@@ -4284,8 +5016,60 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+16(SB), Y1
-	VANDPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VXORPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+16(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+20(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VROUNDPS     $0x08, Y2, Y2
+	VBROADCASTSS constants<>+24(SB), Y3
+	VMOVAPS      Y2, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+28(SB), Y1
+	VMOVAPS      Y2, Y3
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBROADCASTSS constants<>+36(SB), Y4
+	VMOVAPS      Y3, Y5
+	VFMADD213PS  Y4, Y1, Y5
+	VBROADCASTSS constants<>+40(SB), Y1
+	VMOVAPS      Y5, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+44(SB), Y1
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+48(SB), Y1
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+52(SB), Y1
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+56(SB), Y1
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+56(SB), Y1
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+52(SB), Y1
+	VMULPS       Y1, Y2, Y1
+	VROUNDPS     $0x08, Y1, Y1
+	VBROADCASTSS constants<>+60(SB), Y3
+	VADDPS       Y3, Y1, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VMULPS       Y3, Y4, Y3
+	VSUBPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+60(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+56(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+56(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
 	CMPQ         SI, Block_Columns+0(AX)
@@ -4300,8 +5084,8 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx2_exp(args *byte)
-TEXT ·avx2_exp(SB), NOSPLIT, $0-8
+// func avx2_sigmoid(args *byte)
+TEXT ·avx2_sigmoid(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ Block_Dst+0(AX), CX
 	MOVQ Block_A+0(AX), DX
@@ -4316,48 +5100,59 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+20(SB), Y1
-	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y1
+	VXORPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+12(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VMINPS       Y0, Y2, Y0
-	VBROADCASTSS constants<>+28(SB), Y1
-	VBROADCASTSS constants<>+32(SB), Y2
-	VMOVAPS      Y0, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+32(SB), Y1
-	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+36(SB), Y2
-	VMOVAPS      Y1, Y4
-	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constants<>+16(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+20(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VROUNDPS     $0x08, Y1, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VMOVAPS      Y1, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+28(SB), Y0
+	VMOVAPS      Y1, Y2
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+36(SB), Y3
+	VMOVAPS      Y2, Y4
+	VFMADD213PS  Y3, Y0, Y4
 	VBROADCASTSS constants<>+40(SB), Y0
-	VFMADD231PS  Y0, Y1, Y4
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y0, Y2, Y3
 	VBROADCASTSS constants<>+44(SB), Y0
-	VBROADCASTSS constants<>+48(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
-	VBROADCASTSS constants<>+52(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
-	VBROADCASTSS constants<>+56(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+48(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+52(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+56(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+56(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+52(SB), Y0
+	VMULPS       Y0, Y1, Y0
+	VROUNDPS     $0x08, Y0, Y0
+	VBROADCASTSS constants<>+60(SB), Y2
+	VADDPS       Y2, Y0, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y3, Y2
+	VSUBPS       Y0, Y1, Y0
 	VBROADCASTSS constants<>+60(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
-	VBROADCASTSS constants<>+64(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
-	VBROADCASTSS constants<>+68(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
-	VBROADCASTSS constants<>+68(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
-	VBROADCASTSS constants<>+32(SB), Y1
-	VPSUBD       Y1, Y3, Y1
-	VPSRAD       $0x01, Y1, Y2
-	VPSLLD       $0x17, Y2, Y3
-	VBROADCASTSS constants<>+68(SB), Y4
-	VPADDD       Y4, Y3, Y3
-	VMULPS       Y3, Y0, Y0
-	VPSUBD       Y2, Y1, Y1
-	VPSLLD       $0x17, Y1, Y1
-	VBROADCASTSS constants<>+68(SB), Y2
-	VPADDD       Y2, Y1, Y1
-	VMULPS       Y1, Y0, Y0
+	VADDPS       Y1, Y0, Y0
+	VPSLLD       $0x17, Y0, Y0
+	VMULPS       Y0, Y2, Y0
+	VBROADCASTSS constants<>+56(SB), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+56(SB), Y1
+	VDIVPS       Y0, Y1, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
 	CMPQ         SI, DI
@@ -4369,54 +5164,860 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+20(SB), Y1
-	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y1
+	VXORPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+12(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VMINPS       Y0, Y2, Y0
-	VBROADCASTSS constants<>+28(SB), Y1
-	VBROADCASTSS constants<>+32(SB), Y2
-	VMOVAPS      Y0, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+32(SB), Y1
-	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+36(SB), Y2
-	VMOVAPS      Y1, Y4
-	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constants<>+16(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+20(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VROUNDPS     $0x08, Y1, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VMOVAPS      Y1, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+28(SB), Y0
+	VMOVAPS      Y1, Y2
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+36(SB), Y3
+	VMOVAPS      Y2, Y4
+	VFMADD213PS  Y3, Y0, Y4
 	VBROADCASTSS constants<>+40(SB), Y0
-	VFMADD231PS  Y0, Y1, Y4
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y0, Y2, Y3
 	VBROADCASTSS constants<>+44(SB), Y0
-	VBROADCASTSS constants<>+48(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
-	VBROADCASTSS constants<>+52(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
-	VBROADCASTSS constants<>+56(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+48(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+52(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+56(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+56(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+52(SB), Y0
+	VMULPS       Y0, Y1, Y0
+	VROUNDPS     $0x08, Y0, Y0
+	VBROADCASTSS constants<>+60(SB), Y2
+	VADDPS       Y2, Y0, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y3, Y2
+	VSUBPS       Y0, Y1, Y0
 	VBROADCASTSS constants<>+60(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
-	VBROADCASTSS constants<>+64(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
-	VBROADCASTSS constants<>+68(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
-	VBROADCASTSS constants<>+68(SB), Y1
-	VFMADD213PS  Y1, Y4, Y0
-	VBROADCASTSS constants<>+32(SB), Y1
-	VPSUBD       Y1, Y3, Y1
-	VPSRAD       $0x01, Y1, Y2
-	VPSLLD       $0x17, Y2, Y3
-	VBROADCASTSS constants<>+68(SB), Y4
-	VPADDD       Y4, Y3, Y3
-	VMULPS       Y3, Y0, Y0
-	VPSUBD       Y2, Y1, Y1
-	VPSLLD       $0x17, Y1, Y1
-	VBROADCASTSS constants<>+68(SB), Y2
-	VPADDD       Y2, Y1, Y1
-	VMULPS       Y1, Y0, Y0
+	VADDPS       Y1, Y0, Y0
+	VPSLLD       $0x17, Y0, Y0
+	VMULPS       Y0, Y2, Y0
+	VBROADCASTSS constants<>+56(SB), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+56(SB), Y1
+	VDIVPS       Y0, Y1, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
 	CMPQ         SI, Block_Columns+0(AX)
 	JLT          rest5
 
 after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_row_add(args *byte)
+TEXT ·avx2_row_add(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+64(SB), Y0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Y1
+	VADDPS  Y1, Y0, Y0
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VBLENDPS     $0x01, Y1, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVD      X0, (CX)
+	ADDQ       Block_DstStride+0(AX), CX
+	ADDQ       Block_AStride+0(AX), DX
+	ADDQ       $-1, BX
+	CMPQ       BX, $+0
+	JGT        row1
+	VZEROUPPER
+	RET
+
+// func avx2_row_max(args *byte)
+TEXT ·avx2_row_max(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+108(SB), Y0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y1
+	VMAXPS       Y0, Y1, Y2
+	VMAXPS       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y1, Y0, Y0
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y1
+	VBROADCASTSS constants<>+108(SB), Y2
+	VBLENDPS     $0x01, Y1, Y2, Y2
+	VMAXPS       Y0, Y2, Y1
+	VMAXPS       Y2, Y0, Y3
+	VANDPS       Y3, Y1, Y1
+	VCMPPS       $0x03, Y2, Y0, Y0
+	VBROADCASTSS constants<>+0(SB), Y2
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VMAXPS       Y0, Y1, Y2
+	VMAXPS       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y1, Y0, Y0
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VMAXPS       Y0, Y1, Y2
+	VMAXPS       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y1, Y0, Y0
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VMAXPS       Y0, Y1, Y2
+	VMAXPS       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y1, Y0, Y0
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VMOVD        X0, (CX)
+	ADDQ         Block_DstStride+0(AX), CX
+	ADDQ         Block_AStride+0(AX), DX
+	ADDQ         $-1, BX
+	CMPQ         BX, $+0
+	JGT          row1
+	VZEROUPPER
+	RET
+
+// func avx2_row_min(args *byte)
+TEXT ·avx2_row_min(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+68(SB), Y0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Y1
+	VMINPS  Y0, Y1, Y2
+	VMINPS  Y1, Y0, Y0
+	VORPS   Y0, Y2, Y0
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y1
+	VBROADCASTSS constants<>+68(SB), Y2
+	VBLENDPS     $0x01, Y1, Y2, Y2
+	VMINPS       Y0, Y2, Y1
+	VMINPS       Y2, Y0, Y0
+	VORPS        Y0, Y1, Y0
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VMINPS     Y0, Y1, Y2
+	VMINPS     Y1, Y0, Y0
+	VORPS      Y0, Y2, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VMINPS     Y0, Y1, Y2
+	VMINPS     Y1, Y0, Y0
+	VORPS      Y0, Y2, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VMINPS     Y0, Y1, Y2
+	VMINPS     Y1, Y0, Y0
+	VORPS      Y0, Y2, Y0
+	VMOVD      X0, (CX)
+	ADDQ       Block_DstStride+0(AX), CX
+	ADDQ       Block_AStride+0(AX), DX
+	ADDQ       $-1, BX
+	CMPQ       BX, $+0
+	JGT        row1
+	VZEROUPPER
+	RET
+
+// func avx2_softmax(args *byte)
+TEXT ·avx2_softmax(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+108(SB), Y0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Y1
+	VMAXPS  Y0, Y1, Y0
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y1
+	VBROADCASTSS constants<>+108(SB), Y2
+	VBLENDPS     $0x01, Y1, Y2, Y2
+	VMAXPS       Y0, Y2, Y0
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VMAXPS       Y0, Y1, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VMAXPS       Y0, Y1, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector6
+
+vector7:
+	VMOVUPS      (DX)(SI*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+208(SB), Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+212(SB), Y3
+	VBROADCASTSS constants<>+20(SB), Y4
+	VFMADD231PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+212(SB), Y4
+	VSUBPS       Y4, Y3, Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+36(SB), Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+48(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VPSLLD       $0x17, Y3, Y2
+	VMULPS       Y2, Y4, Y2
+	VMOVUPS      Y2, (CX)(SI*4)
+	VADDPS       Y2, Y1, Y1
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector7
+
+after_vector6:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest8
+
+rest9:
+	VBROADCASTSS (DX)(SI*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+208(SB), Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+212(SB), Y3
+	VBROADCASTSS constants<>+20(SB), Y4
+	VFMADD231PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+212(SB), Y4
+	VSUBPS       Y4, Y3, Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+36(SB), Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+48(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VPSLLD       $0x17, Y3, Y2
+	VMULPS       Y2, Y4, Y2
+	VMOVD        X2, (CX)(SI*4)
+	VBROADCASTSS constants<>+64(SB), Y3
+	VBLENDPS     $0x01, Y2, Y3, Y3
+	VADDPS       Y3, Y1, Y1
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest9
+
+after_rest8:
+	VPERM2F128   $0x01, Y1, Y1, Y0
+	VADDPS       Y0, Y1, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+56(SB), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	VMAXPS       Y0, Y2, Y0
+	VDIVPS       Y0, Y1, Y0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector10
+
+vector11:
+	VMOVUPS (CX)(SI*4), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)(SI*4)
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector11
+
+after_vector10:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest12
+
+rest13:
+	VBROADCASTSS (CX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y1
+	VMOVD        X1, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest13
+
+after_rest12:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_log_softmax(args *byte)
+TEXT ·avx2_log_softmax(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+108(SB), Y0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Y1
+	VMAXPS  Y0, Y1, Y0
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y1
+	VBROADCASTSS constants<>+108(SB), Y2
+	VBLENDPS     $0x01, Y1, Y2, Y2
+	VMAXPS       Y0, Y2, Y0
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VMAXPS       Y0, Y1, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VMAXPS       Y0, Y1, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector6
+
+vector7:
+	VMOVUPS      (DX)(SI*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+208(SB), Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+212(SB), Y3
+	VBROADCASTSS constants<>+20(SB), Y4
+	VFMADD231PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+212(SB), Y4
+	VSUBPS       Y4, Y3, Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+36(SB), Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+48(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VPSLLD       $0x17, Y3, Y2
+	VMULPS       Y2, Y4, Y2
+	VADDPS       Y2, Y1, Y1
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector7
+
+after_vector6:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest8
+
+rest9:
+	VBROADCASTSS (DX)(SI*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+208(SB), Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+212(SB), Y3
+	VBROADCASTSS constants<>+20(SB), Y4
+	VFMADD231PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+212(SB), Y4
+	VSUBPS       Y4, Y3, Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+36(SB), Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+48(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VPSLLD       $0x17, Y3, Y2
+	VMULPS       Y2, Y4, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VBLENDPS     $0x01, Y2, Y3, Y3
+	VADDPS       Y3, Y1, Y1
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest9
+
+after_rest8:
+	VPERM2F128   $0x01, Y1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0x4e, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0xb1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VCMPPS       $0x11, Y1, Y2, Y2
+	VBROADCASTSS constants<>+68(SB), Y3
+	VCMPPS       $0x11, Y3, Y1, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VCMPPS       $0x11, Y4, Y1, Y4
+	VBROADCASTSS constants<>+76(SB), Y5
+	VMULPS       Y5, Y1, Y5
+	VBLENDVPS    Y4, Y5, Y1, Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VPSUBD       Y6, Y5, Y6
+	VPSRAD       $0x17, Y6, Y6
+	VCVTDQ2PS    Y6, Y7
+	VBROADCASTSS constants<>+84(SB), Y8
+	VBROADCASTSS constants<>+64(SB), Y9
+	VBLENDVPS    Y4, Y8, Y9, Y4
+	VSUBPS       Y4, Y7, Y4
+	VPSLLD       $0x17, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VBROADCASTSS constants<>+56(SB), Y6
+	VSUBPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+56(SB), Y7
+	VADDPS       Y7, Y5, Y5
+	VDIVPS       Y5, Y6, Y5
+	VMULPS       Y5, Y5, Y6
+	VBROADCASTSS constants<>+88(SB), Y7
+	VBROADCASTSS constants<>+92(SB), Y8
+	VMOVAPS      Y6, Y9
+	VFMADD213PS  Y8, Y7, Y9
+	VBROADCASTSS constants<>+96(SB), Y7
+	VMOVAPS      Y9, Y8
+	VFMADD213PS  Y7, Y6, Y8
+	VBROADCASTSS constants<>+100(SB), Y7
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y7, Y6, Y8
+	VBROADCASTSS constants<>+56(SB), Y7
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y7, Y6, Y8
+	VADDPS       Y5, Y5, Y5
+	VMULPS       Y5, Y8, Y5
+	VBROADCASTSS constants<>+104(SB), Y6
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y5, Y6, Y4
+	VBLENDVPS    Y3, Y4, Y1, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VCMPPS       $0x00, Y4, Y1, Y1
+	VBROADCASTSS constants<>+108(SB), Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VBLENDVPS    Y1, Y4, Y5, Y1
+	VBLENDVPS    Y2, Y3, Y1, Y1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector10
+
+vector11:
+	VMOVUPS (DX)(SI*4), Y2
+	VSUBPS  Y0, Y2, Y2
+	VSUBPS  Y1, Y2, Y2
+	VMOVUPS Y2, (CX)(SI*4)
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector11
+
+after_vector10:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest12
+
+rest13:
+	VBROADCASTSS (DX)(SI*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VSUBPS       Y1, Y2, Y2
+	VMOVD        X2, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest13
+
+after_rest12:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_normalize(args *byte)
+TEXT ·avx2_normalize(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+64(SB), Y0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Y1
+	VADDPS  Y1, Y0, Y0
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VBLENDPS     $0x01, Y1, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS Block_Factor+0(AX), Y1
+	VDIVPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector6
+
+vector7:
+	VMOVUPS (DX)(SI*4), Y2
+	VSUBPS  Y0, Y2, Y2
+	VMULPS  Y2, Y2, Y2
+	VADDPS  Y2, Y1, Y1
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector7
+
+after_vector6:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest8
+
+rest9:
+	VBROADCASTSS (DX)(SI*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VMULPS       Y2, Y2, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VBLENDPS     $0x01, Y2, Y3, Y3
+	VADDPS       Y3, Y1, Y1
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest9
+
+after_rest8:
+	VPERM2F128   $0x01, Y1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0x4e, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0xb1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS Block_Factor+0(AX), Y2
+	VDIVPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS Block_Lo+0(AX), Y3
+	VADDPS       Y3, Y1, Y1
+	VSQRTPS      Y1, Y1
+	VDIVPS       Y1, Y2, Y1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector10
+
+vector11:
+	VMOVUPS (DX)(SI*4), Y2
+	VSUBPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (CX)(SI*4)
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector11
+
+after_vector10:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest12
+
+rest13:
+	VBROADCASTSS (DX)(SI*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVD        X2, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest13
+
+after_rest12:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_normalize_rms(args *byte)
+TEXT ·avx2_normalize_rms(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+64(SB), Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Y2
+	VSUBPS  Y0, Y2, Y2
+	VMULPS  Y2, Y2, Y2
+	VADDPS  Y2, Y1, Y1
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VMULPS       Y2, Y2, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VBLENDPS     $0x01, Y2, Y3, Y3
+	VADDPS       Y3, Y1, Y1
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VPERM2F128   $0x01, Y1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0x4e, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0xb1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS Block_Factor+0(AX), Y2
+	VDIVPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS Block_Lo+0(AX), Y3
+	VADDPS       Y3, Y1, Y1
+	VSQRTPS      Y1, Y1
+	VDIVPS       Y1, Y2, Y1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-7, DI
+	CMPQ         SI, DI
+	JGE          after_vector6
+
+vector7:
+	VMOVUPS (DX)(SI*4), Y2
+	VSUBPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (CX)(SI*4)
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector7
+
+after_vector6:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest8
+
+rest9:
+	VBROADCASTSS (DX)(SI*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVD        X2, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest9
+
+after_rest8:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
 	ADDQ $-1, BX
@@ -4871,7 +6472,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+72(SB), Y1
+	VBROADCASTSS constants<>+216(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
@@ -4884,7 +6485,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+72(SB), Y1
+	VBROADCASTSS constants<>+216(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
@@ -5002,6 +6603,56 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_scale_float32_float32(args *byte)
+TEXT ·avx2_scale_float32_float32(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Y3
+	VMULPS  Y0, Y3, Y3
+	VMAXPS  Y3, Y1, Y3
+	VMINPS  Y3, Y2, Y3
+	VMOVUPS Y3, (CX)(SI*4)
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VMOVD        X3, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_chain_float32_float16(args *byte)
 TEXT ·avx2_chain_float32_float16(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -5053,6 +6704,57 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_scale_float32_float16(args *byte)
+TEXT ·avx2_scale_float32_float16(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VCVTPH2PS (DX)(SI*2), Y3
+	VMULPS    Y0, Y3, Y3
+	VMAXPS    Y3, Y1, Y3
+	VMINPS    Y3, Y2, Y3
+	VMOVUPS   Y3, (CX)(SI*4)
+	ADDQ      $+8, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VPBROADCASTW (DX)(SI*2), X3
+	VCVTPH2PS    X3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VMOVD        X3, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -5114,6 +6816,59 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_scale_float32_int8(args *byte)
+TEXT ·avx2_scale_float32_int8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVSXBD (DX)(SI*1), Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y0, Y3, Y3
+	VMAXPS    Y3, Y1, Y3
+	VMINPS    Y3, Y2, Y3
+	VMOVUPS   Y3, (CX)(SI*4)
+	ADDQ      $+8, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VPBROADCASTB (DX)(SI*1), X3
+	VPMOVSXBD    X3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VMOVD        X3, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_chain_float32_uint8(args *byte)
 TEXT ·avx2_chain_float32_uint8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -5167,6 +6922,59 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_scale_float32_uint8(args *byte)
+TEXT ·avx2_scale_float32_uint8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVZXBD (DX)(SI*1), Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y0, Y3, Y3
+	VMAXPS    Y3, Y1, Y3
+	VMINPS    Y3, Y2, Y3
+	VMOVUPS   Y3, (CX)(SI*4)
+	ADDQ      $+8, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VPBROADCASTB (DX)(SI*1), X3
+	VPMOVZXBD    X3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VMOVD        X3, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -5277,6 +7085,58 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_scale_float16_float32(args *byte)
+TEXT ·avx2_scale_float16_float32(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS   (DX)(SI*4), Y3
+	VMULPS    Y0, Y3, Y3
+	VMAXPS    Y3, Y1, Y3
+	VMINPS    Y3, Y2, Y3
+	VCVTPS2PH $0x00, Y3, X3
+	VMOVUPS   X3, (CX)(SI*2)
+	ADDQ      $+8, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2PH    $0x00, Y3, X3
+	VPEXTRW      $0x00, X3, (CX)(SI*2)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_chain_float16_float16(args *byte)
 TEXT ·avx2_chain_float16_float16(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -5330,6 +7190,59 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_scale_float16_float16(args *byte)
+TEXT ·avx2_scale_float16_float16(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VCVTPH2PS (DX)(SI*2), Y3
+	VMULPS    Y0, Y3, Y3
+	VMAXPS    Y3, Y1, Y3
+	VMINPS    Y3, Y2, Y3
+	VCVTPS2PH $0x00, Y3, X3
+	VMOVUPS   X3, (CX)(SI*2)
+	ADDQ      $+8, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VPBROADCASTW (DX)(SI*2), X3
+	VCVTPH2PS    X3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2PH    $0x00, Y3, X3
+	VPEXTRW      $0x00, X3, (CX)(SI*2)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -5393,6 +7306,61 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_scale_float16_int8(args *byte)
+TEXT ·avx2_scale_float16_int8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVSXBD (DX)(SI*1), Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y0, Y3, Y3
+	VMAXPS    Y3, Y1, Y3
+	VMINPS    Y3, Y2, Y3
+	VCVTPS2PH $0x00, Y3, X3
+	VMOVUPS   X3, (CX)(SI*2)
+	ADDQ      $+8, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VPBROADCASTB (DX)(SI*1), X3
+	VPMOVSXBD    X3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2PH    $0x00, Y3, X3
+	VPEXTRW      $0x00, X3, (CX)(SI*2)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_chain_float16_uint8(args *byte)
 TEXT ·avx2_chain_float16_uint8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -5452,6 +7420,61 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_scale_float16_uint8(args *byte)
+TEXT ·avx2_scale_float16_uint8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVZXBD (DX)(SI*1), Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y0, Y3, Y3
+	VMAXPS    Y3, Y1, Y3
+	VMINPS    Y3, Y2, Y3
+	VCVTPS2PH $0x00, Y3, X3
+	VMOVUPS   X3, (CX)(SI*2)
+	ADDQ      $+8, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VPBROADCASTB (DX)(SI*1), X3
+	VPMOVZXBD    X3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2PH    $0x00, Y3, X3
+	VPEXTRW      $0x00, X3, (CX)(SI*2)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_chain_int8(args *byte)
 TEXT ·avx2_chain_int8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -5474,7 +7497,7 @@ vector3:
 	VMAXPS       Y2, Y0, Y2
 	VMINPS       Y2, Y1, Y2
 	VCVTPS2DQ    Y2, Y2
-	VBROADCASTSS constants<>+76(SB), Y3
+	VBROADCASTSS constants<>+220(SB), Y3
 	VANDPS       Y3, Y2, Y2
 	VEXTRACTI128 $0x01, Y2, X3
 	VPACKSSDW    X3, X2, X3
@@ -5532,7 +7555,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+76(SB), Y4
+	VBROADCASTSS constants<>+220(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -5568,6 +7591,63 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_scale_int8_float32(args *byte)
+TEXT ·avx2_scale_int8_float32(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VBROADCASTSS constants<>+220(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKSSDW    X4, X3, X4
+	VPACKUSWB    X4, X4, X4
+	VMOVQ        X4, (CX)(SI*1)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPEXTRB      $0x00, X3, (CX)(SI*1)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_chain_int8_float16(args *byte)
 TEXT ·avx2_chain_int8_float16(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -5593,7 +7673,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+76(SB), Y4
+	VBROADCASTSS constants<>+220(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -5630,6 +7710,64 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_scale_int8_float16(args *byte)
+TEXT ·avx2_scale_int8_float16(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VCVTPH2PS    (DX)(SI*2), Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VBROADCASTSS constants<>+220(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKSSDW    X4, X3, X4
+	VPACKUSWB    X4, X4, X4
+	VMOVQ        X4, (CX)(SI*1)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VPBROADCASTW (DX)(SI*2), X3
+	VCVTPH2PS    X3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPEXTRB      $0x00, X3, (CX)(SI*1)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_chain_int8_int8(args *byte)
 TEXT ·avx2_chain_int8_int8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -5656,7 +7794,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+76(SB), Y4
+	VBROADCASTSS constants<>+220(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -5694,6 +7832,66 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_scale_int8_int8(args *byte)
+TEXT ·avx2_scale_int8_int8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVSXBD    (DX)(SI*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VBROADCASTSS constants<>+220(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKSSDW    X4, X3, X4
+	VPACKUSWB    X4, X4, X4
+	VMOVQ        X4, (CX)(SI*1)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VPBROADCASTB (DX)(SI*1), X3
+	VPMOVSXBD    X3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPEXTRB      $0x00, X3, (CX)(SI*1)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_chain_int8_uint8(args *byte)
 TEXT ·avx2_chain_int8_uint8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -5720,7 +7918,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+76(SB), Y4
+	VBROADCASTSS constants<>+220(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -5754,6 +7952,66 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_scale_int8_uint8(args *byte)
+TEXT ·avx2_scale_int8_uint8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVZXBD    (DX)(SI*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VBROADCASTSS constants<>+220(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKSSDW    X4, X3, X4
+	VPACKUSWB    X4, X4, X4
+	VMOVQ        X4, (CX)(SI*1)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VPBROADCASTB (DX)(SI*1), X3
+	VPMOVZXBD    X3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPEXTRB      $0x00, X3, (CX)(SI*1)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -5870,6 +8128,61 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_scale_uint8_float32(args *byte)
+TEXT ·avx2_scale_uint8_float32(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKSSDW    X4, X3, X4
+	VPACKUSWB    X4, X4, X4
+	VMOVQ        X4, (CX)(SI*1)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPEXTRB      $0x00, X3, (CX)(SI*1)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_chain_uint8_float16(args *byte)
 TEXT ·avx2_chain_uint8_float16(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -5926,6 +8239,62 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_scale_uint8_float16(args *byte)
+TEXT ·avx2_scale_uint8_float16(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VCVTPH2PS    (DX)(SI*2), Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKSSDW    X4, X3, X4
+	VPACKUSWB    X4, X4, X4
+	VMOVQ        X4, (CX)(SI*1)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VPBROADCASTW (DX)(SI*2), X3
+	VCVTPH2PS    X3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPEXTRB      $0x00, X3, (CX)(SI*1)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -5992,6 +8361,64 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_scale_uint8_int8(args *byte)
+TEXT ·avx2_scale_uint8_int8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVSXBD    (DX)(SI*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKSSDW    X4, X3, X4
+	VPACKUSWB    X4, X4, X4
+	VMOVQ        X4, (CX)(SI*1)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VPBROADCASTB (DX)(SI*1), X3
+	VPMOVSXBD    X3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPEXTRB      $0x00, X3, (CX)(SI*1)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_chain_uint8_uint8(args *byte)
 TEXT ·avx2_chain_uint8_uint8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -6050,6 +8477,64 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_scale_uint8_uint8(args *byte)
+TEXT ·avx2_scale_uint8_uint8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVZXBD    (DX)(SI*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKSSDW    X4, X3, X4
+	VPACKUSWB    X4, X4, X4
+	VMOVQ        X4, (CX)(SI*1)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VPBROADCASTB (DX)(SI*1), X3
+	VPMOVZXBD    X3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMINPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPEXTRB      $0x00, X3, (CX)(SI*1)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -6175,23 +8660,59 @@ after_rest4:
 	RET
 
 DATA constants<>+0(SB)/4, $0x7fc00000
-DATA constants<>+4(SB)/4, $0x00000001
-DATA constants<>+8(SB)/4, $0x00000000
-DATA constants<>+12(SB)/4, $0x80000000
-DATA constants<>+16(SB)/4, $0x7fffffff
-DATA constants<>+20(SB)/4, $0xc2d00000
-DATA constants<>+24(SB)/4, $0x42b20000
-DATA constants<>+28(SB)/4, $0x3fb8aa3b
-DATA constants<>+32(SB)/4, $0x4b400000
-DATA constants<>+36(SB)/4, $0xbf318000
-DATA constants<>+40(SB)/4, $0x395e8083
-DATA constants<>+44(SB)/4, $0x39500d01
-DATA constants<>+48(SB)/4, $0x3ab60b61
-DATA constants<>+52(SB)/4, $0x3c088889
-DATA constants<>+56(SB)/4, $0x3d2aaaab
-DATA constants<>+60(SB)/4, $0x3e2aaaab
-DATA constants<>+64(SB)/4, $0x3f000000
-DATA constants<>+68(SB)/4, $0x3f800000
-DATA constants<>+72(SB)/4, $0x80808080
-DATA constants<>+76(SB)/4, $0x000000ff
-GLOBL constants<>(SB), RODATA|NOPTR, $80
+DATA constants<>+4(SB)/4, $0x80000000
+DATA constants<>+8(SB)/4, $0x7fffffff
+DATA constants<>+12(SB)/4, $0xc2d20000
+DATA constants<>+16(SB)/4, $0x42d20000
+DATA constants<>+20(SB)/4, $0x3fb8aa3b
+DATA constants<>+24(SB)/4, $0xbf318000
+DATA constants<>+28(SB)/4, $0x395e8083
+DATA constants<>+32(SB)/4, $0x39500d01
+DATA constants<>+36(SB)/4, $0x3ab60b61
+DATA constants<>+40(SB)/4, $0x3c088889
+DATA constants<>+44(SB)/4, $0x3d2aaaab
+DATA constants<>+48(SB)/4, $0x3e2aaaab
+DATA constants<>+52(SB)/4, $0x3f000000
+DATA constants<>+56(SB)/4, $0x3f800000
+DATA constants<>+60(SB)/4, $0x4b00007f
+DATA constants<>+64(SB)/4, $0x00000000
+DATA constants<>+68(SB)/4, $0x7f800000
+DATA constants<>+72(SB)/4, $0x00800000
+DATA constants<>+76(SB)/4, $0x4b000000
+DATA constants<>+80(SB)/4, $0x3f3504f3
+DATA constants<>+84(SB)/4, $0x41b80000
+DATA constants<>+88(SB)/4, $0x3de38e39
+DATA constants<>+92(SB)/4, $0x3e124925
+DATA constants<>+96(SB)/4, $0x3e4ccccd
+DATA constants<>+100(SB)/4, $0x3eaaaaab
+DATA constants<>+104(SB)/4, $0x3f317218
+DATA constants<>+108(SB)/4, $0xff800000
+DATA constants<>+112(SB)/4, $0xc11051ec
+DATA constants<>+116(SB)/4, $0x411051ec
+DATA constants<>+120(SB)/4, $0x3264d0ba
+DATA constants<>+124(SB)/4, $0x37acaa44
+DATA constants<>+128(SB)/4, $0x3b64fbf9
+DATA constants<>+132(SB)/4, $0x3e09021a
+DATA constants<>+136(SB)/4, $0x35505b6f
+DATA constants<>+140(SB)/4, $0x39ac20aa
+DATA constants<>+144(SB)/4, $0x3cd3ef7a
+DATA constants<>+148(SB)/4, $0x3eef2bb2
+DATA constants<>+152(SB)/4, $0xc07ae148
+DATA constants<>+156(SB)/4, $0x407ae148
+DATA constants<>+160(SB)/4, $0x3609944b
+DATA constants<>+164(SB)/4, $0x39955c1d
+DATA constants<>+168(SB)/4, $0x3b76c7b8
+DATA constants<>+172(SB)/4, $0x3d580ee0
+DATA constants<>+176(SB)/4, $0x3e42f99e
+DATA constants<>+180(SB)/4, $0x3f906eba
+DATA constants<>+184(SB)/4, $0x381fc4a1
+DATA constants<>+188(SB)/4, $0x3a985fca
+DATA constants<>+192(SB)/4, $0x3c754104
+DATA constants<>+196(SB)/4, $0x3de9b1ca
+DATA constants<>+200(SB)/4, $0x3f0087fe
+DATA constants<>+204(SB)/4, $0x00000001
+DATA constants<>+208(SB)/4, $0xc2b00f34
+DATA constants<>+212(SB)/4, $0x4b40007f
+DATA constants<>+216(SB)/4, $0x80808080
+DATA constants<>+220(SB)/4, $0x000000ff
+GLOBL constants<>(SB), RODATA|NOPTR, $224

@@ -67,25 +67,38 @@ func avx512Kernels() kernels {
 			{GreatestUint8, 1, 4}: avx512_GreatestUint8_1x4,
 		},
 		blocks: map[string]func(*Block){
-			"sqrt":                  avx512_sqrt,
-			"floor":                 avx512_floor,
-			"ceil":                  avx512_ceil,
-			"round":                 avx512_round,
 			"add":                   avx512_add,
 			"sub":                   avx512_sub,
 			"mul":                   avx512_mul,
 			"div":                   avx512_div,
+			"fma":                   avx512_fma,
 			"min":                   avx512_min,
 			"max":                   avx512_max,
-			"fma":                   avx512_fma,
+			"neg":                   avx512_neg,
+			"abs":                   avx512_abs,
+			"sqrt":                  avx512_sqrt,
+			"floor":                 avx512_floor,
+			"ceil":                  avx512_ceil,
+			"round":                 avx512_round,
+			"exp":                   avx512_exp,
+			"log":                   avx512_log,
+			"tanh":                  avx512_tanh,
+			"erf":                   avx512_erf,
 			"eq":                    avx512_eq,
 			"lt":                    avx512_lt,
 			"le":                    avx512_le,
 			"select":                avx512_select,
 			"leaky":                 avx512_leaky,
-			"neg":                   avx512_neg,
-			"abs":                   avx512_abs,
-			"exp":                   avx512_exp,
+			"gelu":                  avx512_gelu,
+			"silu":                  avx512_silu,
+			"sigmoid":               avx512_sigmoid,
+			"row_add":               avx512_row_add,
+			"row_max":               avx512_row_max,
+			"row_min":               avx512_row_min,
+			"softmax":               avx512_softmax,
+			"log_softmax":           avx512_log_softmax,
+			"normalize":             avx512_normalize,
+			"normalize_rms":         avx512_normalize_rms,
 			"cast_float32_float32":  avx512_cast_float32_float32,
 			"cast_float16_float32":  avx512_cast_float16_float32,
 			"cast_int8_float32":     avx512_cast_int8_float32,
@@ -99,24 +112,40 @@ func avx512Kernels() kernels {
 			"flip":                  avx512_flip,
 			"chain_float32":         avx512_chain_float32,
 			"chain_float32_float32": avx512_chain_float32_float32,
+			"scale_float32_float32": avx512_scale_float32_float32,
 			"chain_float32_float16": avx512_chain_float32_float16,
+			"scale_float32_float16": avx512_scale_float32_float16,
 			"chain_float32_int8":    avx512_chain_float32_int8,
+			"scale_float32_int8":    avx512_scale_float32_int8,
 			"chain_float32_uint8":   avx512_chain_float32_uint8,
+			"scale_float32_uint8":   avx512_scale_float32_uint8,
 			"chain_float16":         avx512_chain_float16,
 			"chain_float16_float32": avx512_chain_float16_float32,
+			"scale_float16_float32": avx512_scale_float16_float32,
 			"chain_float16_float16": avx512_chain_float16_float16,
+			"scale_float16_float16": avx512_scale_float16_float16,
 			"chain_float16_int8":    avx512_chain_float16_int8,
+			"scale_float16_int8":    avx512_scale_float16_int8,
 			"chain_float16_uint8":   avx512_chain_float16_uint8,
+			"scale_float16_uint8":   avx512_scale_float16_uint8,
 			"chain_int8":            avx512_chain_int8,
 			"chain_int8_float32":    avx512_chain_int8_float32,
+			"scale_int8_float32":    avx512_scale_int8_float32,
 			"chain_int8_float16":    avx512_chain_int8_float16,
+			"scale_int8_float16":    avx512_scale_int8_float16,
 			"chain_int8_int8":       avx512_chain_int8_int8,
+			"scale_int8_int8":       avx512_scale_int8_int8,
 			"chain_int8_uint8":      avx512_chain_int8_uint8,
+			"scale_int8_uint8":      avx512_scale_int8_uint8,
 			"chain_uint8":           avx512_chain_uint8,
 			"chain_uint8_float32":   avx512_chain_uint8_float32,
+			"scale_uint8_float32":   avx512_scale_uint8_float32,
 			"chain_uint8_float16":   avx512_chain_uint8_float16,
+			"scale_uint8_float16":   avx512_scale_uint8_float16,
 			"chain_uint8_int8":      avx512_chain_uint8_int8,
+			"scale_uint8_int8":      avx512_scale_uint8_int8,
 			"chain_uint8_uint8":     avx512_chain_uint8_uint8,
+			"scale_uint8_uint8":     avx512_scale_uint8_uint8,
 			"transpose":             avx512_transpose,
 			"splat":                 avx512_splat,
 		},
@@ -183,25 +212,38 @@ func avx512_GreatestUint8_2x3(args *Product)
 func avx512_GreatestUint8_1x3(args *Product)
 func avx512_GreatestUint8_2x4(args *Product)
 func avx512_GreatestUint8_1x4(args *Product)
-func avx512_sqrt(args *Block)
-func avx512_floor(args *Block)
-func avx512_ceil(args *Block)
-func avx512_round(args *Block)
 func avx512_add(args *Block)
 func avx512_sub(args *Block)
 func avx512_mul(args *Block)
 func avx512_div(args *Block)
+func avx512_fma(args *Block)
 func avx512_min(args *Block)
 func avx512_max(args *Block)
-func avx512_fma(args *Block)
+func avx512_neg(args *Block)
+func avx512_abs(args *Block)
+func avx512_sqrt(args *Block)
+func avx512_floor(args *Block)
+func avx512_ceil(args *Block)
+func avx512_round(args *Block)
+func avx512_exp(args *Block)
+func avx512_log(args *Block)
+func avx512_tanh(args *Block)
+func avx512_erf(args *Block)
 func avx512_eq(args *Block)
 func avx512_lt(args *Block)
 func avx512_le(args *Block)
 func avx512_select(args *Block)
 func avx512_leaky(args *Block)
-func avx512_neg(args *Block)
-func avx512_abs(args *Block)
-func avx512_exp(args *Block)
+func avx512_gelu(args *Block)
+func avx512_silu(args *Block)
+func avx512_sigmoid(args *Block)
+func avx512_row_add(args *Block)
+func avx512_row_max(args *Block)
+func avx512_row_min(args *Block)
+func avx512_softmax(args *Block)
+func avx512_log_softmax(args *Block)
+func avx512_normalize(args *Block)
+func avx512_normalize_rms(args *Block)
 func avx512_cast_float32_float32(args *Block)
 func avx512_cast_float16_float32(args *Block)
 func avx512_cast_int8_float32(args *Block)
@@ -215,23 +257,39 @@ func avx512_cast_uint8_int32(args *Block)
 func avx512_flip(args *Block)
 func avx512_chain_float32(args *Block)
 func avx512_chain_float32_float32(args *Block)
+func avx512_scale_float32_float32(args *Block)
 func avx512_chain_float32_float16(args *Block)
+func avx512_scale_float32_float16(args *Block)
 func avx512_chain_float32_int8(args *Block)
+func avx512_scale_float32_int8(args *Block)
 func avx512_chain_float32_uint8(args *Block)
+func avx512_scale_float32_uint8(args *Block)
 func avx512_chain_float16(args *Block)
 func avx512_chain_float16_float32(args *Block)
+func avx512_scale_float16_float32(args *Block)
 func avx512_chain_float16_float16(args *Block)
+func avx512_scale_float16_float16(args *Block)
 func avx512_chain_float16_int8(args *Block)
+func avx512_scale_float16_int8(args *Block)
 func avx512_chain_float16_uint8(args *Block)
+func avx512_scale_float16_uint8(args *Block)
 func avx512_chain_int8(args *Block)
 func avx512_chain_int8_float32(args *Block)
+func avx512_scale_int8_float32(args *Block)
 func avx512_chain_int8_float16(args *Block)
+func avx512_scale_int8_float16(args *Block)
 func avx512_chain_int8_int8(args *Block)
+func avx512_scale_int8_int8(args *Block)
 func avx512_chain_int8_uint8(args *Block)
+func avx512_scale_int8_uint8(args *Block)
 func avx512_chain_uint8(args *Block)
 func avx512_chain_uint8_float32(args *Block)
+func avx512_scale_uint8_float32(args *Block)
 func avx512_chain_uint8_float16(args *Block)
+func avx512_scale_uint8_float16(args *Block)
 func avx512_chain_uint8_int8(args *Block)
+func avx512_scale_uint8_int8(args *Block)
 func avx512_chain_uint8_uint8(args *Block)
+func avx512_scale_uint8_uint8(args *Block)
 func avx512_transpose(args *Block)
 func avx512_splat(args *Block)

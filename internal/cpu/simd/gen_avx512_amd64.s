@@ -6589,198 +6589,6 @@ word2:
 	VZEROUPPER
 	RET
 
-// func avx512_sqrt(args *byte)
-TEXT ·avx512_sqrt(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-15, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(SI*4), Z0
-	VSQRTPS Z0, Z0
-	VMOVUPS Z0, (CX)(SI*4)
-	ADDQ    $+16, SI
-	CMPQ    SI, DI
-	JLT     vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ      Block_Columns+0(AX), DI
-	ANDQ      $+15, DI
-	MOVQ      $-1, R8
-	BZHIQ     DI, R8, R8
-	KMOVW     R8, K1
-	VMOVUPS.Z (DX)(SI*4), K1, Z0
-	VSQRTPS   Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(SI*4)
-	ADDQ      $+16, SI
-	CMPQ      SI, Block_Columns+0(AX)
-	JLT       rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_floor(args *byte)
-TEXT ·avx512_floor(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-15, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS     (DX)(SI*4), Z0
-	VRNDSCALEPS $0x09, Z0, Z0
-	VMOVUPS     Z0, (CX)(SI*4)
-	ADDQ        $+16, SI
-	CMPQ        SI, DI
-	JLT         vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ        Block_Columns+0(AX), DI
-	ANDQ        $+15, DI
-	MOVQ        $-1, R8
-	BZHIQ       DI, R8, R8
-	KMOVW       R8, K1
-	VMOVUPS.Z   (DX)(SI*4), K1, Z0
-	VRNDSCALEPS $0x09, Z0, Z0
-	VMOVUPS     Z0, K1, (CX)(SI*4)
-	ADDQ        $+16, SI
-	CMPQ        SI, Block_Columns+0(AX)
-	JLT         rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_ceil(args *byte)
-TEXT ·avx512_ceil(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-15, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS     (DX)(SI*4), Z0
-	VRNDSCALEPS $0x0a, Z0, Z0
-	VMOVUPS     Z0, (CX)(SI*4)
-	ADDQ        $+16, SI
-	CMPQ        SI, DI
-	JLT         vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ        Block_Columns+0(AX), DI
-	ANDQ        $+15, DI
-	MOVQ        $-1, R8
-	BZHIQ       DI, R8, R8
-	KMOVW       R8, K1
-	VMOVUPS.Z   (DX)(SI*4), K1, Z0
-	VRNDSCALEPS $0x0a, Z0, Z0
-	VMOVUPS     Z0, K1, (CX)(SI*4)
-	ADDQ        $+16, SI
-	CMPQ        SI, Block_Columns+0(AX)
-	JLT         rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_round(args *byte)
-TEXT ·avx512_round(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-15, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS     (DX)(SI*4), Z0
-	VRNDSCALEPS $0x08, Z0, Z0
-	VMOVUPS     Z0, (CX)(SI*4)
-	ADDQ        $+16, SI
-	CMPQ        SI, DI
-	JLT         vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ        Block_Columns+0(AX), DI
-	ANDQ        $+15, DI
-	MOVQ        $-1, R8
-	BZHIQ       DI, R8, R8
-	KMOVW       R8, K1
-	VMOVUPS.Z   (DX)(SI*4), K1, Z0
-	VRNDSCALEPS $0x08, Z0, Z0
-	VMOVUPS     Z0, K1, (CX)(SI*4)
-	ADDQ        $+16, SI
-	CMPQ        SI, Block_Columns+0(AX)
-	JLT         rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
 // func avx512_add(args *byte)
 TEXT ·avx512_add(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -6989,6 +6797,64 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_fma(args *byte)
+TEXT ·avx512_fma(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_C+0(AX), SI
+	MOVQ Block_Rows+0(AX), DI
+
+row1:
+	MOVQ $+0, R8
+	MOVQ Block_Columns+0(AX), R9
+	ADDQ $-15, R9
+	CMPQ R8, R9
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS     (DX)(R8*4), Z0
+	VMOVUPS     (BX)(R8*4), Z1
+	VMOVUPS     (SI)(R8*4), Z2
+	VMOVAPS     Z0, Z0
+	VFMADD213PS Z2, Z1, Z0
+	VMOVUPS     Z0, (CX)(R8*4)
+	ADDQ        $+16, R8
+	CMPQ        R8, R9
+	JLT         vector3
+
+after_vector2:
+	CMPQ R8, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), R9
+	ANDQ        $+15, R9
+	MOVQ        $-1, R10
+	BZHIQ       R9, R10, R10
+	KMOVW       R10, K1
+	VMOVUPS.Z   (DX)(R8*4), K1, Z0
+	VMOVUPS.Z   (BX)(R8*4), K1, Z1
+	VMOVUPS.Z   (SI)(R8*4), K1, Z2
+	VMOVAPS     Z0, Z0
+	VFMADD213PS Z2, Z1, Z0
+	VMOVUPS     Z0, K1, (CX)(R8*4)
+	ADDQ        $+16, R8
+	CMPQ        R8, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ Block_CStride+0(AX), SI
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_min(args *byte)
 TEXT ·avx512_min(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -7107,60 +6973,816 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx512_fma(args *byte)
-TEXT ·avx512_fma(SB), NOSPLIT, $0-8
+// func avx512_neg(args *byte)
+TEXT ·avx512_neg(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ Block_Dst+0(AX), CX
 	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_C+0(AX), SI
-	MOVQ Block_Rows+0(AX), DI
+	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	MOVQ $+0, R8
-	MOVQ Block_Columns+0(AX), R9
-	ADDQ $-15, R9
-	CMPQ R8, R9
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
 	JGE  after_vector2
 
 vector3:
-	VMOVUPS     (DX)(R8*4), Z0
-	VMOVUPS     (BX)(R8*4), Z1
-	VMOVUPS     (SI)(R8*4), Z2
-	VMOVAPS     Z0, Z0
-	VFMADD213PS Z2, Z1, Z0
-	VMOVUPS     Z0, (CX)(R8*4)
-	ADDQ        $+16, R8
-	CMPQ        R8, R9
-	JLT         vector3
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VXORPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
 
 after_vector2:
-	CMPQ R8, Block_Columns+0(AX)
+	CMPQ SI, Block_Columns+0(AX)
 	JGE  after_rest4
 
 rest5:
-	MOVQ        Block_Columns+0(AX), R9
-	ANDQ        $+15, R9
-	MOVQ        $-1, R10
-	BZHIQ       R9, R10, R10
-	KMOVW       R10, K1
-	VMOVUPS.Z   (DX)(R8*4), K1, Z0
-	VMOVUPS.Z   (BX)(R8*4), K1, Z1
-	VMOVUPS.Z   (SI)(R8*4), K1, Z2
-	VMOVAPS     Z0, Z0
-	VFMADD213PS Z2, Z1, Z0
-	VMOVUPS     Z0, K1, (CX)(R8*4)
-	ADDQ        $+16, R8
-	CMPQ        R8, Block_Columns+0(AX)
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VXORPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_abs(args *byte)
+TEXT ·avx512_abs(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+8(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+8(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_sqrt(args *byte)
+TEXT ·avx512_sqrt(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Z0
+	VSQRTPS Z0, Z0
+	VMOVUPS Z0, (CX)(SI*4)
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z0
+	VSQRTPS   Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_floor(args *byte)
+TEXT ·avx512_floor(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS     (DX)(SI*4), Z0
+	VRNDSCALEPS $0x09, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	CMPQ        SI, DI
+	JLT         vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VMOVUPS.Z   (DX)(SI*4), K1, Z0
+	VRNDSCALEPS $0x09, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
 	JLT         rest5
 
 after_rest4:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ Block_CStride+0(AX), SI
-	ADDQ $-1, DI
-	CMPQ DI, $+0
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_ceil(args *byte)
+TEXT ·avx512_ceil(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS     (DX)(SI*4), Z0
+	VRNDSCALEPS $0x0a, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	CMPQ        SI, DI
+	JLT         vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VMOVUPS.Z   (DX)(SI*4), K1, Z0
+	VRNDSCALEPS $0x0a, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_round(args *byte)
+TEXT ·avx512_round(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS     (DX)(SI*4), Z0
+	VRNDSCALEPS $0x08, Z0, Z0
+	VMOVUPS     Z0, (CX)(SI*4)
+	ADDQ        $+16, SI
+	CMPQ        SI, DI
+	JLT         vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VMOVUPS.Z   (DX)(SI*4), K1, Z0
+	VRNDSCALEPS $0x08, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(SI*4)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_exp(args *byte)
+TEXT ·avx512_exp(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+16(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+20(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VMOVAPS      Z1, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+28(SB), Z0
+	VMOVAPS      Z1, Z2
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+32(SB), Z0
+	VBROADCASTSS constants<>+36(SB), Z3
+	VMOVAPS      Z2, Z4
+	VFMADD213PS  Z3, Z0, Z4
+	VBROADCASTSS constants<>+40(SB), Z0
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+44(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+48(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+52(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+56(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+56(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+52(SB), Z0
+	VMULPS       Z0, Z1, Z0
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VBROADCASTSS constants<>+60(SB), Z2
+	VADDPS       Z2, Z0, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z3, Z2
+	VSUBPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+60(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VPSLLD       $0x17, Z0, Z0
+	VMULPS       Z0, Z2, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+16(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+20(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VMOVAPS      Z1, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+28(SB), Z0
+	VMOVAPS      Z1, Z2
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+32(SB), Z0
+	VBROADCASTSS constants<>+36(SB), Z3
+	VMOVAPS      Z2, Z4
+	VFMADD213PS  Z3, Z0, Z4
+	VBROADCASTSS constants<>+40(SB), Z0
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+44(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+48(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+52(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+56(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+56(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+52(SB), Z0
+	VMULPS       Z0, Z1, Z0
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VBROADCASTSS constants<>+60(SB), Z2
+	VADDPS       Z2, Z0, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z3, Z2
+	VSUBPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+60(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VPSLLD       $0x17, Z0, Z0
+	VMULPS       Z0, Z2, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_log(args *byte)
+TEXT ·avx512_log(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+64(SB), Z1
+	VCMPPS       $0x11, Z0, Z1, K1
+	VBROADCASTSS constants<>+68(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K2
+	VBROADCASTSS constants<>+72(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K3
+	VBROADCASTSS constants<>+76(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VBLENDMPS    Z1, Z0, K3, Z2
+	VBROADCASTSS constants<>+80(SB), Z1
+	VPSUBD       Z1, Z2, Z1
+	VPSRAD       $0x17, Z1, Z1
+	VCVTDQ2PS    Z1, Z12
+	VBROADCASTSS constants<>+84(SB), Z13
+	VBROADCASTSS constants<>+64(SB), Z14
+	VBLENDMPS    Z13, Z14, K3, Z3
+	VSUBPS       Z3, Z12, Z12
+	VPSLLD       $0x17, Z1, Z1
+	VPSUBD       Z1, Z2, Z1
+	VBROADCASTSS constants<>+56(SB), Z13
+	VSUBPS       Z13, Z1, Z13
+	VBROADCASTSS constants<>+56(SB), Z14
+	VADDPS       Z14, Z1, Z1
+	VDIVPS       Z1, Z13, Z1
+	VMULPS       Z1, Z1, Z13
+	VBROADCASTSS constants<>+88(SB), Z14
+	VBROADCASTSS constants<>+92(SB), Z15
+	VMOVAPS      Z13, Z16
+	VFMADD213PS  Z15, Z14, Z16
+	VBROADCASTSS constants<>+96(SB), Z14
+	VMOVAPS      Z16, Z15
+	VFMADD213PS  Z14, Z13, Z15
+	VBROADCASTSS constants<>+100(SB), Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z14, Z13, Z15
+	VBROADCASTSS constants<>+56(SB), Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z14, Z13, Z15
+	VADDPS       Z1, Z1, Z1
+	VMULPS       Z1, Z15, Z1
+	VBROADCASTSS constants<>+104(SB), Z13
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z1, Z13, Z12
+	VBLENDMPS    Z12, Z0, K2, Z4
+	VBROADCASTSS constants<>+64(SB), Z1
+	VCMPPS       $0x00, Z1, Z0, K2
+	VBROADCASTSS constants<>+108(SB), Z0
+	VBROADCASTSS constants<>+0(SB), Z1
+	VBLENDMPS    Z0, Z1, K2, Z5
+	VBLENDMPS    Z4, Z5, K1, Z6
+	VMOVUPS      Z6, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+64(SB), Z1
+	VCMPPS       $0x11, Z0, Z1, K2
+	VBROADCASTSS constants<>+68(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K3
+	VBROADCASTSS constants<>+72(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K4
+	VBROADCASTSS constants<>+76(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VBLENDMPS    Z1, Z0, K4, Z7
+	VBROADCASTSS constants<>+80(SB), Z1
+	VPSUBD       Z1, Z7, Z1
+	VPSRAD       $0x17, Z1, Z1
+	VCVTDQ2PS    Z1, Z12
+	VBROADCASTSS constants<>+84(SB), Z13
+	VBROADCASTSS constants<>+64(SB), Z14
+	VBLENDMPS    Z13, Z14, K4, Z8
+	VSUBPS       Z8, Z12, Z12
+	VPSLLD       $0x17, Z1, Z1
+	VPSUBD       Z1, Z7, Z1
+	VBROADCASTSS constants<>+56(SB), Z13
+	VSUBPS       Z13, Z1, Z13
+	VBROADCASTSS constants<>+56(SB), Z14
+	VADDPS       Z14, Z1, Z1
+	VDIVPS       Z1, Z13, Z1
+	VMULPS       Z1, Z1, Z13
+	VBROADCASTSS constants<>+88(SB), Z14
+	VBROADCASTSS constants<>+92(SB), Z15
+	VMOVAPS      Z13, Z16
+	VFMADD213PS  Z15, Z14, Z16
+	VBROADCASTSS constants<>+96(SB), Z14
+	VMOVAPS      Z16, Z15
+	VFMADD213PS  Z14, Z13, Z15
+	VBROADCASTSS constants<>+100(SB), Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z14, Z13, Z15
+	VBROADCASTSS constants<>+56(SB), Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z14, Z13, Z15
+	VADDPS       Z1, Z1, Z1
+	VMULPS       Z1, Z15, Z1
+	VBROADCASTSS constants<>+104(SB), Z13
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z1, Z13, Z12
+	VBLENDMPS    Z12, Z0, K3, Z9
+	VBROADCASTSS constants<>+64(SB), Z1
+	VCMPPS       $0x00, Z1, Z0, K3
+	VBROADCASTSS constants<>+108(SB), Z0
+	VBROADCASTSS constants<>+0(SB), Z1
+	VBLENDMPS    Z0, Z1, K3, Z10
+	VBLENDMPS    Z9, Z10, K2, Z11
+	VMOVUPS      Z11, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_tanh(args *byte)
+TEXT ·avx512_tanh(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+112(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+116(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+124(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+128(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+132(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+56(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VMULPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+136(SB), Z2
+	VBROADCASTSS constants<>+140(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+144(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+148(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+56(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VDIVPS       Z3, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+112(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+116(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+124(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+128(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+132(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+56(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VMULPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+136(SB), Z2
+	VBROADCASTSS constants<>+140(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+144(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+148(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+56(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VDIVPS       Z3, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_erf(args *byte)
+TEXT ·avx512_erf(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+152(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+156(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+160(SB), Z2
+	VBROADCASTSS constants<>+164(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+168(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+172(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+176(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+180(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VMULPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+184(SB), Z2
+	VBROADCASTSS constants<>+188(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+192(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+196(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+200(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+56(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VDIVPS       Z3, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+152(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+156(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+160(SB), Z2
+	VBROADCASTSS constants<>+164(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+168(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+172(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+176(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+180(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VMULPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+184(SB), Z2
+	VBROADCASTSS constants<>+188(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+192(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+196(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+200(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+56(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VDIVPS       Z3, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -7184,8 +7806,8 @@ vector3:
 	VMOVUPS      (DX)(DI*4), Z0
 	VMOVUPS      (BX)(DI*4), Z1
 	VCMPPS       $0x00, Z1, Z0, K1
-	VBROADCASTSS constants<>+4(SB), Z0
-	VBROADCASTSS constants<>+8(SB), Z1
+	VBROADCASTSS constants<>+204(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z1
 	VBLENDMPS    Z0, Z1, K1, Z2
 	VPMOVDB      Z2, (CX)(DI*1)
 	ADDQ         $+16, DI
@@ -7205,8 +7827,8 @@ rest5:
 	VMOVUPS.Z    (DX)(DI*4), K1, Z0
 	VMOVUPS.Z    (BX)(DI*4), K1, Z1
 	VCMPPS       $0x00, Z1, Z0, K2
-	VBROADCASTSS constants<>+4(SB), Z0
-	VBROADCASTSS constants<>+8(SB), Z1
+	VBROADCASTSS constants<>+204(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z1
 	VBLENDMPS    Z0, Z1, K2, Z3
 	VPMOVDB      Z3, K1, (CX)(DI*1)
 	ADDQ         $+16, DI
@@ -7242,8 +7864,8 @@ vector3:
 	VMOVUPS      (DX)(DI*4), Z0
 	VMOVUPS      (BX)(DI*4), Z1
 	VCMPPS       $0x11, Z1, Z0, K1
-	VBROADCASTSS constants<>+4(SB), Z0
-	VBROADCASTSS constants<>+8(SB), Z1
+	VBROADCASTSS constants<>+204(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z1
 	VBLENDMPS    Z0, Z1, K1, Z2
 	VPMOVDB      Z2, (CX)(DI*1)
 	ADDQ         $+16, DI
@@ -7263,8 +7885,8 @@ rest5:
 	VMOVUPS.Z    (DX)(DI*4), K1, Z0
 	VMOVUPS.Z    (BX)(DI*4), K1, Z1
 	VCMPPS       $0x11, Z1, Z0, K2
-	VBROADCASTSS constants<>+4(SB), Z0
-	VBROADCASTSS constants<>+8(SB), Z1
+	VBROADCASTSS constants<>+204(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z1
 	VBLENDMPS    Z0, Z1, K2, Z3
 	VPMOVDB      Z3, K1, (CX)(DI*1)
 	ADDQ         $+16, DI
@@ -7300,8 +7922,8 @@ vector3:
 	VMOVUPS      (DX)(DI*4), Z0
 	VMOVUPS      (BX)(DI*4), Z1
 	VCMPPS       $0x12, Z1, Z0, K1
-	VBROADCASTSS constants<>+4(SB), Z0
-	VBROADCASTSS constants<>+8(SB), Z1
+	VBROADCASTSS constants<>+204(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z1
 	VBLENDMPS    Z0, Z1, K1, Z2
 	VPMOVDB      Z2, (CX)(DI*1)
 	ADDQ         $+16, DI
@@ -7321,8 +7943,8 @@ rest5:
 	VMOVUPS.Z    (DX)(DI*4), K1, Z0
 	VMOVUPS.Z    (BX)(DI*4), K1, Z1
 	VCMPPS       $0x12, Z1, Z0, K2
-	VBROADCASTSS constants<>+4(SB), Z0
-	VBROADCASTSS constants<>+8(SB), Z1
+	VBROADCASTSS constants<>+204(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z1
 	VBLENDMPS    Z0, Z1, K2, Z3
 	VPMOVDB      Z3, K1, (CX)(DI*1)
 	ADDQ         $+16, DI
@@ -7360,7 +7982,7 @@ vector3:
 	VMOVUPS      (BX)(R8*4), Z1
 	VMOVUPS      (SI)(R8*4), Z2
 	VCVTDQ2PS    Z0, Z0
-	VBROADCASTSS constants<>+8(SB), Z5
+	VBROADCASTSS constants<>+64(SB), Z5
 	VCMPPS       $0x00, Z5, Z0, K1
 	VBLENDMPS    Z2, Z1, K1, Z3
 	VMOVUPS      Z3, (CX)(R8*4)
@@ -7382,7 +8004,7 @@ rest5:
 	VMOVUPS.Z    (BX)(R8*4), K1, Z1
 	VMOVUPS.Z    (SI)(R8*4), K1, Z2
 	VCVTDQ2PS    Z0, Z0
-	VBROADCASTSS constants<>+8(SB), Z5
+	VBROADCASTSS constants<>+64(SB), Z5
 	VCMPPS       $0x00, Z5, Z0, K2
 	VBLENDMPS    Z2, Z1, K2, Z4
 	VMOVUPS      Z4, K1, (CX)(R8*4)
@@ -7419,7 +8041,7 @@ row1:
 vector3:
 	VMOVUPS      (DX)(DI*4), Z0
 	VMOVUPS      (BX)(DI*4), Z1
-	VBROADCASTSS constants<>+8(SB), Z2
+	VBROADCASTSS constants<>+64(SB), Z2
 	VCMPPS       $0x11, Z2, Z0, K1
 	VMULPS       Z1, Z0, Z1
 	VBLENDMPS    Z1, Z0, K1, Z3
@@ -7440,7 +8062,7 @@ rest5:
 	KMOVW        R9, K1
 	VMOVUPS.Z    (DX)(DI*4), K1, Z0
 	VMOVUPS.Z    (BX)(DI*4), K1, Z1
-	VBROADCASTSS constants<>+8(SB), Z2
+	VBROADCASTSS constants<>+64(SB), Z2
 	VCMPPS       $0x11, Z2, Z0, K2
 	VMULPS       Z1, Z0, Z1
 	VBLENDMPS    Z1, Z0, K2, Z4
@@ -7459,8 +8081,8 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx512_neg(args *byte)
-TEXT ·avx512_neg(SB), NOSPLIT, $0-8
+// func avx512_gelu(args *byte)
+TEXT ·avx512_gelu(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ Block_Dst+0(AX), CX
 	MOVQ Block_A+0(AX), DX
@@ -7475,147 +8097,51 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+12(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)(SI*4)
-	ADDQ         $+16, SI
-	CMPQ         SI, DI
-	JLT          vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+12(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)(SI*4)
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_abs(args *byte)
-TEXT ·avx512_abs(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-15, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+16(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)(SI*4)
-	ADDQ         $+16, SI
-	CMPQ         SI, DI
-	JLT          vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+16(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)(SI*4)
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_exp(args *byte)
-TEXT ·avx512_exp(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-15, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+20(SB), Z1
-	VBROADCASTSS constants<>+24(SB), Z2
-	VMAXPS       Z0, Z1, Z0
-	VMINPS       Z0, Z2, Z0
-	VBROADCASTSS constants<>+28(SB), Z1
-	VBROADCASTSS constants<>+32(SB), Z2
-	VMOVAPS      Z0, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+32(SB), Z1
-	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+36(SB), Z2
-	VMOVAPS      Z1, Z4
-	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+40(SB), Z0
-	VFMADD231PS  Z0, Z1, Z4
-	VBROADCASTSS constants<>+44(SB), Z0
-	VBROADCASTSS constants<>+48(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+52(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+56(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+60(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+64(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+68(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+68(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+32(SB), Z1
-	VPSUBD       Z1, Z3, Z1
-	VPSRAD       $0x01, Z1, Z2
-	VPSLLD       $0x17, Z2, Z3
-	VBROADCASTSS constants<>+68(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VMULPS       Z3, Z0, Z0
-	VPSUBD       Z2, Z1, Z1
-	VPSLLD       $0x17, Z1, Z1
-	VBROADCASTSS constants<>+68(SB), Z2
-	VPADDD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+80(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS constants<>+152(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+156(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VBROADCASTSS constants<>+164(SB), Z4
+	VMOVAPS      Z2, Z5
+	VFMADD213PS  Z4, Z3, Z5
+	VBROADCASTSS constants<>+168(SB), Z3
+	VMOVAPS      Z5, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+172(SB), Z3
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+176(SB), Z3
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+180(SB), Z3
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VMULPS       Z1, Z4, Z1
+	VBROADCASTSS constants<>+184(SB), Z3
+	VBROADCASTSS constants<>+188(SB), Z4
+	VMOVAPS      Z2, Z5
+	VFMADD213PS  Z4, Z3, Z5
+	VBROADCASTSS constants<>+192(SB), Z3
+	VMOVAPS      Z5, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+196(SB), Z3
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+200(SB), Z3
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+56(SB), Z3
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VDIVPS       Z4, Z1, Z1
+	VBROADCASTSS constants<>+52(SB), Z2
+	VBROADCASTSS constants<>+52(SB), Z3
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z3, Z2, Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -7633,47 +8159,51 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+20(SB), Z1
-	VBROADCASTSS constants<>+24(SB), Z2
-	VMAXPS       Z0, Z1, Z0
-	VMINPS       Z0, Z2, Z0
-	VBROADCASTSS constants<>+28(SB), Z1
-	VBROADCASTSS constants<>+32(SB), Z2
-	VMOVAPS      Z0, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+32(SB), Z1
-	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+36(SB), Z2
-	VMOVAPS      Z1, Z4
-	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+40(SB), Z0
-	VFMADD231PS  Z0, Z1, Z4
-	VBROADCASTSS constants<>+44(SB), Z0
-	VBROADCASTSS constants<>+48(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+52(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+56(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+60(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+64(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+68(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+68(SB), Z1
-	VFMADD213PS  Z1, Z4, Z0
-	VBROADCASTSS constants<>+32(SB), Z1
-	VPSUBD       Z1, Z3, Z1
-	VPSRAD       $0x01, Z1, Z2
-	VPSLLD       $0x17, Z2, Z3
-	VBROADCASTSS constants<>+68(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VMULPS       Z3, Z0, Z0
-	VPSUBD       Z2, Z1, Z1
-	VPSLLD       $0x17, Z1, Z1
-	VBROADCASTSS constants<>+68(SB), Z2
-	VPADDD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+80(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS constants<>+152(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+156(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VBROADCASTSS constants<>+164(SB), Z4
+	VMOVAPS      Z2, Z5
+	VFMADD213PS  Z4, Z3, Z5
+	VBROADCASTSS constants<>+168(SB), Z3
+	VMOVAPS      Z5, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+172(SB), Z3
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+176(SB), Z3
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+180(SB), Z3
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VMULPS       Z1, Z4, Z1
+	VBROADCASTSS constants<>+184(SB), Z3
+	VBROADCASTSS constants<>+188(SB), Z4
+	VMOVAPS      Z2, Z5
+	VFMADD213PS  Z4, Z3, Z5
+	VBROADCASTSS constants<>+192(SB), Z3
+	VMOVAPS      Z5, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+196(SB), Z3
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+200(SB), Z3
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+56(SB), Z3
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VDIVPS       Z4, Z1, Z1
+	VBROADCASTSS constants<>+52(SB), Z2
+	VBROADCASTSS constants<>+52(SB), Z3
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z3, Z2, Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -7681,6 +8211,1219 @@ rest5:
 	JLT          rest5
 
 after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_silu(args *byte)
+TEXT ·avx512_silu(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VXORPS       Z1, Z0, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VBROADCASTSS constants<>+24(SB), Z3
+	VMOVAPS      Z2, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+28(SB), Z1
+	VMOVAPS      Z2, Z3
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+32(SB), Z1
+	VBROADCASTSS constants<>+36(SB), Z4
+	VMOVAPS      Z3, Z5
+	VFMADD213PS  Z4, Z1, Z5
+	VBROADCASTSS constants<>+40(SB), Z1
+	VMOVAPS      Z5, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+44(SB), Z1
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+48(SB), Z1
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+52(SB), Z1
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+56(SB), Z1
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+56(SB), Z1
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+52(SB), Z1
+	VMULPS       Z1, Z2, Z1
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VBROADCASTSS constants<>+60(SB), Z3
+	VADDPS       Z3, Z1, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VMULPS       Z3, Z4, Z3
+	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+60(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+56(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+56(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VXORPS       Z1, Z0, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VBROADCASTSS constants<>+24(SB), Z3
+	VMOVAPS      Z2, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+28(SB), Z1
+	VMOVAPS      Z2, Z3
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+32(SB), Z1
+	VBROADCASTSS constants<>+36(SB), Z4
+	VMOVAPS      Z3, Z5
+	VFMADD213PS  Z4, Z1, Z5
+	VBROADCASTSS constants<>+40(SB), Z1
+	VMOVAPS      Z5, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+44(SB), Z1
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+48(SB), Z1
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+52(SB), Z1
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+56(SB), Z1
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+56(SB), Z1
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+52(SB), Z1
+	VMULPS       Z1, Z2, Z1
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VBROADCASTSS constants<>+60(SB), Z3
+	VADDPS       Z3, Z1, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VMULPS       Z3, Z4, Z3
+	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+60(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+56(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+56(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_sigmoid(args *byte)
+TEXT ·avx512_sigmoid(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VXORPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+16(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+20(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VMOVAPS      Z1, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+28(SB), Z0
+	VMOVAPS      Z1, Z2
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+32(SB), Z0
+	VBROADCASTSS constants<>+36(SB), Z3
+	VMOVAPS      Z2, Z4
+	VFMADD213PS  Z3, Z0, Z4
+	VBROADCASTSS constants<>+40(SB), Z0
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+44(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+48(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+52(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+56(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+56(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+52(SB), Z0
+	VMULPS       Z0, Z1, Z0
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VBROADCASTSS constants<>+60(SB), Z2
+	VADDPS       Z2, Z0, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z3, Z2
+	VSUBPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+60(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VPSLLD       $0x17, Z0, Z0
+	VMULPS       Z0, Z2, Z0
+	VBROADCASTSS constants<>+56(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+56(SB), Z1
+	VDIVPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VXORPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+16(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+20(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VMOVAPS      Z1, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+28(SB), Z0
+	VMOVAPS      Z1, Z2
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+32(SB), Z0
+	VBROADCASTSS constants<>+36(SB), Z3
+	VMOVAPS      Z2, Z4
+	VFMADD213PS  Z3, Z0, Z4
+	VBROADCASTSS constants<>+40(SB), Z0
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+44(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+48(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+52(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+56(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+56(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+52(SB), Z0
+	VMULPS       Z0, Z1, Z0
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VBROADCASTSS constants<>+60(SB), Z2
+	VADDPS       Z2, Z0, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z3, Z2
+	VSUBPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+60(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VPSLLD       $0x17, Z0, Z0
+	VMULPS       Z0, Z2, Z0
+	VBROADCASTSS constants<>+56(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+56(SB), Z1
+	VDIVPS       Z0, Z1, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_row_add(args *byte)
+TEXT ·avx512_row_add(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+64(SB), Z0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Z1
+	VADDPS  Z1, Z0, Z0
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VBROADCASTSS constants<>+64(SB), Z2
+	VBLENDMPS    Z1, Z2, K1, Z2
+	VADDPS       Z2, Z0, Z0
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	MOVQ       $+1, SI
+	ANDQ       $+15, SI
+	MOVQ       $-1, DI
+	BZHIQ      SI, DI, DI
+	KMOVW      DI, K1
+	VMOVUPS    Z0, K1, (CX)
+	ADDQ       Block_DstStride+0(AX), CX
+	ADDQ       Block_AStride+0(AX), DX
+	ADDQ       $-1, BX
+	CMPQ       BX, $+0
+	JGT        row1
+	VZEROUPPER
+	RET
+
+// func avx512_row_max(args *byte)
+TEXT ·avx512_row_max(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+108(SB), Z0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z1
+	VMAXPS       Z0, Z1, Z2
+	VMAXPS       Z1, Z0, Z3
+	VANDPS       Z3, Z2, Z2
+	VCMPPS       $0x03, Z1, Z0, K1
+	VBROADCASTSS constants<>+0(SB), Z1
+	VBLENDMPS    Z1, Z2, K1, Z0
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VBROADCASTSS constants<>+108(SB), Z2
+	VBLENDMPS    Z1, Z2, K1, Z2
+	VMAXPS       Z0, Z2, Z1
+	VMAXPS       Z2, Z0, Z3
+	VANDPS       Z3, Z1, Z1
+	VCMPPS       $0x03, Z2, Z0, K1
+	VBROADCASTSS constants<>+0(SB), Z2
+	VBLENDMPS    Z2, Z1, K1, Z0
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VMAXPS       Z0, Z1, Z2
+	VMAXPS       Z1, Z0, Z3
+	VANDPS       Z3, Z2, Z2
+	VCMPPS       $0x03, Z1, Z0, K1
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBLENDMPS    Z0, Z2, K1, Z4
+	VSHUFF32X4   $0xb1, Z4, Z4, Z0
+	VMAXPS       Z4, Z0, Z1
+	VMAXPS       Z0, Z4, Z2
+	VANDPS       Z2, Z1, Z1
+	VCMPPS       $0x03, Z0, Z4, K1
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBLENDMPS    Z0, Z1, K1, Z5
+	VPERMILPS    $0x4e, Z5, Z0
+	VMAXPS       Z5, Z0, Z1
+	VMAXPS       Z0, Z5, Z2
+	VANDPS       Z2, Z1, Z1
+	VCMPPS       $0x03, Z0, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBLENDMPS    Z0, Z1, K1, Z6
+	VPERMILPS    $0xb1, Z6, Z0
+	VMAXPS       Z6, Z0, Z1
+	VMAXPS       Z0, Z6, Z2
+	VANDPS       Z2, Z1, Z1
+	VCMPPS       $0x03, Z0, Z6, K1
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBLENDMPS    Z0, Z1, K1, Z7
+	MOVQ         $+1, SI
+	ANDQ         $+15, SI
+	MOVQ         $-1, DI
+	BZHIQ        SI, DI, DI
+	KMOVW        DI, K1
+	VMOVUPS      Z7, K1, (CX)
+	ADDQ         Block_DstStride+0(AX), CX
+	ADDQ         Block_AStride+0(AX), DX
+	ADDQ         $-1, BX
+	CMPQ         BX, $+0
+	JGT          row1
+	VZEROUPPER
+	RET
+
+// func avx512_row_min(args *byte)
+TEXT ·avx512_row_min(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+68(SB), Z0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Z1
+	VMINPS  Z0, Z1, Z2
+	VMINPS  Z1, Z0, Z0
+	VORPS   Z0, Z2, Z0
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VBROADCASTSS constants<>+68(SB), Z2
+	VBLENDMPS    Z1, Z2, K1, Z2
+	VMINPS       Z0, Z2, Z1
+	VMINPS       Z2, Z0, Z0
+	VORPS        Z0, Z1, Z0
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VMINPS     Z0, Z1, Z2
+	VMINPS     Z1, Z0, Z0
+	VORPS      Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VMINPS     Z0, Z1, Z2
+	VMINPS     Z1, Z0, Z0
+	VORPS      Z0, Z2, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VMINPS     Z0, Z1, Z2
+	VMINPS     Z1, Z0, Z0
+	VORPS      Z0, Z2, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VMINPS     Z0, Z1, Z2
+	VMINPS     Z1, Z0, Z0
+	VORPS      Z0, Z2, Z0
+	MOVQ       $+1, SI
+	ANDQ       $+15, SI
+	MOVQ       $-1, DI
+	BZHIQ      SI, DI, DI
+	KMOVW      DI, K1
+	VMOVUPS    Z0, K1, (CX)
+	ADDQ       Block_DstStride+0(AX), CX
+	ADDQ       Block_AStride+0(AX), DX
+	ADDQ       $-1, BX
+	CMPQ       BX, $+0
+	JGT        row1
+	VZEROUPPER
+	RET
+
+// func avx512_softmax(args *byte)
+TEXT ·avx512_softmax(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+108(SB), Z0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Z1
+	VMAXPS  Z0, Z1, Z0
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VBROADCASTSS constants<>+108(SB), Z2
+	VBLENDMPS    Z1, Z2, K1, Z2
+	VMAXPS       Z0, Z2, Z0
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VMAXPS       Z0, Z1, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VMAXPS       Z0, Z1, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VMAXPS       Z0, Z1, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+64(SB), Z1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector6
+
+vector7:
+	VMOVUPS      (DX)(SI*4), Z2
+	VSUBPS       Z0, Z2, Z2
+	VBROADCASTSS constants<>+208(SB), Z3
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+212(SB), Z3
+	VBROADCASTSS constants<>+20(SB), Z4
+	VFMADD231PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+212(SB), Z4
+	VSUBPS       Z4, Z3, Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+28(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+36(SB), Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VPSLLD       $0x17, Z3, Z2
+	VMULPS       Z2, Z4, Z2
+	VMOVUPS      Z2, (CX)(SI*4)
+	VADDPS       Z2, Z1, Z1
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector7
+
+after_vector6:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest8
+
+rest9:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z2
+	VSUBPS       Z0, Z2, Z2
+	VBROADCASTSS constants<>+208(SB), Z3
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+212(SB), Z3
+	VBROADCASTSS constants<>+20(SB), Z4
+	VFMADD231PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+212(SB), Z4
+	VSUBPS       Z4, Z3, Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+28(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+36(SB), Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VPSLLD       $0x17, Z3, Z2
+	VMULPS       Z2, Z4, Z2
+	VMOVUPS      Z2, K1, (CX)(SI*4)
+	VBROADCASTSS constants<>+64(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z3
+	VADDPS       Z3, Z1, Z1
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest9
+
+after_rest8:
+	VSHUFF32X4   $0x4e, Z1, Z1, Z0
+	VADDPS       Z0, Z1, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+56(SB), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VDIVPS       Z0, Z1, Z0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector10
+
+vector11:
+	VMOVUPS (CX)(SI*4), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (CX)(SI*4)
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector11
+
+after_vector10:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest12
+
+rest13:
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (CX)(SI*4), K1, Z1
+	VMULPS    Z0, Z1, Z1
+	VMOVUPS   Z1, K1, (CX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest13
+
+after_rest12:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_log_softmax(args *byte)
+TEXT ·avx512_log_softmax(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+108(SB), Z0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Z1
+	VMAXPS  Z0, Z1, Z0
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VBROADCASTSS constants<>+108(SB), Z7
+	VBLENDMPS    Z1, Z7, K1, Z7
+	VMAXPS       Z0, Z7, Z0
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VMAXPS       Z0, Z1, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VMAXPS       Z0, Z1, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VMAXPS       Z0, Z1, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+64(SB), Z1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector6
+
+vector7:
+	VMOVUPS      (DX)(SI*4), Z7
+	VSUBPS       Z0, Z7, Z7
+	VBROADCASTSS constants<>+208(SB), Z8
+	VMAXPS       Z7, Z8, Z7
+	VBROADCASTSS constants<>+212(SB), Z8
+	VBROADCASTSS constants<>+20(SB), Z9
+	VFMADD231PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+212(SB), Z9
+	VSUBPS       Z9, Z8, Z9
+	VBROADCASTSS constants<>+24(SB), Z10
+	VFMADD231PS  Z10, Z9, Z7
+	VBROADCASTSS constants<>+28(SB), Z10
+	VFMADD231PS  Z10, Z9, Z7
+	VBROADCASTSS constants<>+36(SB), Z9
+	VBROADCASTSS constants<>+40(SB), Z10
+	VFMADD213PS  Z10, Z7, Z9
+	VBROADCASTSS constants<>+44(SB), Z10
+	VFMADD213PS  Z10, Z7, Z9
+	VBROADCASTSS constants<>+48(SB), Z10
+	VFMADD213PS  Z10, Z7, Z9
+	VBROADCASTSS constants<>+52(SB), Z10
+	VFMADD213PS  Z10, Z7, Z9
+	VBROADCASTSS constants<>+56(SB), Z10
+	VFMADD213PS  Z10, Z7, Z9
+	VBROADCASTSS constants<>+56(SB), Z10
+	VFMADD213PS  Z10, Z7, Z9
+	VPSLLD       $0x17, Z8, Z7
+	VMULPS       Z7, Z9, Z7
+	VADDPS       Z7, Z1, Z1
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector7
+
+after_vector6:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest8
+
+rest9:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z7
+	VSUBPS       Z0, Z7, Z7
+	VBROADCASTSS constants<>+208(SB), Z8
+	VMAXPS       Z7, Z8, Z7
+	VBROADCASTSS constants<>+212(SB), Z8
+	VBROADCASTSS constants<>+20(SB), Z9
+	VFMADD231PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+212(SB), Z9
+	VSUBPS       Z9, Z8, Z9
+	VBROADCASTSS constants<>+24(SB), Z10
+	VFMADD231PS  Z10, Z9, Z7
+	VBROADCASTSS constants<>+28(SB), Z10
+	VFMADD231PS  Z10, Z9, Z7
+	VBROADCASTSS constants<>+36(SB), Z9
+	VBROADCASTSS constants<>+40(SB), Z10
+	VFMADD213PS  Z10, Z7, Z9
+	VBROADCASTSS constants<>+44(SB), Z10
+	VFMADD213PS  Z10, Z7, Z9
+	VBROADCASTSS constants<>+48(SB), Z10
+	VFMADD213PS  Z10, Z7, Z9
+	VBROADCASTSS constants<>+52(SB), Z10
+	VFMADD213PS  Z10, Z7, Z9
+	VBROADCASTSS constants<>+56(SB), Z10
+	VFMADD213PS  Z10, Z7, Z9
+	VBROADCASTSS constants<>+56(SB), Z10
+	VFMADD213PS  Z10, Z7, Z9
+	VPSLLD       $0x17, Z8, Z7
+	VMULPS       Z7, Z9, Z7
+	VBROADCASTSS constants<>+64(SB), Z8
+	VBLENDMPS    Z7, Z8, K1, Z8
+	VADDPS       Z8, Z1, Z1
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest9
+
+after_rest8:
+	VSHUFF32X4   $0x4e, Z1, Z1, Z7
+	VADDPS       Z7, Z1, Z1
+	VSHUFF32X4   $0xb1, Z1, Z1, Z7
+	VADDPS       Z7, Z1, Z1
+	VPERMILPS    $0x4e, Z1, Z7
+	VADDPS       Z7, Z1, Z1
+	VPERMILPS    $0xb1, Z1, Z7
+	VADDPS       Z7, Z1, Z1
+	VBROADCASTSS constants<>+64(SB), Z7
+	VCMPPS       $0x11, Z1, Z7, K1
+	VBROADCASTSS constants<>+68(SB), Z7
+	VCMPPS       $0x11, Z7, Z1, K2
+	VBROADCASTSS constants<>+72(SB), Z7
+	VCMPPS       $0x11, Z7, Z1, K3
+	VBROADCASTSS constants<>+76(SB), Z7
+	VMULPS       Z7, Z1, Z7
+	VBLENDMPS    Z7, Z1, K3, Z2
+	VBROADCASTSS constants<>+80(SB), Z7
+	VPSUBD       Z7, Z2, Z7
+	VPSRAD       $0x17, Z7, Z7
+	VCVTDQ2PS    Z7, Z8
+	VBROADCASTSS constants<>+84(SB), Z9
+	VBROADCASTSS constants<>+64(SB), Z10
+	VBLENDMPS    Z9, Z10, K3, Z3
+	VSUBPS       Z3, Z8, Z8
+	VPSLLD       $0x17, Z7, Z7
+	VPSUBD       Z7, Z2, Z7
+	VBROADCASTSS constants<>+56(SB), Z9
+	VSUBPS       Z9, Z7, Z9
+	VBROADCASTSS constants<>+56(SB), Z10
+	VADDPS       Z10, Z7, Z7
+	VDIVPS       Z7, Z9, Z7
+	VMULPS       Z7, Z7, Z9
+	VBROADCASTSS constants<>+88(SB), Z10
+	VBROADCASTSS constants<>+92(SB), Z11
+	VMOVAPS      Z9, Z12
+	VFMADD213PS  Z11, Z10, Z12
+	VBROADCASTSS constants<>+96(SB), Z10
+	VMOVAPS      Z12, Z11
+	VFMADD213PS  Z10, Z9, Z11
+	VBROADCASTSS constants<>+100(SB), Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z10, Z9, Z11
+	VBROADCASTSS constants<>+56(SB), Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z10, Z9, Z11
+	VADDPS       Z7, Z7, Z7
+	VMULPS       Z7, Z11, Z7
+	VBROADCASTSS constants<>+104(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z7, Z9, Z8
+	VBLENDMPS    Z8, Z1, K2, Z4
+	VBROADCASTSS constants<>+64(SB), Z7
+	VCMPPS       $0x00, Z7, Z1, K2
+	VBROADCASTSS constants<>+108(SB), Z1
+	VBROADCASTSS constants<>+0(SB), Z7
+	VBLENDMPS    Z1, Z7, K2, Z5
+	VBLENDMPS    Z4, Z5, K1, Z6
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector10
+
+vector11:
+	VMOVUPS (DX)(SI*4), Z1
+	VSUBPS  Z0, Z1, Z1
+	VSUBPS  Z6, Z1, Z1
+	VMOVUPS Z1, (CX)(SI*4)
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector11
+
+after_vector10:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest12
+
+rest13:
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z1
+	VSUBPS    Z0, Z1, Z1
+	VSUBPS    Z6, Z1, Z1
+	VMOVUPS   Z1, K1, (CX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest13
+
+after_rest12:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_normalize(args *byte)
+TEXT ·avx512_normalize(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+64(SB), Z0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Z1
+	VADDPS  Z1, Z0, Z0
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VBROADCASTSS constants<>+64(SB), Z2
+	VBLENDMPS    Z1, Z2, K1, Z2
+	VADDPS       Z2, Z0, Z0
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS Block_Factor+0(AX), Z1
+	VDIVPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+64(SB), Z1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector6
+
+vector7:
+	VMOVUPS (DX)(SI*4), Z2
+	VSUBPS  Z0, Z2, Z2
+	VMULPS  Z2, Z2, Z2
+	VADDPS  Z2, Z1, Z1
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector7
+
+after_vector6:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest8
+
+rest9:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z2
+	VSUBPS       Z0, Z2, Z2
+	VMULPS       Z2, Z2, Z2
+	VBROADCASTSS constants<>+64(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z3
+	VADDPS       Z3, Z1, Z1
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest9
+
+after_rest8:
+	VSHUFF32X4   $0x4e, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VSHUFF32X4   $0xb1, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0x4e, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0xb1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS Block_Factor+0(AX), Z2
+	VDIVPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS Block_Lo+0(AX), Z3
+	VADDPS       Z3, Z1, Z1
+	VSQRTPS      Z1, Z1
+	VDIVPS       Z1, Z2, Z1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector10
+
+vector11:
+	VMOVUPS (DX)(SI*4), Z2
+	VSUBPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (CX)(SI*4)
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector11
+
+after_vector10:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest12
+
+rest13:
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z2
+	VSUBPS    Z0, Z2, Z2
+	VMULPS    Z1, Z2, Z2
+	VMOVUPS   Z2, K1, (CX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest13
+
+after_rest12:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_normalize_rms(args *byte)
+TEXT ·avx512_normalize_rms(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+64(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Z2
+	VSUBPS  Z0, Z2, Z2
+	VMULPS  Z2, Z2, Z2
+	VADDPS  Z2, Z1, Z1
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z2
+	VSUBPS       Z0, Z2, Z2
+	VMULPS       Z2, Z2, Z2
+	VBROADCASTSS constants<>+64(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z3
+	VADDPS       Z3, Z1, Z1
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VSHUFF32X4   $0x4e, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VSHUFF32X4   $0xb1, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0x4e, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0xb1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS Block_Factor+0(AX), Z2
+	VDIVPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS Block_Lo+0(AX), Z3
+	VADDPS       Z3, Z1, Z1
+	VSQRTPS      Z1, Z1
+	VDIVPS       Z1, Z2, Z1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector6
+
+vector7:
+	VMOVUPS (DX)(SI*4), Z2
+	VSUBPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (CX)(SI*4)
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector7
+
+after_vector6:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest8
+
+rest9:
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z2
+	VSUBPS    Z0, Z2, Z2
+	VMULPS    Z1, Z2, Z2
+	VMOVUPS   Z2, K1, (CX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest9
+
+after_rest8:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
 	ADDQ $-1, BX
@@ -8173,7 +9916,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+72(SB), Z1
+	VBROADCASTSS constants<>+216(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -8191,7 +9934,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+72(SB), Z1
+	VBROADCASTSS constants<>+216(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -8319,6 +10062,61 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_scale_float32_float32(args *byte)
+TEXT ·avx512_scale_float32_float32(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Z3
+	VMULPS  Z0, Z3, Z3
+	VMAXPS  Z3, Z1, Z3
+	VMINPS  Z3, Z2, Z3
+	VMOVUPS Z3, (CX)(SI*4)
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VMOVUPS   Z3, K1, (CX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_chain_float32_float16(args *byte)
 TEXT ·avx512_chain_float32_float16(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -8374,6 +10172,61 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_scale_float32_float16(args *byte)
+TEXT ·avx512_scale_float32_float16(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VCVTPH2PS (DX)(SI*2), Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VMOVUPS   Z3, (CX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VCVTPH2PS.Z (DX)(SI*2), K1, Z3
+	VMULPS      Z0, Z3, Z3
+	VMAXPS      Z3, Z1, Z3
+	VMINPS      Z3, Z2, Z3
+	VMOVUPS     Z3, K1, (CX)(SI*4)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -8439,6 +10292,63 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_scale_float32_int8(args *byte)
+TEXT ·avx512_scale_float32_int8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVSXBD (DX)(SI*1), Z3
+	VCVTDQ2PS Z3, Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VMOVUPS   Z3, (CX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VPMOVSXBD.Z (DX)(SI*1), K1, Z3
+	VCVTDQ2PS   Z3, Z3
+	VMULPS      Z0, Z3, Z3
+	VMAXPS      Z3, Z1, Z3
+	VMINPS      Z3, Z2, Z3
+	VMOVUPS     Z3, K1, (CX)(SI*4)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_chain_float32_uint8(args *byte)
 TEXT ·avx512_chain_float32_uint8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -8496,6 +10406,63 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_scale_float32_uint8(args *byte)
+TEXT ·avx512_scale_float32_uint8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVZXBD (DX)(SI*1), Z3
+	VCVTDQ2PS Z3, Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VMOVUPS   Z3, (CX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VPMOVZXBD.Z (DX)(SI*1), K1, Z3
+	VCVTDQ2PS   Z3, Z3
+	VMULPS      Z0, Z3, Z3
+	VMAXPS      Z3, Z1, Z3
+	VMINPS      Z3, Z2, Z3
+	VMOVUPS     Z3, K1, (CX)(SI*4)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -8612,6 +10579,61 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_scale_float16_float32(args *byte)
+TEXT ·avx512_scale_float16_float32(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS   (DX)(SI*4), Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2PH $0x00, Z3, (CX)(SI*2)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2PH $0x00, Z3, K1, (CX)(SI*2)
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_chain_float16_float16(args *byte)
 TEXT ·avx512_chain_float16_float16(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -8667,6 +10689,61 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_scale_float16_float16(args *byte)
+TEXT ·avx512_scale_float16_float16(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VCVTPH2PS (DX)(SI*2), Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2PH $0x00, Z3, (CX)(SI*2)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VCVTPH2PS.Z (DX)(SI*2), K1, Z3
+	VMULPS      Z0, Z3, Z3
+	VMAXPS      Z3, Z1, Z3
+	VMINPS      Z3, Z2, Z3
+	VCVTPS2PH   $0x00, Z3, K1, (CX)(SI*2)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -8732,6 +10809,63 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_scale_float16_int8(args *byte)
+TEXT ·avx512_scale_float16_int8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVSXBD (DX)(SI*1), Z3
+	VCVTDQ2PS Z3, Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2PH $0x00, Z3, (CX)(SI*2)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VPMOVSXBD.Z (DX)(SI*1), K1, Z3
+	VCVTDQ2PS   Z3, Z3
+	VMULPS      Z0, Z3, Z3
+	VMAXPS      Z3, Z1, Z3
+	VMINPS      Z3, Z2, Z3
+	VCVTPS2PH   $0x00, Z3, K1, (CX)(SI*2)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_chain_float16_uint8(args *byte)
 TEXT ·avx512_chain_float16_uint8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -8789,6 +10923,63 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_scale_float16_uint8(args *byte)
+TEXT ·avx512_scale_float16_uint8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVZXBD (DX)(SI*1), Z3
+	VCVTDQ2PS Z3, Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2PH $0x00, Z3, (CX)(SI*2)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VPMOVZXBD.Z (DX)(SI*1), K1, Z3
+	VCVTDQ2PS   Z3, Z3
+	VMULPS      Z0, Z3, Z3
+	VMAXPS      Z3, Z1, Z3
+	VMINPS      Z3, Z2, Z3
+	VCVTPS2PH   $0x00, Z3, K1, (CX)(SI*2)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -8909,6 +11100,63 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_scale_int8_float32(args *byte)
+TEXT ·avx512_scale_int8_float32(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS   (DX)(SI*4), Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2DQ Z3, Z3
+	VPMOVDB   Z3, (CX)(SI*1)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2DQ Z3, Z3
+	VPMOVDB   Z3, K1, (CX)(SI*1)
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_chain_int8_float16(args *byte)
 TEXT ·avx512_chain_int8_float16(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -8966,6 +11214,63 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_scale_int8_float16(args *byte)
+TEXT ·avx512_scale_int8_float16(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VCVTPH2PS (DX)(SI*2), Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2DQ Z3, Z3
+	VPMOVDB   Z3, (CX)(SI*1)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VCVTPH2PS.Z (DX)(SI*2), K1, Z3
+	VMULPS      Z0, Z3, Z3
+	VMAXPS      Z3, Z1, Z3
+	VMINPS      Z3, Z2, Z3
+	VCVTPS2DQ   Z3, Z3
+	VPMOVDB     Z3, K1, (CX)(SI*1)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -9033,6 +11338,65 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_scale_int8_int8(args *byte)
+TEXT ·avx512_scale_int8_int8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVSXBD (DX)(SI*1), Z3
+	VCVTDQ2PS Z3, Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2DQ Z3, Z3
+	VPMOVDB   Z3, (CX)(SI*1)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VPMOVSXBD.Z (DX)(SI*1), K1, Z3
+	VCVTDQ2PS   Z3, Z3
+	VMULPS      Z0, Z3, Z3
+	VMAXPS      Z3, Z1, Z3
+	VMINPS      Z3, Z2, Z3
+	VCVTPS2DQ   Z3, Z3
+	VPMOVDB     Z3, K1, (CX)(SI*1)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_chain_int8_uint8(args *byte)
 TEXT ·avx512_chain_int8_uint8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -9092,6 +11456,65 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_scale_int8_uint8(args *byte)
+TEXT ·avx512_scale_int8_uint8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVZXBD (DX)(SI*1), Z3
+	VCVTDQ2PS Z3, Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2DQ Z3, Z3
+	VPMOVDB   Z3, (CX)(SI*1)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VPMOVZXBD.Z (DX)(SI*1), K1, Z3
+	VCVTDQ2PS   Z3, Z3
+	VMULPS      Z0, Z3, Z3
+	VMAXPS      Z3, Z1, Z3
+	VMINPS      Z3, Z2, Z3
+	VCVTPS2DQ   Z3, Z3
+	VPMOVDB     Z3, K1, (CX)(SI*1)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -9212,6 +11635,63 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_scale_uint8_float32(args *byte)
+TEXT ·avx512_scale_uint8_float32(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS   (DX)(SI*4), Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2DQ Z3, Z3
+	VPMOVDB   Z3, (CX)(SI*1)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2DQ Z3, Z3
+	VPMOVDB   Z3, K1, (CX)(SI*1)
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_chain_uint8_float16(args *byte)
 TEXT ·avx512_chain_uint8_float16(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -9269,6 +11749,63 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_scale_uint8_float16(args *byte)
+TEXT ·avx512_scale_uint8_float16(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VCVTPH2PS (DX)(SI*2), Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2DQ Z3, Z3
+	VPMOVDB   Z3, (CX)(SI*1)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VCVTPH2PS.Z (DX)(SI*2), K1, Z3
+	VMULPS      Z0, Z3, Z3
+	VMAXPS      Z3, Z1, Z3
+	VMINPS      Z3, Z2, Z3
+	VCVTPS2DQ   Z3, Z3
+	VPMOVDB     Z3, K1, (CX)(SI*1)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -9336,6 +11873,65 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_scale_uint8_int8(args *byte)
+TEXT ·avx512_scale_uint8_int8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVSXBD (DX)(SI*1), Z3
+	VCVTDQ2PS Z3, Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2DQ Z3, Z3
+	VPMOVDB   Z3, (CX)(SI*1)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VPMOVSXBD.Z (DX)(SI*1), K1, Z3
+	VCVTDQ2PS   Z3, Z3
+	VMULPS      Z0, Z3, Z3
+	VMAXPS      Z3, Z1, Z3
+	VMINPS      Z3, Z2, Z3
+	VCVTPS2DQ   Z3, Z3
+	VPMOVDB     Z3, K1, (CX)(SI*1)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_chain_uint8_uint8(args *byte)
 TEXT ·avx512_chain_uint8_uint8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
@@ -9395,6 +11991,65 @@ after_rest4:
 	ADDQ Block_BStride+0(AX), BX
 	ADDQ $-1, SI
 	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_scale_uint8_uint8(args *byte)
+TEXT ·avx512_scale_uint8_uint8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSS Block_Factor+0(AX), Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	MOVQ         Block_Dst+0(AX), CX
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVZXBD (DX)(SI*1), Z3
+	VCVTDQ2PS Z3, Z3
+	VMULPS    Z0, Z3, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2DQ Z3, Z3
+	VPMOVDB   Z3, (CX)(SI*1)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ        Block_Columns+0(AX), DI
+	ANDQ        $+15, DI
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVW       R8, K1
+	VPMOVZXBD.Z (DX)(SI*1), K1, Z3
+	VCVTDQ2PS   Z3, Z3
+	VMULPS      Z0, Z3, Z3
+	VMAXPS      Z3, Z1, Z3
+	VMINPS      Z3, Z2, Z3
+	VCVTPS2DQ   Z3, Z3
+	VPMOVDB     Z3, K1, (CX)(SI*1)
+	ADDQ        $+16, SI
+	CMPQ        SI, Block_Columns+0(AX)
+	JLT         rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
 	JGT  row1
 	VZEROUPPER
 	RET
@@ -9597,22 +12252,58 @@ after_rest4:
 	RET
 
 DATA constants<>+0(SB)/4, $0x7fc00000
-DATA constants<>+4(SB)/4, $0x00000001
-DATA constants<>+8(SB)/4, $0x00000000
-DATA constants<>+12(SB)/4, $0x80000000
-DATA constants<>+16(SB)/4, $0x7fffffff
-DATA constants<>+20(SB)/4, $0xc2d00000
-DATA constants<>+24(SB)/4, $0x42b20000
-DATA constants<>+28(SB)/4, $0x3fb8aa3b
-DATA constants<>+32(SB)/4, $0x4b400000
-DATA constants<>+36(SB)/4, $0xbf318000
-DATA constants<>+40(SB)/4, $0x395e8083
-DATA constants<>+44(SB)/4, $0x39500d01
-DATA constants<>+48(SB)/4, $0x3ab60b61
-DATA constants<>+52(SB)/4, $0x3c088889
-DATA constants<>+56(SB)/4, $0x3d2aaaab
-DATA constants<>+60(SB)/4, $0x3e2aaaab
-DATA constants<>+64(SB)/4, $0x3f000000
-DATA constants<>+68(SB)/4, $0x3f800000
-DATA constants<>+72(SB)/4, $0x80808080
-GLOBL constants<>(SB), RODATA|NOPTR, $76
+DATA constants<>+4(SB)/4, $0x80000000
+DATA constants<>+8(SB)/4, $0x7fffffff
+DATA constants<>+12(SB)/4, $0xc2d20000
+DATA constants<>+16(SB)/4, $0x42d20000
+DATA constants<>+20(SB)/4, $0x3fb8aa3b
+DATA constants<>+24(SB)/4, $0xbf318000
+DATA constants<>+28(SB)/4, $0x395e8083
+DATA constants<>+32(SB)/4, $0x39500d01
+DATA constants<>+36(SB)/4, $0x3ab60b61
+DATA constants<>+40(SB)/4, $0x3c088889
+DATA constants<>+44(SB)/4, $0x3d2aaaab
+DATA constants<>+48(SB)/4, $0x3e2aaaab
+DATA constants<>+52(SB)/4, $0x3f000000
+DATA constants<>+56(SB)/4, $0x3f800000
+DATA constants<>+60(SB)/4, $0x4b00007f
+DATA constants<>+64(SB)/4, $0x00000000
+DATA constants<>+68(SB)/4, $0x7f800000
+DATA constants<>+72(SB)/4, $0x00800000
+DATA constants<>+76(SB)/4, $0x4b000000
+DATA constants<>+80(SB)/4, $0x3f3504f3
+DATA constants<>+84(SB)/4, $0x41b80000
+DATA constants<>+88(SB)/4, $0x3de38e39
+DATA constants<>+92(SB)/4, $0x3e124925
+DATA constants<>+96(SB)/4, $0x3e4ccccd
+DATA constants<>+100(SB)/4, $0x3eaaaaab
+DATA constants<>+104(SB)/4, $0x3f317218
+DATA constants<>+108(SB)/4, $0xff800000
+DATA constants<>+112(SB)/4, $0xc11051ec
+DATA constants<>+116(SB)/4, $0x411051ec
+DATA constants<>+120(SB)/4, $0x3264d0ba
+DATA constants<>+124(SB)/4, $0x37acaa44
+DATA constants<>+128(SB)/4, $0x3b64fbf9
+DATA constants<>+132(SB)/4, $0x3e09021a
+DATA constants<>+136(SB)/4, $0x35505b6f
+DATA constants<>+140(SB)/4, $0x39ac20aa
+DATA constants<>+144(SB)/4, $0x3cd3ef7a
+DATA constants<>+148(SB)/4, $0x3eef2bb2
+DATA constants<>+152(SB)/4, $0xc07ae148
+DATA constants<>+156(SB)/4, $0x407ae148
+DATA constants<>+160(SB)/4, $0x3609944b
+DATA constants<>+164(SB)/4, $0x39955c1d
+DATA constants<>+168(SB)/4, $0x3b76c7b8
+DATA constants<>+172(SB)/4, $0x3d580ee0
+DATA constants<>+176(SB)/4, $0x3e42f99e
+DATA constants<>+180(SB)/4, $0x3f906eba
+DATA constants<>+184(SB)/4, $0x381fc4a1
+DATA constants<>+188(SB)/4, $0x3a985fca
+DATA constants<>+192(SB)/4, $0x3c754104
+DATA constants<>+196(SB)/4, $0x3de9b1ca
+DATA constants<>+200(SB)/4, $0x3f0087fe
+DATA constants<>+204(SB)/4, $0x00000001
+DATA constants<>+208(SB)/4, $0xc2b00f34
+DATA constants<>+212(SB)/4, $0x4b40007f
+DATA constants<>+216(SB)/4, $0x80808080
+GLOBL constants<>(SB), RODATA|NOPTR, $220

@@ -24,6 +24,7 @@ func portable() *Set {
 			{GreatestInt8, 1, 1}:  byRow(greatest[int32, int8]),
 			{GreatestUint8, 1, 1}: byRow(greatest[int32, uint8]),
 		},
+		blocks: portableStatistics(),
 	}}
 }
 

@@ -64,9 +64,6 @@ func (b *builder) when(name string, x scalar, c condition, y scalar, body func()
 
 func (b *builder) number(v float64) vector { return b.Bits(math.Float32bits(float32(v))) }
 
-// variable is a vector that a loop may Update.
-func (b *builder) variable(initial vector) vector { return b.Apply(or, initial, initial) }
-
 func (b *builder) clamp(v, lo, hi vector) vector { return b.Apply(atMost, b.Apply(atLeast, v, lo), hi) }
 
 // loadFloat reads elements of any type as float32.

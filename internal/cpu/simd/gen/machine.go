@@ -27,7 +27,7 @@ type machine interface {
 	// one and at most count, and returns how many.
 	Partial(count scalar, body func()) scalar
 	// Pad replaces the lanes that Partial leaves out.
-	Pad(v, filler vector) vector
+	Pad(v vector, filler float64) vector
 	// Splat reads 32 bits into every lane.
 	Splat(from address) vector
 	SplatField(name string) vector

@@ -49,7 +49,8 @@ func (b *builder) kernels() {
 	if b.extension {
 		return
 	}
-	b.arithmetic()
+	b.primitives()
+	b.statistics()
 	b.conversions()
 	b.chains()
 	b.transpose()

@@ -73,41 +73,6 @@ func (b *builder) elementwise(name string, types []element, formula func(x ...ve
 	})
 }
 
-// arithmetic emits the float32 primitives of package expr, under their names there.
-func (b *builder) arithmetic() {
-	type primitive struct {
-		name string
-		op   operation
-	}
-	unary, binary, ternary := []element{f32, f32}, []element{f32, f32, f32}, []element{f32, f32, f32, f32}
-	direct := func(types []element, primitives ...primitive) {
-		for _, p := range primitives {
-			b.elementwise(p.name, types, func(x ...vector) vector { return b.Apply(p.op, x...) })
-		}
-	}
-	direct(unary, primitive{"sqrt", sqrt}, primitive{"floor", floor}, primitive{"ceil", ceil}, primitive{"round", round})
-	direct(binary, primitive{"add", add}, primitive{"sub", sub}, primitive{"mul", mul}, primitive{"div", div},
-		primitive{"min", minimum}, primitive{"max", maximum})
-	direct(ternary, primitive{"fma", fma})
-	for _, p := range []primitive{{"eq", isEqual}, {"lt", isLess}, {"le", isLessOrEqual}} {
-		b.elementwise(p.name, []element{b8, f32, f32}, func(x ...vector) vector {
-			return b.Apply(choose, b.Apply(p.op, x...), b.Bits(1), b.Bits(0))
-		})
-	}
-	b.elementwise("select", []element{f32, b8, f32, f32}, func(x ...vector) vector {
-		return b.Apply(choose, b.Apply(isEqual, b.Apply(toFloat, x[0]), b.Bits(0)), x[2], x[1])
-	})
-	b.elementwise("leaky", ternary[:3], func(x ...vector) vector {
-		return b.Apply(choose, b.Apply(isLess, x[0], b.Bits(0)), b.Apply(mul, x[0], x[1]), x[0])
-	})
-	for _, f := range []struct {
-		name    string
-		formula func(vector) vector
-	}{{"neg", b.negate}, {"abs", b.abs}, {"exp", b.exp}} {
-		b.elementwise(f.name, unary, func(x ...vector) vector { return f.formula(x[0]) })
-	}
-}
-
 // conversions emits the casts that lose nothing, and the moves that staging needs.
 func (b *builder) conversions() {
 	same := func(x ...vector) vector { return x[0] }
@@ -124,27 +89,31 @@ func (b *builder) conversions() {
 	b.elementwise("flip", []element{s32, s32}, func(x ...vector) vector { return b.Apply(xor, x[0], b.Bits(0x80808080)) })
 }
 
-// chains emits expr.Chain for each type of residual and of result.
+// chains emits expr.Chain for each type of residual and of result, and its variant that scales A instead of adding B.
 func (b *builder) chains() {
 	stored := []element{f32, f16, s8, u8}
 	for _, result := range stored {
-		b.chain(fmt.Sprintf("chain_%s", result), result, f32)
-		for _, residual := range stored {
-			b.chain(fmt.Sprintf("chain_%s_%s", result, residual), result, f32, residual)
+		b.chain(fmt.Sprintf("chain_%s", result), []element{result, f32}, func(r *row, _ vector) vector { return r.load(1) })
+		for _, t := range stored {
+			b.chain(fmt.Sprintf("chain_%s_%s", result, t), []element{result, f32, t}, func(r *row, factor vector) vector {
+				y := r.load(1)
+				b.Accumulate(lanewise, y, r.float(2), factor)
+				return y
+			})
+			b.chain(fmt.Sprintf("scale_%s_%s", result, t), []element{result, t}, func(r *row, factor vector) vector {
+				return b.Apply(mul, r.float(1), factor)
+			})
 		}
 	}
 }
 
-func (b *builder) chain(name string, types ...element) {
+func (b *builder) chain(name string, types []element, head func(r *row, factor vector) vector) {
 	b.defineBlock(name, func() {
 		factor, lo, hi := b.SplatField("Factor"), b.SplatField("Lo"), b.SplatField("Hi")
 		b.eachRow(types, func(r *row) {
 			r.eachVector(func() {
-				y := r.load(1)
-				if len(types) > 2 {
-					b.Accumulate(lanewise, y, r.float(2), factor)
-				}
-				if y = b.clamp(y, lo, hi); types[0].isCode() {
+				y := b.clamp(head(r, factor), lo, hi)
+				if types[0].isCode() {
 					y = b.Apply(toInt, y)
 				}
 				r.store(y)

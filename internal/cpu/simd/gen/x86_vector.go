@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"slices"
 
 	"github.com/mmcloughlin/avo/operand"
@@ -35,15 +36,15 @@ func (m *x86) Partial(count scalar, body func()) scalar {
 	return m.lanes
 }
 
-func (m *x86) Pad(v, filler vector) vector {
+func (m *x86) Pad(v vector, filler float64) vector {
 	if !m.partial {
 		return v
 	}
-	padded := m.vector()
+	padded := vec(m.Bits(math.Float32bits(float32(filler))))
 	if m.wide() {
-		m.asm.VBLENDMPS(vec(v), vec(filler), m.mask, padded)
+		m.asm.VBLENDMPS(vec(v), padded, m.mask, padded)
 	} else {
-		m.asm.VBLENDPS(operand.U8(1), vec(v), vec(filler), padded)
+		m.asm.VBLENDPS(operand.U8(1), vec(v), padded, padded)
 	}
 	return padded
 }

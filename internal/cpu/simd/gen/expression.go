@@ -1,0 +1,106 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/octane/octane/internal/cpu/simd/fused"
+	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/tensor"
+)
+
+const signBit = 1 << 31
+
+var (
+	floatOperations = map[expr.Prim]operation{
+		expr.OpAdd: add, expr.OpSub: sub, expr.OpMul: mul, expr.OpDiv: div, expr.OpFMA: fma,
+		expr.OpMin: minimum, expr.OpMax: maximum, expr.OpSqrt: sqrt,
+		expr.OpFloor: floor, expr.OpCeil: ceil, expr.OpRound: round,
+		expr.OpEq: isEqual, expr.OpLt: isLess, expr.OpLe: isLessOrEqual, expr.OpSelect: choose,
+	}
+	intOperations = map[expr.Prim]operation{expr.OpAdd: addInt, expr.OpSub: subInt, expr.OpCast: toFloat}
+	// cheaperWithConstant serve where the second operand is a constant.
+	cheaperWithConstant = map[expr.Prim]operation{expr.OpMin: atMost, expr.OpMax: atLeast}
+	shifts              = map[expr.Prim]operation{expr.OpShl: shiftLeft, expr.OpShr: shiftRight}
+)
+
+// primitives emits the float32 primitives of package expr, under their names there, and the fused functions.
+func (b *builder) primitives() {
+	x := []*expr.Expr{expr.Arg(0, tensor.Float32), expr.Arg(1, tensor.Float32), expr.Arg(2, tensor.Float32)}
+	for _, op := range []expr.Prim{
+		expr.OpAdd, expr.OpSub, expr.OpMul, expr.OpDiv, expr.OpFMA, expr.OpMin, expr.OpMax, expr.OpNeg, expr.OpAbs, expr.OpSqrt,
+		expr.OpFloor, expr.OpCeil, expr.OpRound, expr.OpExp, expr.OpLog, expr.OpTanh, expr.OpErf, expr.OpEq, expr.OpLt, expr.OpLe,
+	} {
+		b.function(op.String(), expr.Apply(op, x[:op.Arity()]...))
+	}
+	b.elementwise("select", []element{f32, b8, f32, f32}, func(x ...vector) vector {
+		return b.Apply(choose, b.Apply(isEqual, b.Apply(toFloat, x[0]), b.Bits(0)), x[2], x[1])
+	})
+	for _, f := range fused.Functions {
+		b.function(f.Name, f.Expr)
+	}
+}
+
+func (b *builder) function(name string, e *expr.Expr) {
+	types := []element{element(e.Type.String())}
+	for _, instr := range e.Flatten() {
+		if instr.Op == expr.OpArg {
+			types = append(types, f32)
+		}
+	}
+	b.elementwise(name, types, func(x ...vector) vector {
+		if e.Type == tensor.Bool {
+			return b.Apply(choose, b.evaluate(e, x...), b.Bits(1), b.Bits(0))
+		}
+		return b.evaluate(e, x...)
+	})
+}
+
+// evaluate emits an expression of float32 operands. Each constant is loaded where it is used, which spares registers.
+func (b *builder) evaluate(e *expr.Expr, operands ...vector) vector {
+	program := e.Expand(func(*expr.Expr) bool { return false }).Flatten()
+	values := make([]vector, len(program))
+	value := func(i int) vector {
+		if program[i].Op == expr.OpConst {
+			return b.Bits(uint32(program[i].Bits))
+		}
+		return values[i]
+	}
+	for i, instr := range program {
+		second := program[instr.Args[1]]
+		switch shift, isShift := shifts[instr.Op]; {
+		case instr.Op == expr.OpArg:
+			values[i] = operands[instr.Bits]
+		case isShift:
+			values[i] = b.Shift(shift, value(instr.Args[0]), int(second.Bits))
+		case instr.Op != expr.OpConst:
+			var args []vector
+			for _, arg := range instr.Args[:instr.Op.Arity()] {
+				args = append(args, value(arg))
+			}
+			values[i] = b.primitive(instr.Op, program[instr.Args[0]].Type, second.Op == expr.OpConst, args)
+		}
+	}
+	return values[len(values)-1]
+}
+
+func (b *builder) primitive(p expr.Prim, operand tensor.DType, withConstant bool, args []vector) vector {
+	switch p {
+	case expr.OpBitcast:
+		return args[0]
+	case expr.OpNeg:
+		return b.Apply(xor, args[0], b.Bits(signBit))
+	case expr.OpAbs:
+		return b.Apply(and, args[0], b.Bits(signBit-1))
+	}
+	op, ok := floatOperations[p]
+	if cheaper, has := cheaperWithConstant[p]; has && withConstant {
+		op = cheaper
+	}
+	if operand == tensor.Int32 {
+		op, ok = intOperations[p]
+	}
+	if !ok {
+		check(fmt.Errorf("there is no vector form of %v on %v", p, operand))
+	}
+	return b.Apply(op, args...)
+}
