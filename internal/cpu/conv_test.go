@@ -1,0 +1,133 @@
+package cpu
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/octane/octane/internal/backend/backendtest"
+	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/tensor"
+)
+
+const (
+	f16, f32    = tensor.Float16, tensor.Float32
+	s8, u8, s32 = tensor.Int8, tensor.Uint8, tensor.Int32
+)
+
+func square(kernel, stride, pad int) ops.Window {
+	return ops.Window{Kernel: []int{kernel, kernel}, Strides: []int{stride, stride}, Pads: []int{pad, pad, pad, pad}}
+}
+
+// layer is a convolution with a residual and a clamp, as a quantised network has them.
+type layer struct {
+	window          ops.Window
+	input           tensor.Shape
+	filters, groups int
+	data            tensor.DType
+	residual        bool
+	variable        bool // the weights are an input
+}
+
+func (l layer) describe(b *backendtest.Builder) *graph.Value {
+	parameter := b.Fixed
+	if l.variable {
+		parameter = b.In
+	}
+	shape := append(tensor.Shape{l.filters, l.input[1] / l.groups}, l.window.Kernel...)
+	inputs := []*graph.Value{b.In(l.data, l.input...), nil, parameter(f32, l.filters)}
+	chain := expr.Chain{Lo: -50, Hi: 120.5, Type: l.data}
+	if l.data.IsFloat() {
+		inputs[ops.InWeights] = parameter(l.data, shape...)
+	} else {
+		inputs[ops.InWeights] = parameter(s8, shape...)
+		inputs = append(inputs, b.Narrow(b.Fixed(f32, l.filters), 0.02/float64(shape[1:].Size()), f32))
+	}
+	operands := []*graph.Value{b.Add(ops.Conv{Window: l.window, Groups: l.groups}, inputs...)}
+	if l.residual {
+		chain.Residual, chain.ResidualType, chain.Factor = 1, l.data, 0.3
+		operands = append(operands, b.In(l.data, operands[0].Shape...))
+	}
+	return b.Add(ops.Map{Expr: chain.Expr()}, operands...)
+}
+
+func (l layer) testCase() backendtest.Case {
+	tolerance := map[tensor.DType]float64{f16: backendtest.Half, f32: backendtest.Single}[l.data]
+	return backendtest.Case{Name: fmt.Sprint(l), Tolerance: tolerance, Describe: l.describe}
+}
+
+func TestConvolutions(t *testing.T) {
+	var cases []backendtest.Case
+	for _, l := range []layer{
+		{window: square(7, 2, 3), input: tensor.Shape{1, 3, 30, 37}, filters: 64},
+		{window: square(3, 1, 1), input: tensor.Shape{2, 64, 14, 15}, filters: 80, residual: true},
+		{window: square(3, 1, 0), input: tensor.Shape{1, 40, 19, 12}, filters: 33},
+		{window: square(3, 2, 1), input: tensor.Shape{1, 192, 13, 14}, filters: 48},
+		{window: square(1, 1, 0), input: tensor.Shape{3, 128, 9, 11}, filters: 200, residual: true},
+		{window: square(1, 2, 0), input: tensor.Shape{2, 64, 9, 12}, filters: 32},
+		{window: square(1, 1, 0), input: tensor.Shape{1, 1100, 1, 1}, filters: 130},
+		{window: square(3, 1, 1), input: tensor.Shape{1, 144, 20, 21}, filters: 144, groups: 144},
+		{window: square(3, 1, 1), input: tensor.Shape{1, 72, 8, 9}, filters: 72, groups: 18},
+	} {
+		for _, l.data = range []tensor.DType{f32, f16, u8, s8} {
+			l.groups = max(l.groups, 1)
+			cases = append(cases, l.testCase())
+		}
+	}
+	check(t, cases)
+}
+
+func randomWindow(r *rand.Rand) (ops.Window, tensor.Shape) {
+	var w ops.Window
+	var sizes tensor.Shape
+	rank := 1 + r.IntN(3)
+	for range rank {
+		kernel, dilation := 1+r.IntN(3), 1+r.IntN(2)*r.IntN(4)
+		w.Kernel, w.Dilations, w.Strides = append(w.Kernel, kernel), append(w.Dilations, dilation), append(w.Strides, 1+r.IntN(2)*r.IntN(3))
+		w.Pads = append(w.Pads, r.IntN(2)*r.IntN(3), r.IntN(2)*r.IntN(3))
+		sizes = append(sizes, (kernel-1)*dilation+1+r.IntN([]int{90, 12, 4}[rank-1]))
+	}
+	return w, sizes
+}
+
+func TestRandomWindows(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	var cases []backendtest.Case
+	for range 120 {
+		window, sizes := randomWindow(r)
+		l := layer{window: window, data: []tensor.DType{f32, f16, u8, s8}[r.IntN(4)], residual: r.IntN(2) == 0, variable: r.IntN(5) == 0}
+		channels, filters := 1+r.IntN(20), 1+r.IntN(70)
+		if l.groups = []int{1, 1, 3, 16, 37}[r.IntN(5)]; l.groups > 3 {
+			channels, filters = 1+r.IntN(2)*r.IntN(4), 1+r.IntN(2)*r.IntN(4)
+		}
+		l.input, l.filters = append(tensor.Shape{1 + r.IntN(3), channels * l.groups}, sizes...), filters*l.groups
+		pool := ops.Pool{Window: window, Average: r.IntN(2) == 0, CountPadding: r.IntN(2) == 0}
+		cases = append(cases, l.testCase(), backendtest.Case{
+			Name: fmt.Sprint(pool, l.input, l.data), Tolerance: backendtest.Single,
+			Describe: func(b *backendtest.Builder) *graph.Value { return b.Add(pool, b.In(l.data, l.input...)) },
+		})
+	}
+	check(t, cases)
+}
+
+// The largest codes overflow any sum that is narrower than 32 bits.
+func TestSumsOfExtremeCodes(t *testing.T) {
+	full := func(dtype tensor.DType, value int64, shape ...int) *tensor.Tensor {
+		codes := tensor.New(dtype, shape)
+		for i := range codes.Len() {
+			codes.SetInt(i, value)
+		}
+		return codes
+	}
+	var cases []backendtest.Case
+	for _, x := range []*tensor.Tensor{full(u8, 255, 1, 192, 12, 12), full(s8, -128, 1, 192, 12, 12)} {
+		for _, weight := range []int64{127, -128} {
+			cases = append(cases, backendtest.Case{Name: fmt.Sprint(x.DType(), weight), Describe: func(b *backendtest.Builder) *graph.Value {
+				return b.Add(ops.Conv{Window: square(3, 1, 1), Groups: 1}, b.Given(x), b.Const(full(s8, weight, 32, 192, 3, 3)), b.Fixed(s32, 32))
+			}})
+		}
+	}
+	check(t, cases)
+}
