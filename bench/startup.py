@@ -24,7 +24,7 @@ def main(binary: str, device: str = "cuda") -> None:
         for i, image in enumerate(network.samples(128)):
             save_image(image / 4 + 0.45, images / f"{i}.jpg")
         # Octane's cache and the driver's both start empty.
-        os.environ["XDG_CACHE_HOME"] = os.environ["CUDA_CACHE_PATH"] = str(folder / "cache")
+        os.environ["OCTANE_CACHE"] = os.environ["CUDA_CACHE_PATH"] = str(folder / "cache")
         build = ("build", model, "-o", engine, "--calib", images, "--shape=input=1x3x224x224")
         for step, (command, *args) in {
             "build, cold cache": build,
