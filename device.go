@@ -116,3 +116,13 @@ func (o Options) backend() backend.Options {
 
 // OutOfMemoryError gives the bytes needed and available. Nothing is harmed: a smaller call may succeed.
 type OutOfMemoryError = backend.OutOfMemoryError
+
+// Err returns nil unless the device is a GPU that has faulted. Then only a new process can use it.
+func (d Device) Err() error {
+	gpu, ok := d.backend.(backend.GPU)
+	if !ok {
+		return nil
+	}
+	_, err := gpu.Driver().MemoryFree() // after a fault, every call of the driver fails
+	return err
+}

@@ -49,6 +49,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		benchCommand(),
 		evalCommand(),
 		inspectCommand(),
+		serveCommand(),
 		doctorCommand(),
 	)
 	for _, cmd := range root.Commands() {
