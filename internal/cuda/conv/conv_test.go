@@ -28,6 +28,7 @@ type layer struct {
 	filters, groups int
 	window          ops.Window
 	residual        bool
+	computed        bool // the weights are not constants
 }
 
 func square(kernel, stride, pad int) ops.Window {
@@ -49,6 +50,7 @@ var layers = []layer{
 	{name: "patches", input: tensor.Shape{1, 1, 36, 36}, filters: 16, window: square(12, 12, 0)},
 	{name: "grouped", input: tensor.Shape{1, 72, 6, 6}, filters: 96, groups: 12, window: square(3, 1, 1)},
 	{name: "odd groups", input: tensor.Shape{1, 57, 5, 5}, filters: 69, groups: 3, window: square(2, 1, 0)},
+	{name: "computed weights", input: tensor.Shape{2, 38, 5, 5}, filters: 48, groups: 2, window: square(2, 1, 0), computed: true},
 	{name: "volume", input: tensor.Shape{2, 16, 4, 5, 6}, filters: 16, window: ops.Window{
 		Kernel: []int{2, 3, 2}, Strides: []int{1, 2, 1}, Pads: []int{1, 1, 0, 0, 1, 1},
 	}},
@@ -88,6 +90,9 @@ func (l layer) step(t *testing.T, data tensor.DType) *plan.Step {
 	infos := []graph.Info{{DType: data, Shape: l.input}}
 	for _, c := range constants {
 		step.In, infos = append(step.In, plan.ConstantView(c)), append(infos, graph.InfoOf(c))
+	}
+	if l.computed {
+		step.In[ops.InWeights] = plan.NewScratch(constants[0].DType(), constants[0].Shape())
 	}
 	results, err := op.Infer(infos)
 	if err != nil {

@@ -21,11 +21,11 @@ func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 		}
 		return stemTactics(merged.Parts, target)
 	}
-	p, ok := newProblem(step)
+	p, ok := anyProblem(step)
 	if !ok {
 		return nil
 	}
-	if target.Arch == ptx.Hopper {
+	if target.Arch == ptx.Hopper && !p.computed() {
 		if tactics := hopperTactics(p, target); len(tactics) > 0 {
 			return tactics
 		}
@@ -33,7 +33,7 @@ func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 	return warpTactics(p, target)
 }
 
-// problem is a convolution with constant weights.
+// problem is a convolution.
 type problem struct {
 	*plan.Step
 	in, out plan.View
@@ -44,10 +44,15 @@ type problem struct {
 	taps                      int
 }
 
+// newProblem accepts a convolution with constant weights.
 func newProblem(step *plan.Step) (*problem, bool) {
+	p, ok := anyProblem(step)
+	return p, ok && !p.computed()
+}
+
+func anyProblem(step *plan.Step) (*problem, bool) {
 	op, ok := step.Op.(ops.Conv)
-	if !ok || !Fuses(step.Epilogue, len(step.Operands)) ||
-		slices.ContainsFunc(step.In[ops.InWeights:], func(v plan.View) bool { return v.Buffer.Kind != plan.Constant }) {
+	if !ok || !Fuses(step.Epilogue, len(step.Operands)) {
 		return nil, false
 	}
 	in, out := step.In[ops.InData], step.Out[0]

@@ -72,6 +72,8 @@ type warpConfig struct {
 	Tail   int // the bytes of a pixel's last piece, unless it is whole
 	Rank   int // the number of spatial axes, or 0 if the input is the matrix
 	Finish finish
+
+	Computed bool // the weights and the table are packed by the kernel before
 }
 
 func (c warpConfig) String() string {
@@ -120,8 +122,9 @@ func (c *warpConfig) fit(target kernel.Target) bool {
 type warpTiling struct {
 	*problem
 	warpConfig
-	tapBytes, steps    int
-	columnTiles, tiles int
+	tapBytes, steps            int
+	columnTiles, tiles         int
+	packedWeights, packedTable kernel.Memory
 }
 
 func warpTactics(p *problem, target kernel.Target) (tactics []kernel.Tactic) {
@@ -130,13 +133,22 @@ func warpTactics(p *problem, target kernel.Target) (tactics []kernel.Tactic) {
 		return nil
 	}
 	for _, shape := range warpShapes {
-		if t, ok := newWarpTiling(p, warpConfig{warpShape: shape, Arch: target.Arch, Unit: u, Data: p.in.DType}, target); ok {
-			tactics = append(tactics, kernel.Tactic{Name: t.warpConfig.String(), Cost: t.cost(target), Launches: func() []kernel.Launch {
-				return []kernel.Launch{kernel.Generate(t.warpConfig, generateWarp).Launch(t, t.tiles, t.sharedBytes())}
-			}})
+		if t, ok := newWarpTiling(p, warpConfig{warpShape: shape, Arch: target.Arch, Unit: u, Data: p.in.DType, Computed: p.computed()}, target); ok {
+			tactics = append(tactics, kernel.Tactic{Name: t.warpConfig.String(), Cost: t.cost(target), Launches: t.launches})
 		}
 	}
 	return tactics
+}
+
+func (t warpTiling) launches() (launches []kernel.Launch) {
+	k := packing{t.Finish.Run, t.columns(), t.tapBytes / t.Data.Size()}
+	if t.Computed {
+		r := newRepacking(t.problem, k)
+		t.packedWeights, t.packedTable, launches = r.packedWeights, r.packedTable, append(launches, r.launch(t.Arch))
+	} else {
+		t.packedWeights, t.packedTable = t.weights(k), t.table(k.Run)
+	}
+	return append(launches, kernel.Generate(t.warpConfig, generateWarp).Launch(&t, t.tiles, t.sharedBytes()))
 }
 
 func newWarpTiling(p *problem, c warpConfig, target kernel.Target) (*warpTiling, bool) {
@@ -154,5 +166,5 @@ func newWarpTiling(p *problem, c warpConfig, target kernel.Target) (*warpTiling,
 	fits := c.fit(target)
 	t := &warpTiling{problem: p, warpConfig: c, tapBytes: plan.RoundUp(bytes, c.Piece), columnTiles: plan.CeilDiv(p.filters, c.columns())}
 	t.steps, t.tiles = plan.CeilDiv(p.taps*t.tapBytes, c.Depth), plan.CeilDiv(p.pixels, c.rows())*t.columnTiles
-	return t, fits && max(t.tiles, (t.steps+c.Stages)*c.Depth, pitchBytes(p.in)) < 1<<31
+	return t, fits && max(t.tiles, (t.steps+c.Stages)*c.Depth, pitchBytes(p.in), t.columnTiles*c.columns()*p.taps*t.tapBytes) < 1<<31
 }

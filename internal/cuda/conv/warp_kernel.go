@@ -27,7 +27,7 @@ func generateWarp(c warpConfig) *kernel.Template[*warpTiling] {
 	k := &warpKernel{Template: t, warpConfig: c}
 	k.locate()
 	epilogue := declareEpilogue(t, c.Finish)
-	table := t.Pointer(func(t *warpTiling) kernel.Memory { return t.table(c.Finish.Run) })
+	table := k.packed(func(t *warpTiling) kernel.Memory { return t.packedTable })
 	k.accumulate(k.newLoader(), k.newMultiplier())
 	k.gatherSlices()
 
@@ -38,8 +38,16 @@ func generateWarp(c warpConfig) *kernel.Template[*warpTiling] {
 		pixel := k.firstRow.Add(k.partRow).Add(k.line).Add(8 * i)
 		rows[i] = row{pixel, pixel.Lt(k.pixels), k.place.MulAdd(c.Finish.Run, column)}
 	}
-	epilogue.beginFragments(rows, c.WarpColumns, 0).finishAll(k.blocks, ptx.Constant(table).Index(column, factorBytes).Index(k.place, 2*factorBytes))
+	epilogue.beginFragments(rows, c.WarpColumns, 0).finishAll(k.blocks, table.Index(column, factorBytes).Index(k.place, 2*factorBytes))
 	return t
+}
+
+// packed declares the weights or the table.
+func (k *warpKernel) packed(of func(*warpTiling) kernel.Memory) ptx.Address {
+	if k.Computed {
+		return ptx.Global(k.Pointer(of))
+	}
+	return ptx.Constant(k.Pointer(of))
 }
 
 func (k *warpKernel) locate() {

@@ -49,9 +49,7 @@ func (k *warpKernel) newLoader() *warpLoader {
 	channel := declareFirstChannel(k.Template, k.Data)(k.firstColumn)
 	l.input = ptx.Global(k.Pointer(func(t tiling) kernel.Memory { return kernel.MemoryOf(t.in) })).Index(channel, size)
 	l.channelBytes = k.Int(func(t tiling) int { return t.channels }).Sub(channel).Mul(size)
-	l.weights = ptx.Constant(k.Pointer(func(t tiling) kernel.Memory {
-		return t.weights(packing{t.Finish.Run, t.columns(), t.tapBytes / size})
-	})).Index(k.firstColumn.Add(row), l.columnBytes)
+	l.weights = k.packed(func(t tiling) kernel.Memory { return t.packedWeights }).Index(k.firstColumn.Add(row), l.columnBytes)
 	for i := range k.Rank {
 		l.axes = append(l.axes, loaderAxis{
 			out: k.Divisor(func(t tiling) int { return t.sweeps[i].Out }), kernel: k.Divisor(func(t tiling) int { return t.sweeps[i].Kernel }),
