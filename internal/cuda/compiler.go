@@ -66,6 +66,8 @@ func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 	if search != nil {
 		defer search.close() // afterwards, so that the winners stay on the device
 	}
+	lowered.OverwriteOperands() // only now, since timing repeats steps
+	lowered.Allocate()
 	return c.newProgram(ctx, lowered, actions)
 }
 

@@ -35,6 +35,13 @@ func (p *Program) Allocate() {
 		placed = slices.Insert(placed, at, life)
 		p.ScratchBytes = max(p.ScratchBytes, RoundUp(life.Offset+life.Bytes, BufferAlign))
 	}
+	for _, step := range p.Steps {
+		for _, v := range step.Out {
+			if over := v.Buffer.over; over != nil {
+				v.Buffer.Offset = over.Offset
+			}
+		}
+	}
 }
 
 func (p *Program) lifetimes() []*lifetime {
@@ -45,11 +52,12 @@ func (p *Program) lifetimes() []*lifetime {
 			if v.Buffer.Kind != Scratch {
 				continue
 			}
-			if byBuffer[v.Buffer] == nil {
-				byBuffer[v.Buffer] = &lifetime{Buffer: v.Buffer, first: i}
-				all = append(all, byBuffer[v.Buffer])
+			owner := v.Buffer.owner()
+			if byBuffer[owner] == nil {
+				byBuffer[owner] = &lifetime{Buffer: owner, first: i}
+				all = append(all, byBuffer[owner])
 			}
-			byBuffer[v.Buffer].last = i
+			byBuffer[owner].last = i
 		}
 	}
 	return all

@@ -32,6 +32,8 @@ type Buffer struct {
 	Index  int            // of an Input or Output, among the graph's
 	Offset int            // of Scratch, in bytes, once Allocate has run
 	Const  *tensor.Tensor // of a Constant; a weight is the same tensor in every program of an engine
+
+	over *Buffer // whose memory it takes over
 }
 
 // View is a tensor within a buffer.
@@ -78,7 +80,7 @@ func (v View) String() string {
 	return fmt.Sprintf("%v %v %s+%d%v", v.DType, v.Shape, place, v.Offset, v.Strides)
 }
 
-// Step is one kernel's work. No step has an empty result, or one that overlaps what it reads.
+// Step is one kernel's work. No step has an empty result, or, before OverwriteOperands, one that overlaps what it reads.
 //
 // A Map's inputs are already broadcast to the shape of its result; a copy is a
 // Map too. A Conv or a Pool reads and writes views that have a Pitch, and has
