@@ -33,6 +33,9 @@ func (v Value) Given() bool { return v.Value != nil }
 // Rank is the number of axes.
 func (v Value) Rank() int { return len(v.Shape) }
 
+// Builder is the builder of the graph that v belongs to.
+func (v Value) Builder() *Builder { return v.b }
+
 // Wrap makes a Value of a value of the builder's graph.
 func (b *Builder) Wrap(v *graph.Value) Value { return Value{v, b} }
 

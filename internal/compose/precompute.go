@@ -2,9 +2,17 @@ package compose
 
 import (
 	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/tensor"
 )
 
-// Precompute applies a change to v. A constant stays one, however much it grows: it is for rearranging weights.
+// How much a precomputed constant may grow: by a factor, and beyond that by a number of elements.
+const (
+	maxGrowth = 128
+	maxSmall  = 1 << 22
+)
+
+// Precompute applies a change, which may use nothing but its argument, to v. A constant
+// stays one although it grows more than graph.Builder would fold: it is for making weights.
 func (v Value) Precompute(change func(Value) Value) Value {
 	if v.Const == nil {
 		return change(v)
@@ -15,6 +23,11 @@ func (v Value) Precompute(change func(Value) Value) Value {
 	})
 	if err != nil {
 		v.b.Failf("%w", err)
+	}
+	for _, node := range g.Nodes {
+		if size := node.Outputs[0].Shape.Size(); size == tensor.Unknown || size > maxGrowth*v.Const.Len()+maxSmall {
+			return change(v)
+		}
 	}
 	results, err := graph.Evaluate(g, v.Const)
 	if err != nil {

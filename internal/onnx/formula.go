@@ -161,3 +161,8 @@ func shrink(n *node) formula {
 		return x.Less(x.Like(-lambda)).Select(x.Add(x.Like(bias)), above).Cast(t)
 	}
 }
+
+func logAddExp(x ...*expr.Expr) *expr.Expr {
+	gap := equal(x[0], x[1]).Select(x[0].Like(0), abs(x[0].Sub(x[1]))) // infinities may be equal
+	return x[0].Max(x[1]).Add(log1p(exp(neg(gap))))
+}

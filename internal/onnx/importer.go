@@ -124,15 +124,20 @@ func (s *scope) input(port *pb.ValueInfo) value {
 // output narrows a tensor to the type that the model gives it.
 func (s *scope) output(name string, ports []*pb.ValueInfo) value {
 	out := s.lookup(name)
-	for _, port := range ports {
-		if port.Name != name || port.Type == nil || port.Type.Tensor == nil {
-			continue
-		}
-		if declared, err := port.Type.Tensor.Element.DType(); err == nil && declared.IsFloat() && out.DType == ops.Wide(declared) {
-			out.declared = declared
-		}
+	if i := slices.Index(names(ports), name); i >= 0 {
+		out.declared = declaredType(ports[i], out)
 	}
 	return out.Cast(out.declared)
+}
+
+// declaredType is the float type that a port gives a tensor, if that suits it.
+func declaredType(port *pb.ValueInfo, v binding) tensor.DType {
+	if port.Type != nil && port.Type.Tensor != nil {
+		if declared, err := port.Type.Tensor.Element.DType(); err == nil && declared.IsFloat() && v.DType == ops.Wide(declared) {
+			return declared
+		}
+	}
+	return v.declared
 }
 
 func (s *scope) declareWeights(g *pb.Graph) {

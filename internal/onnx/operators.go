@@ -96,6 +96,8 @@ func init() {
 		"Col2Im":            single(col2Im),
 		"Conv":              single(conv),
 		"ConvTranspose":     single(convTranspose),
+		"Det":               single(determinant),
+		"Einsum":            single(einsum),
 		"Gemm":              single(gemm),
 		"GlobalAveragePool": globalPool(ops.Mean),
 		"GlobalLpPool":      single(globalLpPool),
@@ -123,6 +125,7 @@ func init() {
 		"ArgMin":                    argExtreme(ops.ArgMin),
 		"CumProd":                   cumulative(ops.Prod, 1),
 		"CumSum":                    cumulative(ops.Sum, 0),
+		"LogCumSumExp":              single(logCumSumExp),
 		"NegativeLogLikelihoodLoss": single(negativeLogLikelihoodLoss),
 		"ReduceL1":                  reduction(reduceL1),
 		"ReduceL2":                  reduction(reduceL2),
@@ -172,5 +175,70 @@ func init() {
 		"ScatterElements": single(scatterElements),
 		"ScatterND":       single(scatterND),
 		"TensorScatter":   single(tensorScatter),
+
+		// Results whose size depends on the data.
+		"Compress": single(compress),
+		"NonZero":  single(nonZero),
+		"Unique":   unique,
+
+		// Sampling.
+		"AffineGrid": single(affineGrid),
+		"DeformConv": single(deformConv),
+		"GridSample": single(gridSample),
+		"Resize":     single(resize),
+		"RoiAlign":   single(roiAlign),
+		"Upsample":   single(resize),
+
+		// Control flow and recurrence.
+		"GRU":                gru,
+		"If":                 ifThenElse,
+		"LSTM":               lstm,
+		"Loop":               loop,
+		"OptionalGetElement": single(identity),
+		"OptionalHasElement": single(optionalHasElement),
+		"RNN":                rnn,
+		"Scan":               scan,
+
+		// Transformers.
+		"Attention":                     attention,
+		"CausalConvWithState":           causalConvWithState,
+		"GeGLU":                         gated(activation(gelu)),
+		"GroupedMatMul":                 single(groupedMatMul),
+		"LinearAttention":               linearAttention,
+		"RotaryEmbedding":               single(rotaryEmbedding),
+		"SwiGLU":                        gated(withAlpha(swish, 1)),
+		"ai.onnx.preview.FlexAttention": single(flexAttention),
+
+		// Signals.
+		"BlackmanWindow":  single(blackmanWindow),
+		"DFT":             single(dft),
+		"HammingWindow":   single(hammingWindow),
+		"HannWindow":      single(hannWindow),
+		"MelWeightMatrix": single(melWeightMatrix),
+		"STFT":            single(stft),
+
+		// Quantised models.
+		"ConvInteger":           single(convInteger),
+		"DequantizeLinear":      single(dequantizeLinear),
+		"DynamicQuantizeLinear": dynamicQuantizeLinear,
+		"MatMulInteger":         single(matMulInteger),
+		"Pack":                  single(pack),
+		"QLinearConv":           single(qLinearConv),
+		"QLinearMatMul":         single(qLinearMatMul),
+		"QuantizeLinear":        single(quantizeLinear),
+		"Unpack":                single(unpack),
+
+		// What ONNX Runtime's quantiser writes.
+		"com.microsoft.DequantizeLinear":         single(dequantizeLinear),
+		"com.microsoft.QGemm":                    single(qGemm),
+		"com.microsoft.QLinearAdd":               qLinear(2, primitive(expr.OpAdd)),
+		"com.microsoft.QLinearAveragePool":       qLinear(1, single(averagePool)),
+		"com.microsoft.QLinearConcat":            single(qLinearConcat),
+		"com.microsoft.QLinearGlobalAveragePool": qLinear(1, globalPool(ops.Mean)),
+		"com.microsoft.QLinearLeakyRelu":         qLinear(1, withAlpha(leakyRelu, 0.01)),
+		"com.microsoft.QLinearMul":               qLinear(2, primitive(expr.OpMul)),
+		"com.microsoft.QLinearSigmoid":           qLinear(1, unary(expr.Sigmoid)),
+		"com.microsoft.QLinearSoftmax":           qLinear(1, alongAxis(softmax)),
+		"com.microsoft.QuantizeLinear":           single(quantizeLinear),
 	}
 }

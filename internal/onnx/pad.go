@@ -43,9 +43,7 @@ func (n *node) extend(x value, axis int, before, after value, mode string) value
 	case "wrap":
 		at = at.Rem(kept).Add(kept).Rem(kept)
 	default:
-		period := kept.Sub(1).Mul(2)
-		at = at.Map(abs).Rem(period)
-		at = at.Min(period.Sub(at))
+		at = reflect(at, kept.Sub(1))
 	}
 	return x.Gather(axis, at.Add(first))
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/octane/octane/internal/onnx/pb"
+	"github.com/octane/octane/internal/ops"
 )
 
 // The opsets of the default domain whose operators are known.
@@ -44,6 +45,9 @@ func opsetsOf(imports []*pb.Opset) map[string]int {
 
 // translatorOf finds an operator. TensorRT's plugins are known by name alone, since exporters put them in any domain.
 func translatorOf(id operatorID) translator {
+	if (ops.Custom{Name: id.String()}).Definition() != nil {
+		return custom
+	}
 	if strings.HasSuffix(id.name, "_TRT") {
 		return translators[id.name]
 	}

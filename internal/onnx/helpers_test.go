@@ -1,0 +1,61 @@
+package onnx_test
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/octane/octane"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// testFile finds a file in the folder that an environment variable names, and skips the test without it.
+func testFile(t *testing.T, variable, name string) string {
+	t.Helper()
+	path := filepath.Join(os.Getenv(variable), name)
+	if _, err := os.Stat(path); err != nil || os.Getenv(variable) == "" {
+		t.Skipf("needs %s in $%s", name, variable)
+	}
+	return path
+}
+
+// onEveryDevice runs a test on the CPU and, if there is one, on the GPU.
+func onEveryDevice(t *testing.T, test func(t *testing.T, options octane.Options)) {
+	for _, device := range []string{"cpu", "cuda"} {
+		t.Run(device, func(t *testing.T) {
+			if _, err := octane.OpenDevice(device); err != nil {
+				t.Skip(err)
+			}
+			test(t, octane.Options{Device: device, Effort: octane.EffortNone})
+		})
+	}
+}
+
+// build makes an engine of a model, and returns it as it is read back from its file.
+func build(t *testing.T, path string, options octane.BuildOptions) (*octane.Engine, error) {
+	model, err := octane.Open(path, octane.ModelOptions{})
+	if err != nil {
+		return nil, err
+	}
+	built, err := octane.Build(t.Context(), model, options)
+	if err != nil {
+		return nil, err
+	}
+	defer built.Close()
+	var file bytes.Buffer
+	if _, err := built.WriteTo(&file); err != nil {
+		return nil, err
+	}
+	engine, err := octane.LoadBytes(t.Context(), file.Bytes(), options.Options)
+	if err == nil {
+		t.Cleanup(func() { engine.Close() })
+	}
+	return engine, err
+}
