@@ -18,9 +18,33 @@ const (
 	// The shortlist holds the tactics that are estimated to be fastest, but none that is hopeless.
 	shortlistLength = 6
 	shortlistSpread = 2.5
-	// A layer's new size takes a tactic that is already compiled, unless that is estimated to be this much slower.
-	reuseSpread = 2
+	// Beyond the sizes that a layer has had, it is tuned again if its tactics so far are estimated to be this much too slow.
+	reuseSpread = 1.25
 )
+
+// history is what a layer has been compiled for.
+type history struct {
+	tactics     []string
+	least, most int // of its traffic, which stands for its size
+}
+
+func (h history) with(a *action) history {
+	size := a.step.Traffic()
+	if !slices.Contains(h.tactics, a.tactic.Name) {
+		h.tactics = append(h.tactics, a.tactic.Name)
+	}
+	return history{h.tactics, min(cmp.Or(h.least, size), size), max(h.most, size)}
+}
+
+// reusable finds a tactic that needs no compiling. For a size between earlier ones, any will do.
+func (h history) reusable(ch *choice) (string, bool) {
+	i := slices.IndexFunc(ch.tactics, func(t kernel.Tactic) bool { return slices.Contains(h.tactics, t.Name) })
+	if i < 0 {
+		return "", false
+	}
+	size := ch.step.Traffic()
+	return ch.tactics[i].Name, size >= h.least && size <= h.most || ch.tactics[i].Cost <= reuseSpread*ch.tactics[0].Cost
+}
 
 // choice is the search for one step's tactic.
 type choice struct {
@@ -62,9 +86,7 @@ func (c *compiler) choose(ctx context.Context, p *plan.Program) ([]*action, *tun
 	actions := make([]*action, len(choices))
 	for i, ch := range choices {
 		actions[i] = ch.final()
-		if name := actions[i].tactic.Name; len(ch.tactics) > 1 && !slices.Contains(c.chosen[ch.layer], name) {
-			c.chosen[ch.layer] = append(c.chosen[ch.layer], name)
-		}
+		c.histories[ch.layer] = c.histories[ch.layer].with(actions[i])
 	}
 	return actions, search, nil
 }
@@ -74,14 +96,12 @@ func (c *compiler) list(ch *choice) error {
 	for _, generate := range c.generators {
 		ch.tactics = append(ch.tactics, generate(ch.step, c.target)...)
 	}
-	if len(ch.tactics) <= 1 {
+	if ch.layer = layerOf(ch.step); len(ch.tactics) <= 1 {
 		return nil
 	}
 	slices.SortStableFunc(ch.tactics, func(a, b kernel.Tactic) int { return cmp.Compare(a.Cost, b.Cost) })
-	ch.layer = layerOf(ch.step)
-	reused := slices.IndexFunc(ch.tactics, func(t kernel.Tactic) bool { return slices.Contains(c.chosen[ch.layer], t.Name) })
-	if reused >= 0 && ch.tactics[reused].Cost <= reuseSpread*ch.tactics[0].Cost {
-		ch.prefer(ch.tactics[reused].Name)
+	if name, ok := c.histories[ch.layer].reusable(ch); ok {
+		ch.prefer(name)
 	} else if c.options.Effort != backend.EffortNone {
 		key := c.timingKey(ch)
 		if name, ok := c.cache.get(cachedTimings, key); !ok || !ch.prefer(string(name)) {

@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -31,8 +32,9 @@ type compiler struct {
 	constants  *shared[any, driver.Pointer]
 	faultSites atomic.Uint32
 
-	choosing sync.Mutex          // also keeps two searches from disturbing each other's timings
-	chosen   map[string][]string // for each layer, the tactics that its sizes so far have used
+	choosing  sync.Mutex         // also keeps two searches from disturbing each other's timings
+	histories map[string]history // by layer
+	kept      sync.Map           // a module for each *kernel.Code that a program has used: another size will want it again
 }
 
 func (d *device) NewCompiler(options backend.Options) (backend.Compiler, error) {
@@ -46,7 +48,7 @@ func (d *device) NewCompiler(options backend.Options) (backend.Compiler, error) 
 	}
 	return &compiler{
 		device: d, options: options, target: kernel.Target{Arch: tier.arch, Properties: d.gpu.Properties()},
-		generators: []generator{conv.Tactics, general.Tactics, customTactics}, uploads: uploads, chosen: map[string][]string{},
+		generators: []generator{conv.Tactics, general.Tactics, customTactics}, uploads: uploads, histories: map[string]history{},
 		modules:   newShared[*kernel.Code](func(m module) error { return d.gpu.Unload(m.handle) }),
 		constants: newShared[any](d.gpu.Free),
 	}, nil
@@ -81,4 +83,9 @@ func fuses(node, epilogue *graph.Node) bool {
 	return general.TakesEpilogue(node.Op) && kernel.Computes(e)
 }
 
-func (c *compiler) Close() error { return c.gpu.DestroyStream(c.uploads) }
+func (c *compiler) Close() (err error) {
+	for code, m := range c.kept.Range {
+		err = errors.Join(err, c.modules.release(code.(*kernel.Code), m.(module)))
+	}
+	return errors.Join(err, c.gpu.DestroyStream(c.uploads))
+}

@@ -8,30 +8,10 @@ import (
 	"github.com/octane/octane/internal/backend"
 	"github.com/octane/octane/internal/backend/backendtest"
 	"github.com/octane/octane/internal/cuda/cudatest"
+	"github.com/octane/octane/internal/cuda/general"
 	"github.com/octane/octane/internal/cuda/kernel"
 	"github.com/octane/octane/internal/plan"
 )
-
-func newCompiler(t testing.TB, d backend.Device, options backend.Options) *compiler {
-	t.Helper()
-	c, err := d.NewCompiler(options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { c.Close() })
-	return c.(*compiler)
-}
-
-// alter changes the tactics that the compiler finds for each step.
-func (c *compiler) alter(change func(*plan.Step, []kernel.Tactic) []kernel.Tactic) {
-	generators := c.generators
-	c.generators = []generator{func(step *plan.Step, target kernel.Target) (tactics []kernel.Tactic) {
-		for _, generate := range generators {
-			tactics = append(tactics, generate(step, target)...)
-		}
-		return change(step, tactics)
-	}}
-}
 
 func TestEveryTacticMatchesTheReference(t *testing.T) {
 	for _, c := range backendtest.Cases() {
@@ -50,6 +30,7 @@ func checkEveryTactic(t *testing.T, problem *backendtest.Problem, capability int
 	var more atomic.Bool
 	for turn := 0; turn == 0 || more.Swap(false) && !t.Failed(); turn++ {
 		c := newCompiler(t, d, backend.Options{})
+		c.generators = []generator{general.Tactics}
 		c.alter(func(step *plan.Step, tactics []kernel.Tactic) []kernel.Tactic {
 			if len(tactics) == 0 {
 				t.Errorf("no kernel for %v", step)

@@ -38,6 +38,11 @@ func (c *compiler) newProgram(ctx context.Context, lowered *plan.Program, action
 	if err != nil {
 		return nil, err
 	}
+	for code, m := range residents.modules {
+		if _, known := c.kept.LoadOrStore(code, m); !known {
+			c.modules.retain(code)
+		}
+	}
 	p := &program{residents: residents, footprint: newFootprint(lowered, actions), actions: actions, recordings: map[string]*recording{}}
 	for i, a := range actions {
 		if i == 0 || a.onHost() || actions[i-1].onHost() {

@@ -35,6 +35,13 @@ func (s *shared[K, V]) acquire(key K, create func() (V, error)) (V, error) {
 	return value, err
 }
 
+// retain is acquire for a key that the caller holds already.
+func (s *shared[K, V]) retain(key K) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.entries[key].users++
+}
+
 func (s *shared[K, V]) release(key K, value V) error {
 	if s.leave(key) {
 		return s.free(value)

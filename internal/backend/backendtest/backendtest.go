@@ -67,8 +67,8 @@ type Problem struct {
 	Tolerance    float64
 }
 
-// Build makes the case's graph and inputs, which are the same every time.
-func (c Case) Build(t testing.TB) *Problem {
+// Graph makes the case's graph and inputs, which are the same every time.
+func (c Case) Graph(t testing.TB) (*graph.Graph, []*tensor.Tensor) {
 	t.Helper()
 	b := &Builder{random: rand.New(rand.NewPCG(1, 2))}
 	g, err := graph.Build(func(inner *graph.Builder) {
@@ -78,11 +78,18 @@ func (c Case) Build(t testing.TB) *Problem {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want, err := graph.Evaluate(g, b.inputs...)
+	return g, b.inputs
+}
+
+// Build evaluates the case's graph.
+func (c Case) Build(t testing.TB) *Problem {
+	t.Helper()
+	g, inputs := c.Graph(t)
+	want, err := graph.Evaluate(g, inputs...)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Problem{g, b.inputs, want, c.Tolerance}
+	return &Problem{g, inputs, want, c.Tolerance}
 }
 
 // Check compiles and runs the problem, compares the results, and returns the kernels that gave them.
@@ -157,7 +164,8 @@ type Builder struct {
 // Random returns normally distributed floats, or integers of which eight bits vary.
 func (b *Builder) Random(dtype tensor.DType, shape ...int) *tensor.Tensor {
 	t := tensor.New(dtype, shape)
-	for i := range t.Len() {
+	const period = 65521 // spares benchmarks the time
+	for i := range min(t.Len(), period) {
 		switch {
 		case dtype.IsFloat():
 			t.SetFloat(i, b.random.NormFloat64())
@@ -166,6 +174,9 @@ func (b *Builder) Random(dtype tensor.DType, shape ...int) *tensor.Tensor {
 		default:
 			t.SetInt(i, b.random.Int64N(256)-128)
 		}
+	}
+	for done := period * dtype.Size(); done < len(t.Bytes()); done *= 2 {
+		copy(t.Bytes()[done:], t.Bytes()[:done])
 	}
 	return t
 }

@@ -85,6 +85,7 @@ func orders() []Case {
 		rank(ops.Rank{Axis: 0, Ascending: true}, 9, s64, 9, 3),
 		rank(ops.Rank{Axis: 1, Ascending: true}, 3, f16, 2, 33, 2),
 		{"extremes", Exact, func(b *Builder) value { return b.Add(ops.Rank{}, b.extremes(f32, 3), b.Ints(32)) }},
+		{"iota", Exact, func(b *Builder) value { return b.Map(sum, b.Add(ops.Iota{}, b.Ints(66000)), b.In(s64)) }},
 		unary(ops.Accumulate{Kind: ops.Sum, Axis: 1}, Single, f32, 3, 150),
 		unary(ops.Accumulate{Kind: ops.Sum, Axis: 0}, Exact, s64, 7, 5),
 		unary(ops.Accumulate{Kind: ops.Max, Axis: 1}, Exact, f16, 2, 40, 3),

@@ -73,7 +73,12 @@ func fusedAttention(step *plan.Step, scale float32, traffic int, target kernel.T
 		}
 		common.inputs = append(common.inputs, pieces)
 	}
-	common.inputs = append(common.inputs, vectorize(step.In[ops.InMask:], 3, 2-keys%2)...)
+	for _, mask := range step.In[ops.InMask:] {
+		if mask.Strides[3] != 1 && keys > 1 {
+			return nil
+		}
+		common.inputs = append(common.inputs, vectorize([]plan.View{mask}, 3, 1)...)
+	}
 	common.results = vectorize(resultsOf(step), 3, halvesPerPiece)
 	c.inputs, c.ending = each(common.inputs, accessOf), newEnding(f, &common)
 	for _, block := range [][2]int{{2, 16}, {4, 16}, {7, 16}, {8, 16}, {4, 32}, {7, 32}} {
@@ -196,7 +201,8 @@ func acrossRow(v ptx.Value, combine func(ptx.Value, any) ptx.Value) ptx.Value {
 // score multiplies the queries by a tile of keys. Without a mask, it leaves the scale to weigh.
 func (k *attentionKernel) score(queries, keys tile, first ptx.Value) sums {
 	count, own := k.windows[ops.InKeys].rows, k.Lane().And(3).MulAdd(2, first)
-	key := func(i int) ptx.Value { return own.Add(i/2*fragmentWidth + i%2) }
+	column := func(i int) int { return i/2*fragmentWidth + i%2 }
+	exists := func(i int) ptx.Value { return count.As(ptx.S32).Sub(own).Gt(column(i)) }
 	masks := make([][]vector, len(k.greatest))
 	for row := range masks { // first, so that the products hide the loads
 		switch {
@@ -205,10 +211,10 @@ func (k *attentionKernel) score(queries, keys tile, first ptx.Value) sums {
 			masks[row] = masks[0]
 		default:
 			query := k.top.Add(k.Lane().Shr(2)).Add(8 * row).Min(k.windows[ops.InQueries].rows.Sub(1))
-			for i := 0; i < k.keys/4; i += k.mask.width {
-				column, _ := key(i).DivMod(k.mask.width)
-				masks[row] = append(masks[row], k.mask.fetch(k.mask.at(append(k.head, query, column)...), key(i).Lt(count)))
-			}
+			at := k.mask.at(append(k.head, query, own)...)
+			masks[row] = each(sequence(0, k.keys/4), func(i int) vector {
+				return k.mask.fetch(at.At(column(i)*k.mask.dtype.Size()), exists(i))
+			})
 		}
 	}
 	scores := newSums(k.Builder, k.warpRows, k.keys)
@@ -218,15 +224,13 @@ func (k *attentionKernel) score(queries, keys tile, first ptx.Value) sums {
 	for row, vectors := range masks {
 		values := scores.row(row)
 		for i, v := range vectors {
-			for j, mask := range convert(v.elements(), v.dtype, tensor.Float32) {
-				values[i*v.width+j].Set(values[i*v.width+j].MulAdd(k.scale, mask))
-			}
+			values[i].Set(values[i].MulAdd(k.scale, convert(v.elements(), v.dtype, tensor.Float32)[0]))
 		}
 	}
 	k.If(first.Add(k.keys).Gt(count), func() {
 		for row := range masks {
 			for i, score := range scores.row(row) {
-				score.Set(key(i).Lt(count).Select(score, math.Inf(-1)))
+				score.Set(exists(i).Select(score, math.Inf(-1)))
 			}
 		}
 	})

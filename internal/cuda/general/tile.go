@@ -15,6 +15,8 @@ const (
 	halvesPerPiece = vectorBytes / 2
 )
 
+var halfProduct = ptx.Product{M: fragment, N: fragmentWidth, K: fragment, A: ptx.F16, B: ptx.F16}
+
 // tile is a float16 matrix in shared memory. Its rows are padded by one piece, which spreads a column over all banks.
 type tile struct {
 	at            ptx.Address
@@ -123,21 +125,10 @@ func (s sums) add(squares [][]ptx.Value, right tile, depth int, across bool) {
 		square := right.square(b, column*fragmentWidth, depth, across)
 		for row, left := range squares {
 			for i := range 2 {
-				multiply(s[row][column+i], left, square[i], square[2+i])
+				halfProduct.Warp(s[row][column+i], left, []ptx.Value{square[i], square[2+i]})
 			}
 		}
 	}
-}
-
-func multiply(sums, left []ptx.Value, first, second ptx.Value) {
-	product := ptx.Product{M: fragment, N: fragmentWidth, K: fragment, A: ptx.F16, B: ptx.F16}
-	if first.Builder().Arch >= ptx.Ampere {
-		product.Warp(sums, left, []ptx.Value{first, second})
-		return
-	}
-	product.K /= 2
-	product.Warp(sums, left[:2], []ptx.Value{first})
-	product.Warp(sums, left[2:], []ptx.Value{second})
 }
 
 // stagingBytes is the shared memory through which a warp stores sums with the given number of columns.

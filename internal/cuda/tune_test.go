@@ -1,0 +1,119 @@
+package cuda
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/octane/octane/internal/backend"
+	"github.com/octane/octane/internal/cuda/general"
+	"github.com/octane/octane/internal/cuda/kernel"
+	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/plan"
+)
+
+var quickTiming = backend.Options{TimingRounds: 1}
+
+func TestCachesSpareCompilingAndTiming(t *testing.T) {
+	m, dir, problem := newMeter(t), t.TempDir(), network(t, 1, 1)
+	build := func() (assembled, timed int64) {
+		problem.Check(t, newCompiler(t, New(m, 0, dir), quickTiming))
+		return m.assembled.Swap(0), m.timed.Swap(0)
+	}
+	assembled, timed := build()
+	if assembled == 0 || timed == 0 {
+		t.Fatalf("a cold build compiled %d kernels and took %d timings", assembled, timed)
+	}
+	if assembled, timed := build(); assembled != 0 || timed != 0 {
+		t.Errorf("a warm build compiled %d kernels and took %d timings", assembled, timed)
+	}
+	for i, path := range must(filepath.Glob(filepath.Join(dir, "*", "*"))) {
+		data := must(os.ReadFile(path))
+		if data[len(data)-1]++; i%2 == 0 {
+			data = data[:i]
+		}
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if again, timedAgain := build(); again != assembled || timedAgain != timed {
+		t.Errorf("a damaged cache led to %d compilations and %d timings, want %d and %d", again, timedAgain, assembled, timed)
+	}
+}
+
+func TestEqualLayersAreTimedOnce(t *testing.T) {
+	timings := func(depth int) int64 {
+		m := newMeter(t)
+		network(t, 1, depth).Check(t, newCompiler(t, New(m, 0, ""), quickTiming))
+		return m.timed.Load()
+	}
+	if shallow, deep := timings(2), timings(6); deep != shallow {
+		t.Errorf("six equal layers took %d timings, and two took %d", deep, shallow)
+	}
+}
+
+func TestSizesWithinAProfileCompileNothing(t *testing.T) {
+	m := newMeter(t)
+	c := newCompiler(t, New(m, 0, ""), quickTiming)
+	for _, batch := range []int{4, 1, 20} {
+		network(t, batch, 2).Check(t, c)
+	}
+	assembled, timed := m.assembled.Load(), m.timed.Load()
+	for _, batch := range []int{2, 3, 7, 19} {
+		network(t, batch, 2).Check(t, c)
+	}
+	if m.assembled.Load() != assembled || m.timed.Load() != timed {
+		t.Errorf("new sizes compiled %d kernels and took %d timings", m.assembled.Load()-assembled, m.timed.Load()-timed)
+	}
+}
+
+func TestWrongTacticsAreNeverChosen(t *testing.T) {
+	log := filepath.Join(t.TempDir(), "log")
+	t.Setenv("OCTANE_TACTIC_LOG", log)
+	c := newCompiler(t, New(newMeter(t), 0, ""), quickTiming)
+	c.alter(func(step *plan.Step, tactics []kernel.Tactic) []kernel.Tactic {
+		if _, ok := step.Op.(ops.Pool); !ok {
+			return tactics[:1]
+		}
+		cheat := func(name string, out, in plan.View) kernel.Tactic {
+			copying := &plan.Step{Op: ops.Map{Expr: expr.Arg(0, u8)}, In: []plan.View{in}, Out: []plan.View{out}}
+			return kernel.Tactic{Name: name, Cost: 1, Launches: general.Tactics(copying, c.target)[0].Launches}
+		}
+		out, in := step.Out[0], step.In[0]
+		corner := func(v plan.View) plan.View { return v.With(v.Slice(2, 2, 1, 1).Slice(3, 2, 1, 1)) } // right, as far as it goes
+		return append(tactics, cheat("copy", out, in), cheat("corner", corner(out), corner(in)))
+	})
+	network(t, 2, 1).Check(t, c)
+	if text := string(must(os.ReadFile(log))); strings.Count(text, "WRONG") != 2 {
+		t.Errorf("the log does not show two wrong tactics:\n%s", text)
+	}
+}
+
+func TestWorkspaceLimit(t *testing.T) {
+	const greed = 1 << 20
+	d, problem := New(newMeter(t), 0, ""), network(t, 1, 0)
+	compiler := func(limit int, modest bool) *compiler {
+		c := newCompiler(t, d, backend.Options{Effort: backend.EffortNone, Workspace: limit})
+		c.alter(func(step *plan.Step, tactics []kernel.Tactic) []kernel.Tactic {
+			greedy := kernel.Tactic{Name: "greedy", Launches: func() []kernel.Launch {
+				return append(tactics[0].Launches(), general.Stamp(kernel.Memory{Buffer: &plan.Buffer{Bytes: greed}, Offset: greed - 4}, c.target))
+			}}
+			if modest {
+				return append(slices.Clip(tactics), greedy)
+			}
+			return []kernel.Tactic{greedy}
+		})
+		return c
+	}
+	for limit, fits := range map[int]bool{0: true, greed: true, greed - 1: false} {
+		if chosen := problem.Check(t, compiler(limit, true))[0].Tactic; chosen == "greedy" != fits {
+			t.Errorf("a limit of %d bytes chose %s", limit, chosen)
+		}
+	}
+	if _, err := compiler(1, false).Compile(t.Context(), problem.Graph); err == nil || !strings.Contains(err.Error(), `"mean"`) {
+		t.Errorf("a limit that no tactic meets gave %v", err)
+	}
+}
