@@ -136,9 +136,9 @@ func (l *ledger) Capture(s driver.Stream, enqueue func() error) (driver.Graph, e
 	return g, l.note("graphs", 1, err)
 }
 
-func (l *ledger) FreePinned(b []byte) error { return l.note("pinned", -1, l.Device.FreePinned(b)) }
-func (l *ledger) Pin(b []byte) error { return l.note("pinned", 1, l.Device.Pin(b)) }
-func (l *ledger) Unpin(b []byte) error { return l.note("pinned", -1, l.Device.Unpin(b)) }
+func (l *ledger) FreePinned(b []byte) error    { return l.note("pinned", -1, l.Device.FreePinned(b)) }
+func (l *ledger) Pin(b []byte) error           { return l.note("pinned", 1, l.Device.Pin(b)) }
+func (l *ledger) Unpin(b []byte) error         { return l.note("pinned", -1, l.Device.Unpin(b)) }
 func (l *ledger) Unload(m driver.Module) error { return l.note("modules", -1, l.Device.Unload(m)) }
 
 func (l *ledger) DestroyStream(s driver.Stream) error {

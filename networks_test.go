@@ -27,7 +27,9 @@ func noise(seed uint64, shape ...int) *Tensor {
 	return t
 }
 
-func modelOf(describe func(b *graph.Builder)) *Model { return &Model{graph: must(graph.Build(describe))} }
+func modelOf(describe func(b *graph.Builder)) *Model {
+	return &Model{graph: must(graph.Build(describe))}
+}
 
 func relu(b *graph.Builder, x *graph.Value) *graph.Value {
 	return b.Add(ops.Map{Expr: expr.Relu(expr.Arg(0, Float32))}, x)
@@ -119,7 +121,7 @@ func (r rig) build(m *Model, options BuildOptions) *Engine {
 }
 
 func (r rig) context(e *Engine) *Context { return keep(r, must(e.NewContext())) }
-func (r rig) stream() *Stream { return keep(r, must(r.NewStream())) }
+func (r rig) stream() *Stream            { return keep(r, must(r.NewStream())) }
 
 func (r rig) buffer(dtype DType, shape ...int) *Buffer { return keep(r, must(r.Alloc(dtype, shape))) }
 

@@ -6,7 +6,7 @@ import "testing"
 
 func calibratedClassifier(r rig) (*Model, *Engine) {
 	m := classifier()
-	return m, r.build(m, BuildOptions{Shapes: batches, Calibration: yielding(Tensors{"image": images(maxBatch)}), Tolerance: ToleranceOff})
+	return m, r.build(m, BuildOptions{Shapes: batches, Calibration: yielding(Tensors{"image": noise(0, 64, 8, 4, 4)}), Method: MinMax})
 }
 
 func TestBuffersSizedForASmallerBatch(t *testing.T) {
