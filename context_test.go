@@ -79,7 +79,7 @@ func TestEnqueueChecksEveryBuffer(t *testing.T) {
 		r.refused(enqueue(), `output "scores" is closed`)
 		r.refused(c.Enqueue(r.Context(), nil), "stream is nil")
 		if r.gpu != nil {
-			cpu := onCPU(r.T)
+			cpu := onCPU(r.TB)
 			r.refused(c.Bind("scores", cpu.buffer(Float32, 5)), `output "scores" belongs to cpu`)
 			r.refused(c.Enqueue(r.Context(), cpu.stream()), "stream belongs to cpu")
 		}

@@ -14,7 +14,7 @@ import (
 
 // rig is a device under test.
 type rig struct {
-	*testing.T
+	testing.TB
 	Device
 	gpu *ledger // nil on the CPU
 }
@@ -25,10 +25,10 @@ func onEachDevice(t *testing.T, test func(r rig)) {
 	t.Run("cuda", func(t *testing.T) { test(onGPU(t)) })
 }
 
-func onCPU(t *testing.T) rig { return rig{t, must(OpenDevice("cpu")), nil} }
+func onCPU(t testing.TB) rig { return rig{t, must(OpenDevice("cpu")), nil} }
 
 // onGPU makes "cuda" mean a GPU on which the test must leave nothing behind.
-func onGPU(t *testing.T) rig {
+func onGPU(t testing.TB) rig {
 	gpu := &ledger{Device: cudatest.Device(t, 90), live: map[string]int{}, sizes: map[driver.Pointer]int{}}
 	device, open := cuda.New(gpu, 0, ""), openGPU
 	openGPU = func(int) (backend.GPU, error) { return device, nil }
@@ -43,7 +43,7 @@ func onGPU(t *testing.T) rig {
 
 func (r rig) simulated() bool { return r.gpu != nil && cudatest.Simulated(r.gpu.Device) }
 
-func (r rig) options() Options { return Options{Device: r.Name, Effort: EffortNone} }
+func (r rig) options() Options { return Options{Device: r.Device.Name, Effort: EffortNone} }
 
 // ledger counts the driver's objects that are alive, and can limit its memory.
 type ledger struct {

@@ -40,40 +40,6 @@ func newEngine(ctx context.Context, g *graph.Graph, about metadata, device Devic
 	return e, nil
 }
 
-// prepare compiles for the profiles' shapes, whose kernels the sizes between them then reuse.
-func (e *Engine) prepare(ctx context.Context) error {
-	for _, corner := range []func(Profile) Shape{Profile.opt, Profile.max, Profile.min} {
-		shapes, open := e.shapesAt(corner)
-		if open {
-			break
-		}
-		err := e.executor.Prepare(ctx, shapes)
-		if err != nil && len(e.metadata.Profiles) > 0 {
-			err = fmt.Errorf("with inputs of shapes %v: %w", shapes, err)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
-}
-
-// shapesAt returns the inputs' shapes at a corner of their profiles. It takes 1 for a dimension that is open without one, and says so.
-func (e *Engine) shapesAt(corner func(Profile) Shape) (shapes []Shape, open bool) {
-	for _, in := range e.Inputs() {
-		if in.Profile != nil {
-			in.Shape = corner(*in.Profile)
-		}
-		for axis, d := range in.Shape {
-			if d == Unknown {
-				in.Shape[axis], open = 1, true
-			}
-		}
-		shapes = append(shapes, in.Shape)
-	}
-	return shapes, open
-}
-
 // Inputs describes the inputs, in the model's order.
 func (e *Engine) Inputs() []Port { return describePorts(e.graph.Inputs, e.metadata.Profiles) }
 

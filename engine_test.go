@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"testing"
@@ -107,15 +108,18 @@ func TestCalibratedEngineIsRightAllOverItsProfile(t *testing.T) {
 }
 
 func TestANewSizeCompilesNothing(t *testing.T) {
-	r, m := onGPU(t), classifier()
-	p := must(ParseProfile("1x8x3x3:2x8x8x8:8x8x24x24"))
-	e := keep(r, must(Build(t.Context(), m, BuildOptions{Options: Options{Device: r.Name}, Shapes: map[string]Profile{"image": p}})))
-	compiled, c := r.gpu.assembled, r.context(e)
-	for _, index := range (Shape{8, 22, 22}).Indices() {
-		if shape := (Shape{1 + index[0], 8, 3 + index[1], 3 + index[2]}); (index[0]+index[1]+3*index[2])%7 == 0 {
-			r.ok(c.SetShape("image", shape), errorOf(c.Outputs(t.Context())))
-			if r.gpu.assembled > compiled {
-				t.Fatalf("shape %v compiled %d kernels", shape, r.gpu.assembled-compiled)
+	for _, text := range []string{"1x8x9x9:8x8x9x9:64x8x9x9", "1x8x8x8:1x8x16x16:1x8x48x64"} {
+		r, p := onGPU(t), must(ParseProfile(text))
+		c := r.context(r.build(classifier(), BuildOptions{Shapes: map[string]Profile{"image": p}}))
+		compiled, random := r.gpu.assembled, rand.New(rand.NewPCG(1, 1))
+		for range 200 {
+			shape := slices.Clone(p.Min)
+			for axis := range shape {
+				shape[axis] += random.IntN(p.Max[axis] - p.Min[axis] + 1)
+			}
+			if r.ok(c.SetShape("image", shape), errorOf(c.Outputs(t.Context()))); r.gpu.assembled > compiled {
+				t.Errorf("shape %v compiled %d kernels", shape, r.gpu.assembled-compiled)
+				compiled = r.gpu.assembled
 			}
 		}
 	}
@@ -238,7 +242,7 @@ func TestOutOfMemoryLeavesTheEngineUsable(t *testing.T) {
 		}
 		err := errorOf(e.Run(r.Context(), Tensors{"x": noise(1, rows, 1)}))
 		full, ok := errors.AsType[*OutOfMemoryError](err)
-		if !ok || full.Device != r.Name || full.Needed < 4*rows*rows || full.Available <= 0 || full.Available >= full.Needed {
+		if !ok || full.Device != r.Device.Name || full.Needed < 4*rows*rows || full.Available <= 0 || full.Available >= full.Needed {
 			r.Fatalf("got %v", err)
 		}
 		if _, ok := errors.AsType[*OutOfMemoryError](errorOf(r.Alloc(Float64, Shape{1 << 36}))); !ok {

@@ -86,10 +86,6 @@ func (p Profile) Contains(shape Shape) bool { return atMost(p.Min, shape) && atM
 
 func atMost(a, b Shape) bool { return slices.EqualFunc(a, b, func(x, y int) bool { return x <= y }) }
 
-func (p Profile) min() Shape { return p.Min }
-func (p Profile) opt() Shape { return p.Opt }
-func (p Profile) max() Shape { return p.Max }
-
 func (p Profile) clone() Profile {
 	return Profile{slices.Clone(p.Min), slices.Clone(p.Opt), slices.Clone(p.Max)}
 }

@@ -49,6 +49,9 @@ type Device interface {
 type Compiler interface {
 	// Compile prepares a graph that plan.Lower accepts.
 	Compile(ctx context.Context, g *graph.Graph) (Program, error)
+	// Settle says that the programs so far span the sizes to come. Later ones make do with their kernels
+	// where they can, and workers may reserve the memory of the largest. No other call is under way.
+	Settle()
 	NewWorker() (Worker, error)
 	Close() error
 }

@@ -114,6 +114,9 @@ func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 	return p, backend.CheckHostMemory(p.threadBytes * c.threads)
 }
 
+// Settle has nothing to do: no code is generated, and scratch memory grows faster than a run fills it.
+func (c *compiler) Settle() {}
+
 func (c *compiler) NewWorker() (backend.Worker, error) { return newWorker(c.threads), nil }
 
 func (c *compiler) Close() error {

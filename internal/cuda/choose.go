@@ -10,6 +10,7 @@ import (
 
 	"github.com/octane/octane/internal/backend"
 	"github.com/octane/octane/internal/cuda/kernel"
+	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
 )
@@ -88,6 +89,7 @@ func (c *compiler) choose(ctx context.Context, p *plan.Program) ([]*action, *tun
 		actions[i] = ch.final()
 		c.histories[ch.layer] = c.histories[ch.layer].with(actions[i])
 	}
+	c.largest = max(c.largest, newFootprint(p, actions).arenaBytes(nil, nil))
 	return actions, search, nil
 }
 
@@ -102,7 +104,7 @@ func (c *compiler) list(ch *choice) error {
 	slices.SortStableFunc(ch.tactics, func(a, b kernel.Tactic) int { return cmp.Compare(a.Cost, b.Cost) })
 	if name, ok := c.histories[ch.layer].reusable(ch); ok {
 		ch.prefer(name)
-	} else if c.options.Effort != backend.EffortNone {
+	} else if !c.settled && c.options.Effort != backend.EffortNone {
 		key := c.timingKey(ch)
 		if name, ok := c.cache.get(cachedTimings, key); !ok || !ch.prefer(string(name)) {
 			ch.key = key
@@ -152,7 +154,7 @@ func (ch *choice) final() *action {
 
 // layerOf describes a step without the sizes of its activations.
 func layerOf(step *plan.Step) string {
-	text := fmt.Sprintf("%s %T", step.Name, step.Op)
+	text := step.Name + " " + graph.OpName(step.Op)
 	for _, v := range step.Views() {
 		text += " " + v.DType.String()
 	}

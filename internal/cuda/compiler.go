@@ -35,6 +35,9 @@ type compiler struct {
 	choosing  sync.Mutex         // also keeps two searches from disturbing each other's timings
 	histories map[string]history // by layer
 	kept      sync.Map           // a module for each *kernel.Code that a program has used: another size will want it again
+	settled   bool               // nothing is timed any more
+	largest   int                // the bytes of the largest program's arena
+	reserved  int                // those that each worker sets aside
 }
 
 func (d *device) NewCompiler(options backend.Options) (backend.Compiler, error) {
@@ -71,6 +74,11 @@ func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 	lowered.OverwriteOperands() // only now, since timing repeats steps
 	lowered.Allocate()
 	return c.newProgram(ctx, lowered, actions)
+}
+
+func (c *compiler) Settle() {
+	c.settled = true
+	c.reserved = c.largest
 }
 
 // fuses keeps an epilogue that only the host can compute from taking its layer there too.

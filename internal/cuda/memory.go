@@ -20,6 +20,10 @@ func newFootprint(p *plan.Program, actions []*action) footprint {
 	return f
 }
 
+func (f footprint) arenaBytes(inputs, outputs []driver.Pointer) int {
+	return f.plan.ScratchBytes + f.workspaceBytes + stagedBytes(f.plan.Inputs, inputs) + stagedBytes(f.plan.Outputs, outputs)
+}
+
 // usable reports whether kernels can work on the caller's memory for port i.
 func usable(pointers []driver.Pointer, i int) bool {
 	return pointers != nil && pointers[i]%plan.BufferAlign == 0
@@ -38,7 +42,7 @@ func stagedBytes(ports []plan.View, pointers []driver.Pointer) (bytes int) {
 // The worker's earlier work must be ordered before what comes next on the stream.
 func (w *worker) place(m *footprint, inputs, outputs []driver.Pointer, s driver.Stream) error {
 	ports := m.plan.ScratchBytes + m.workspaceBytes
-	if err := w.growArena(ports+stagedBytes(m.plan.Inputs, inputs)+stagedBytes(m.plan.Outputs, outputs), s); err != nil {
+	if err := w.growArena(m.arenaBytes(inputs, outputs), s); err != nil {
 		return err
 	}
 	if m.faults && w.faults.host == nil {
@@ -76,8 +80,11 @@ func (w *worker) growArena(bytes int, s driver.Stream) (err error) {
 	if err := w.freeArena(); err != nil {
 		return err
 	}
-	if w.arena, err = w.alloc(bytes); err == nil {
-		w.arenaBytes = bytes
+	for _, bytes := range []int{max(bytes, w.reserved), bytes} { // a full GPU may still have room for this run
+		if w.arena, err = w.alloc(bytes); err == nil {
+			w.arenaBytes = bytes
+			break
+		}
 	}
 	return err
 }

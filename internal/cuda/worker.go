@@ -16,6 +16,7 @@ type worker struct {
 	stream     driver.Stream
 	arena      driver.Pointer
 	arenaBytes int
+	reserved   int // the least to allocate for the arena
 	faults     pinned
 	staging    pinned
 	events     []driver.Event
@@ -28,6 +29,7 @@ func (c *compiler) NewWorker() (backend.Worker, error) {
 	if err != nil {
 		return nil, err
 	}
+	w.reserved = c.reserved
 	return w, nil
 }
 

@@ -75,6 +75,9 @@ func (e *Executor) Prepare(ctx context.Context, shapes []tensor.Shape) error {
 	return nil
 }
 
+// Settle says that the prepared shapes span those to come, which will then compile as little as they can. It comes before any run.
+func (e *Executor) Settle() { e.compiler.Settle() }
+
 func (e *Executor) stage(ctx context.Context, c call) (*Stage, error) {
 	var room [128]byte
 	signature := c.appendSignature(room[:0])
