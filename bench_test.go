@@ -43,3 +43,21 @@ func BenchmarkNewSize(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkEnqueue times the host's share of a run on a GPU. On the simulator that is Octane's checks and bookkeeping alone.
+func BenchmarkEnqueue(b *testing.B) {
+	enqueue := enqueuing(onGPU(b))
+	for b.Loop() {
+		enqueue()
+	}
+}
+
+// BenchmarkContextPerCall times the making and closing of a context.
+func BenchmarkContextPerCall(b *testing.B) {
+	benchmarkOnEachDevice(b, func(b *testing.B, r rig) {
+		e := r.build(classifier(), BuildOptions{Shapes: batches})
+		for b.Loop() {
+			_ = must(e.NewContext()).Close()
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package octane
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -29,7 +30,7 @@ func onCPU(t testing.TB) rig { return rig{t, must(OpenDevice("cpu")), nil} }
 
 // onGPU makes "cuda" mean a GPU on which the test must leave nothing behind.
 func onGPU(t testing.TB) rig {
-	gpu := &ledger{Device: cudatest.Device(t, 90), live: map[string]int{}, sizes: map[driver.Pointer]int{}}
+	gpu := &ledger{Device: cudatest.Device(t, 90), t: t, live: map[string]int{}, sizes: map[driver.Pointer]int{}}
 	device, open := cuda.New(gpu, 0, ""), openGPU
 	openGPU = func(int) (backend.GPU, error) { return device, nil }
 	t.Cleanup(func() {
@@ -46,8 +47,10 @@ func (r rig) simulated() bool { return r.gpu != nil && cudatest.Simulated(r.gpu.
 func (r rig) options() Options { return Options{Device: r.Device.Name, Effort: EffortNone} }
 
 // ledger counts the driver's objects that are alive, and can limit its memory.
+// It fails the test if the driver refuses work: Octane's own checks have to come first.
 type ledger struct {
 	driver.Device
+	t testing.TB
 
 	mu        sync.Mutex
 	live      map[string]int
@@ -59,12 +62,40 @@ type ledger struct {
 func (l *ledger) note(kind string, change int, err error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err == nil {
+	if l.check(err) == nil {
 		if l.live[kind] += change; l.live[kind] == 0 {
 			delete(l.live, kind)
 		}
 	}
 	return err
+}
+
+func (l *ledger) check(err error) error {
+	if err != nil && !errors.Is(err, driver.ErrOutOfMemory) {
+		l.t.Errorf("the driver failed: %v", err)
+	}
+	return err
+}
+
+func (l *ledger) Launch(k driver.Launch, s driver.Stream) error {
+	return l.check(l.Device.Launch(k, s))
+}
+func (l *ledger) Replay(g driver.Graph, s driver.Stream) error { return l.check(l.Device.Replay(g, s)) }
+func (l *ledger) Record(e driver.Event, s driver.Stream) error { return l.check(l.Device.Record(e, s)) }
+func (l *ledger) Wait(s driver.Stream, e driver.Event) error   { return l.check(l.Device.Wait(s, e)) }
+func (l *ledger) WaitEvent(e driver.Event) error               { return l.check(l.Device.WaitEvent(e)) }
+func (l *ledger) Synchronize(s driver.Stream) error            { return l.check(l.Device.Synchronize(s)) }
+
+func (l *ledger) Upload(to driver.Pointer, from []byte, s driver.Stream) error {
+	return l.check(l.Device.Upload(to, from, s))
+}
+
+func (l *ledger) Download(to []byte, from driver.Pointer, s driver.Stream) error {
+	return l.check(l.Device.Download(to, from, s))
+}
+
+func (l *ledger) Copy(to, from driver.Pointer, bytes int, s driver.Stream) error {
+	return l.check(l.Device.Copy(to, from, bytes, s))
 }
 
 func (l *ledger) counts() map[string]int {
