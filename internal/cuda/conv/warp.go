@@ -134,7 +134,7 @@ func warpTactics(p *problem, target kernel.Target) (tactics []kernel.Tactic) {
 	}
 	for _, shape := range warpShapes {
 		if t, ok := newWarpTiling(p, warpConfig{warpShape: shape, Arch: target.Arch, Unit: u, Data: p.in.DType, Computed: p.computed()}, target); ok {
-			tactics = append(tactics, kernel.Tactic{Name: t.warpConfig.String(), Cost: t.cost(target), Launches: t.launches})
+			tactics = append(tactics, kernel.Tactic{Name: t.String(), Cost: t.cost(target), Launches: t.launches})
 		}
 	}
 	return tactics

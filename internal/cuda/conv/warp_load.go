@@ -134,7 +134,7 @@ func (l *warpLoader) transfers() (list []transfer) {
 // through registers, and land stores them; products in between hide the latency.
 func (l *warpLoader) fetch(stage ptx.Value) (land func()) {
 	list, target := l.transfers(), l.Shared().Index(stage.Add(l.target), 1)
-	if l.warpConfig.Arch >= ptx.Ampere {
+	if l.Arch >= ptx.Ampere {
 		for _, t := range list {
 			valid := t.whole.Select(l.Var(ptx.U32, l.Piece), 0)
 			if t.tail.Valid() {
@@ -182,7 +182,7 @@ func (l *warpLoader) load(t transfer) []ptx.Value {
 
 // await waits until the whole block has all but the given number of its latest steps.
 func (l *warpLoader) await(pending int) {
-	if l.warpConfig.Arch >= ptx.Ampere {
+	if l.Arch >= ptx.Ampere {
 		l.AwaitCopies(pending)
 	}
 	l.SyncBlock()
