@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/panics"
@@ -23,6 +24,8 @@ type BuildOptions struct {
 	Shapes map[string]Profile
 	// Preprocess is stored in the engine, for whoever feeds it images.
 	Preprocess *preprocess.Spec
+	// Labels are the caller's own notes, such as a version. They are stored in the engine.
+	Labels map[string]string
 
 	// Calibration yields batches of typical inputs. It is read once, and may reuse a batch's memory for the next.
 	Calibration iter.Seq2[Tensors, error]
@@ -52,7 +55,7 @@ func Build(ctx context.Context, model *Model, options BuildOptions) (_ *Engine, 
 	if err != nil {
 		return nil, err
 	}
-	about := metadata{Producer: Version(), Precision: options.precision(model), Profiles: map[string]Profile{}}
+	about := metadata{Producer: Version(), Precision: options.precision(model), Profiles: map[string]Profile{}, Labels: maps.Clone(options.Labels)}
 	for name, p := range options.Shapes {
 		about.Profiles[name] = p.clone()
 	}

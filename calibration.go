@@ -1,6 +1,10 @@
 package octane
 
-import "github.com/octane/octane/internal/quant"
+import (
+	"io"
+
+	"github.com/octane/octane/internal/quant"
+)
 
 // Precision is the type in which an engine's layers store their data and weights.
 type Precision = quant.Precision
@@ -39,3 +43,6 @@ type (
 
 // ReadTable reads a calibration cache.
 func ReadTable(path string) (*Table, error) { return quant.ReadTable(path) }
+
+// ParseTable is ReadTable for a cache that is not in a file.
+func ParseTable(r io.Reader) (*Table, error) { return quant.ParseTable("the calibration table", r) }

@@ -20,6 +20,8 @@ type Info struct {
 	Report *Report `json:"report,omitempty"`
 	// Producer is the Version that built the engine.
 	Producer string `json:"producer,omitempty"`
+	// Labels are those that the build was given.
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // metadata is what an engine holds besides its graph.
@@ -29,10 +31,11 @@ type metadata struct {
 	Profiles   map[string]Profile `json:"profiles,omitempty"`
 	Preprocess *preprocess.Spec   `json:"preprocess,omitempty"`
 	Report     *Report            `json:"report,omitempty"`
+	Labels     map[string]string  `json:"labels,omitempty"`
 }
 
 func describe(g *graph.Graph, m metadata) Info {
-	info := Info{Precision: m.Precision, Operators: map[string]int{}, Preprocess: m.Preprocess, Report: m.Report, Producer: m.Producer}
+	info := Info{Precision: m.Precision, Operators: map[string]int{}, Preprocess: m.Preprocess, Report: m.Report, Producer: m.Producer, Labels: m.Labels}
 	counted := map[*Tensor]bool{nil: true}
 	for _, node := range g.Nodes {
 		info.Operators[graph.OpName(node.Op)]++

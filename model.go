@@ -1,6 +1,7 @@
 package octane
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/octane/octane/internal/graph"
@@ -29,6 +30,16 @@ func Open(path string, options ModelOptions) (_ *Model, err error) {
 		return nil, fmt.Errorf("%s is an engine, not a model", path)
 	}
 	m, err := onnx.Load(path, options.Outputs...)
+	if err != nil {
+		return nil, err
+	}
+	return &Model{graph: m.Graph, half: m.Half}, nil
+}
+
+// Parse is Open for the contents of an ONNX file, which it copies. The weights must be in that file.
+func Parse(data []byte, options ModelOptions) (_ *Model, err error) {
+	defer panics.Catch(&err)
+	m, err := onnx.Parse(bytes.Clone(data), "", options.Outputs...)
 	if err != nil {
 		return nil, err
 	}

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,7 +11,7 @@ import (
 
 	"github.com/octane/octane"
 	"github.com/octane/octane/dataset"
-	"github.com/octane/octane/internal/atomicfile"
+	"github.com/octane/octane/internal/flags"
 	"github.com/octane/octane/preprocess"
 )
 
@@ -31,9 +29,9 @@ type engineFlags struct {
 func addEngineFlags(cmd *cobra.Command) *engineFlags {
 	f := &engineFlags{cmd: cmd, forModels: pflag.NewFlagSet("build", pflag.ContinueOnError)}
 	f.forModels.SortFlags = false
-	addDeviceFlags(cmd.Flags(), &f.build.Options)
-	addBuildFlags(f.forModels, f)
-	addModelFlags(f.forModels, &f.model)
+	flags.AddDevice(cmd.Flags(), &f.build.Options)
+	flags.AddBuild(f.forModels, &f.build, &f.calib, &f.cache)
+	flags.AddModel(f.forModels, &f.model)
 	f.images.init()
 	cmd.Flags().AddFlagSet(f.forModels)
 	cmd.Flags().AddFlagSet(f.images.set)
@@ -100,7 +98,7 @@ func (f *engineFlags) buildModel(path string) (*octane.Engine, error) {
 		notef(f.cmd, "%s", summary)
 	}
 	if f.calib != "" && f.cache != "" {
-		if err := saveTable(f.cache, report.Table); err != nil {
+		if err := flags.SaveTable(f.cache, report.Table); err != nil {
 			engine.Close()
 			return nil, err
 		}
@@ -114,7 +112,7 @@ func (f *engineFlags) buildOptions(model *octane.Model, bar *progress) (o octane
 	if f.cache != "" && o.Precision != octane.INT8 && o.Precision != "" {
 		return o, fmt.Errorf("--calib-cache holds INT8 ranges, but the precision is %s", o.Precision)
 	}
-	inputs := narrowed(model.Inputs(), o.Shapes)
+	inputs := flags.Narrowed(model.Inputs(), o.Shapes)
 	if givenOf(f.images.set) != "" {
 		if o.Preprocess, err = f.images.spec(inputs, f.isCaffe); err != nil {
 			return o, err
@@ -136,23 +134,6 @@ func (f *engineFlags) buildOptions(model *octane.Model, bar *progress) (o octane
 		o.Table, err = octane.ReadTable(f.cache)
 	}
 	return o, err
-}
-
-// narrowed returns a model's inputs as its engine will have them. Build reports shapes that do not fit.
-func narrowed(inputs []octane.Port, shapes map[string]octane.Profile) []octane.Port {
-	for i, input := range inputs {
-		p, ok := shapes[input.Name]
-		if !ok || !p.Contains(p.Opt) || len(p.Opt) != len(input.Shape) {
-			continue
-		}
-		inputs[i].Profile = &p
-		for axis, d := range p.Min {
-			if d == p.Max[axis] {
-				input.Shape[axis] = d
-			}
-		}
-	}
-	return inputs
 }
 
 // preprocessing returns *spec when images turn up, which it first fills from the flags and defaults if it is nil.
@@ -181,14 +162,4 @@ func (f *engineFlags) noteDevice(engine *octane.Engine) {
 	if device := engine.Device(); f.build.Device == "auto" {
 		notef(f.cmd, "Using %s: %s", device.Name, device.Description)
 	}
-}
-
-func saveTable(path string, table *octane.Table) error {
-	if table == nil {
-		return errors.New("nothing was calibrated, so there is no table for --calib-cache")
-	}
-	return atomicfile.Write(path, func(w io.Writer) error {
-		_, err := w.Write(table.Bytes())
-		return err
-	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/octane/octane"
+	"github.com/octane/octane/internal/flags"
 	"github.com/octane/octane/preprocess"
 )
 
@@ -25,8 +26,8 @@ func (f *imageFlags) init() {
 	f.set.SortFlags = false
 	s := &f.changes
 	f.set.StringVar(&f.preset, "preprocess", "", "how images become tensors: `torchvision|caffe|unit|raw`, as changed by the flags below")
-	f.set.Func("resize", "resize images to `HxW`, or their shorter side to one number", into((*octane.Shape)(&s.Resize), octane.ParseShape))
-	f.set.Func("crop", "then crop their centre to `HxW` (default: the input's size)", into((*octane.Shape)(&s.Crop), octane.ParseShape))
+	f.set.Func("resize", "resize images to `HxW`, or their shorter side to one number", flags.Into((*octane.Shape)(&s.Resize), octane.ParseShape))
+	f.set.Func("crop", "then crop their centre to `HxW` (default: the input's size)", flags.Into((*octane.Shape)(&s.Crop), octane.ParseShape))
 	f.set.StringVar((*string)(&s.Filter), "filter", "", "resize with `bilinear|bicubic|lanczos` (default bilinear)")
 	f.set.StringVar((*string)(&s.Color), "color", "", "the input's channels: `rgb|bgr|grey`")
 	f.set.StringVar((*string)(&s.Layout), "layout", "", "the input's axes: `nchw|nhwc`")

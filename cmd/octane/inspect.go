@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/octane/octane"
+	"github.com/octane/octane/internal/flags"
 )
 
 func inspectCommand() *cobra.Command {
@@ -23,8 +24,8 @@ func inspectCommand() *cobra.Command {
 	options := octane.Options{Effort: octane.EffortNone}
 	addJSONFlag(cmd, &asJSON)
 	allLayers := cmd.Flags().Bool("layers", false, "list all of an engine's kernels, not only those that fall to the host")
-	addDeviceFlags(cmd.Flags(), &options)
-	addModelFlags(cmd.Flags(), &modelOptions)
+	flags.AddDevice(cmd.Flags(), &options)
+	flags.AddModel(cmd.Flags(), &modelOptions)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		var r result
 		switch path := args[0]; {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/octane/octane/internal/flags"
 	"github.com/octane/octane/serve"
 )
 
@@ -50,7 +51,7 @@ With --device auto or cuda, all GPUs share the work. Logs are JSON, and /metrics
 	set.DurationVar(&f.Timeout, "timeout", serve.DefaultTimeout, "give up on a request after this `TIME`")
 	set.DurationVar(&f.Poll, "poll", serve.DefaultPoll, "look for new versions after each `TIME`; a negative one means never")
 	set.TextVar(&f.level, "log-level", slog.LevelInfo, "`debug|info|warn|error`; debug logs each request")
-	addDeviceFlags(set, &f.Engine)
+	flags.AddDevice(set, &f.Engine)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		f.Log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: f.level}))
 		f.MaxRequestBytes, f.MaxHeldBytes = int64(f.requestMiB)<<20, int64(f.heldMiB)<<20

@@ -1,17 +1,21 @@
-package main
+// Package flags names and parses the options that the command line and the C library share.
+package flags
 
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/octane/octane"
+	"github.com/octane/octane/internal/atomicfile"
 )
 
-func addDeviceFlags(set *pflag.FlagSet, o *octane.Options) {
+// AddDevice adds the flags that say where and how an engine runs.
+func AddDevice(set *pflag.FlagSet, o *octane.Options) {
 	set.StringVar(&o.Device, "device", "auto", "where to run: `auto|cpu|cuda[:N]`")
 	set.IntVar(&o.Threads, "threads", 0, "use at most `N` CPU threads (default: all cores)")
 	set.StringVar(&o.Kernels, "kernels", "", "force a `FAMILY` of kernels, such as portable, avx2, dp4a or mma (default: the device's best)")
@@ -24,26 +28,39 @@ func addDeviceFlags(set *pflag.FlagSet, o *octane.Options) {
 	})
 }
 
-func addModelFlags(set *pflag.FlagSet, o *octane.ModelOptions) {
+// AddModel adds the flags that say how a model is read.
+func AddModel(set *pflag.FlagSet, o *octane.ModelOptions) {
 	set.StringVar(&o.Weights, "weights", "", "a Caffe model's .caffemodel `FILE`")
 	set.StringArrayVar(&o.Outputs, "output", nil, "compute the tensor `NAME` in place of the model's outputs; repeatable")
 }
 
-func addBuildFlags(set *pflag.FlagSet, f *engineFlags) {
-	o := &f.build
-	set.Func("precision", "`fp32|fp16|int8` (default: the model's own; int8 with --calib)", into(&o.Precision, parsePrecision))
-	set.StringVar(&f.calib, "calib", "", "calibration `DATA`: a folder or list of images, an .npy or .npz file, or a folder of .npz batches")
-	set.StringVar(&f.cache, "calib-cache", "", "TensorRT's calibration table: a `FILE` that is read if given alone, and written with --calib")
+// AddBuild adds the flags that say what engine to make. Two of them are paths, for the caller to open.
+func AddBuild(set *pflag.FlagSet, o *octane.BuildOptions, calib, cache *string) {
+	set.Func("precision", "`fp32|fp16|int8` (default: the model's own; int8 with --calib)", Into(&o.Precision, parsePrecision))
+	set.StringVar(calib, "calib", "", "calibration `DATA`: a folder or list of images, an .npy or .npz file, or a folder of .npz batches")
+	set.StringVar(cache, "calib-cache", "", "TensorRT's calibration table: a `FILE` that is read if given alone, and written with --calib")
 	set.StringVar((*string)(&o.Method), "calib-method", "", "how ranges are chosen: `error|entropy|minmax|percentile` (default error)")
 	set.Float64Var(&o.Percentile, "percentile", 0, "the `PERCENT` of values that --calib-method percentile keeps (default 99.99)")
 	set.Func("tolerance", fmt.Sprintf("an output's greatest relative error before layers go back to a wider type: `X|off` (default %v)", octane.DefaultTolerance),
-		into(&o.Tolerance, parseTolerance))
+		Into(&o.Tolerance, parseTolerance))
 	set.Func("layer-precision", "pin a layer's precision: `NAME=fp32|fp16|int8`; repeatable", byName(&o.Precisions, parsePrecision))
 	set.Func("range", "pin the greatest magnitude of an INT8 tensor: `NAME=X`; repeatable", byName(&o.Ranges, parsePositive))
 	set.Func("shape", "fix an input's shape, or give it a range: `NAME=1x3x224x224|NAME=MIN:OPT:MAX`; repeatable", byName(&o.Shapes, octane.ParseProfile))
+	set.Func("label", "store a note of your own in the engine: `NAME=TEXT`; repeatable", func(text string) error {
+		name, note, ok := strings.Cut(text, "=")
+		if !ok || name == "" {
+			return errors.New("give NAME=TEXT")
+		}
+		if o.Labels == nil {
+			o.Labels = map[string]string{}
+		}
+		o.Labels[name] = note
+		return nil
+	})
 }
 
-func into[T any](target *T, parse func(string) (T, error)) func(string) error {
+// Into makes a parser the function of a flag.
+func Into[T any](target *T, parse func(string) (T, error)) func(string) error {
 	return func(text string) (err error) {
 		*target, err = parse(text)
 		return err
@@ -85,4 +102,32 @@ func parsePositive(text string) (float64, error) {
 		return strconv.ParseFloat(text, 64)
 	}
 	return 0, fmt.Errorf("%q is not a positive number", text)
+}
+
+// Narrowed returns a model's inputs as its engine will have them. Build reports shapes that do not fit.
+func Narrowed(inputs []octane.Port, shapes map[string]octane.Profile) []octane.Port {
+	for i, input := range inputs {
+		p, ok := shapes[input.Name]
+		if !ok || !p.Contains(p.Opt) || len(p.Opt) != len(input.Shape) {
+			continue
+		}
+		inputs[i].Profile = &p
+		for axis, d := range p.Min {
+			if d == p.Max[axis] {
+				input.Shape[axis] = d
+			}
+		}
+	}
+	return inputs
+}
+
+// SaveTable writes the file that --calib-cache names.
+func SaveTable(path string, table *octane.Table) error {
+	if table == nil {
+		return errors.New("nothing was calibrated, so there is no table for --calib-cache")
+	}
+	return atomicfile.Write(path, func(w io.Writer) error {
+		_, err := w.Write(table.Bytes())
+		return err
+	})
 }
