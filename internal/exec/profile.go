@@ -3,10 +3,12 @@ package exec
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/octane/octane/internal/backend"
 	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
 )
 
@@ -50,12 +52,27 @@ func (p *profile) addProgram(ctx context.Context, worker backend.Worker, program
 		}
 	}
 	for i, step := range steps {
+		operator, precision := summarize(step)
 		p.add(step, Layer{
-			Name: step.Name, Operator: graph.OpName(step.Op), Precision: step.Views()[0].DType, Shape: slices.Clone(step.Out[0].Shape),
+			Name: step.Name, Operator: operator, Precision: precision, Shape: slices.Clone(step.Out[0].Shape),
 			Tactic: kernels[i].Tactic, Host: kernels[i].Reference, MultiplyAdds: step.MultiplyAdds(), Bytes: step.Traffic(), Time: times[i],
 		})
 	}
 	return nil
+}
+
+// summarize names a merged step after all its parts, and gives it the type of the one with the most arithmetic.
+func summarize(step *plan.Step) (operator string, precision tensor.DType) {
+	parts := []*plan.Step{step}
+	if merged, ok := step.Op.(plan.Merged); ok {
+		parts = merged.Parts
+	}
+	var operators []string
+	for _, part := range parts {
+		operators = append(operators, graph.OpName(part.Op))
+	}
+	heaviest := slices.MaxFunc(parts, func(a, b *plan.Step) int { return a.MultiplyAdds() - b.MultiplyAdds() })
+	return strings.Join(operators, "+"), heaviest.Views()[0].DType
 }
 
 func (p *profile) addNode(node *graph.Node, inputs, outputs []*tensor.Tensor, elapsed time.Duration) {

@@ -129,6 +129,23 @@ func (s *Step) Traffic() int {
 		from, to := v.Span()
 		bytes += min(v.Shape.Size(), to-from) * v.DType.Size()
 	}
+	return bytes - s.steppedOver(s.In)
+}
+
+// steppedOver is the bytes, in the given views, that a convolution's strides leave unread.
+func (s *Step) steppedOver(views []View) (bytes int) {
+	switch op := s.Op.(type) {
+	case Merged:
+		for _, part := range op.Parts {
+			bytes += part.steppedOver(views)
+		}
+	case ops.Conv:
+		if data := s.In[ops.InData]; slices.ContainsFunc(views, data.Same) {
+			read := data.Shape[:2].Size() * s.Out[0].Shape[2:].Size() * s.In[ops.InWeights].Shape[2:].Size()
+			from, to := data.Span()
+			bytes = max(min(data.Shape.Size(), to-from)-read, 0) * data.DType.Size()
+		}
+	}
 	return bytes
 }
 
