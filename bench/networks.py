@@ -157,6 +157,24 @@ class Encoder(nn.Module):
         return hidden
 
 
+class FromPixels(nn.Module):
+    """ResNet-50 for decoded images as they are: uint8, channels last."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.net: nn.Module = torchvision.models.resnet50()
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        scores: Tensor = self.net((pixels.permute(0, 3, 1, 2).float() - 114) / 58)
+        return scores
+
+
+def pixels(batch: int) -> Tensor:
+    return (
+        (58 * images(224, 224, batch) + 114).clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()
+    )
+
+
 def vision_transformer() -> nn.Module:
     net: nn.Module = torchvision.models.vit_b_16()
     nn.init.normal_(net.get_parameter("heads.head.weight"), std=0.02)  # torchvision's is zero
@@ -215,6 +233,7 @@ NETWORKS = {
     "resnet50.a1_in1k": Network(partial(trained, "resnet50.a1_in1k"), is_trained=True),
     "resnet18": Network(torchvision.models.resnet18),
     "resnet50": Network(torchvision.models.resnet50),
+    "resnet50_uint8": Network(FromPixels, pixels),
     "vgg16": Network(torchvision.models.vgg16),
     "mobilenet_v2": Network(torchvision.models.mobilenet_v2),
     "vit_b_16": Network(vision_transformer),
