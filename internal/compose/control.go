@@ -77,12 +77,30 @@ func (b *Builder) If(condition Value, then, otherwise func() []Value) []Value {
 		return b.assume(condition.Not(), second, firstErr)
 	}
 	if err == nil {
+		first, second = first.raiseScalars(second), second.raiseScalars(first)
 		op, inputs := ops.If{Then: first.Graph, Else: second.Graph}, slices.Concat([]Value{condition}, first.captured, second.captured)
 		if _, err = op.Infer(graph.Infos(unwrap(inputs))); err == nil {
 			return b.AddN(op, inputs...)
 		}
 	}
 	return b.assume(condition, first, err)
+}
+
+// raiseScalars makes a vector of each scalar output for which the other branch has a vector of one element.
+func (g body) raiseScalars(other body) body {
+	g.Graph, _ = graph.Build(func(b *graph.Builder) { // it repeats what was built before, so it cannot fail
+		inputs := make([]*graph.Value, len(g.Inputs))
+		for i, in := range g.Inputs {
+			inputs[i] = b.Input(in.Name, in.DType, in.Shape)
+		}
+		for i, v := range b.Inline(g.Graph, inputs, nil) {
+			if len(v.Shape) == 0 && i < len(other.Outputs) && other.Outputs[i].Shape.Equal(tensor.Shape{1}) {
+				v = b.Add(ops.Unsqueeze{Axes: []int{0}}, v)
+			}
+			b.Output("", v)
+		}
+	})
+	return g
 }
 
 func (b *Builder) assume(condition Value, taken body, why error) []Value {

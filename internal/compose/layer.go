@@ -115,6 +115,15 @@ func (v Value) Interleave(outer, inner Operand, blocks []int) Value {
 	return v.Split(1, outer, blocks, inner).Transpose(order...).Regroup(1, len(order), dims...)
 }
 
+// LogSoftmax gives the logarithms of the probabilities along an axis. That of a near
+// certainty is worked out from the others, as the sum of them all has rounded them away.
+func (v Value) LogSoftmax(axis int) Value {
+	logs := v.b.Add(ops.Softmax{Axis: axis, Log: true}, v)
+	likely := logs.Greater(-0.5) // more than half, so at most one is
+	others := likely.Select(0, logs.Apply(expr.OpExp)).Reduce(ops.Sum, axis)
+	return likely.Select(others.Neg().Map(expr.Log1p), logs)
+}
+
 // LRN divides each element by (bias + alpha * m) to the power of beta, where m is the mean square of size channels around it.
 func (v Value) LRN(size int, alpha, beta, bias float64) Value {
 	padded := v.Mul(v).PadAxis(1, 0, (size-1)/2, size/2)

@@ -27,3 +27,11 @@ func GeluTanh(x *Expr) *Expr {
 
 // Silu is x times Sigmoid(x).
 func Silu(x *Expr) *Expr { return x.Div(Apply(OpExp, Apply(OpNeg, x)).Add(x.Like(1))) }
+
+// Log1p is log(1 + x), corrected for the rounding of that sum.
+func Log1p(x *Expr) *Expr {
+	one := x.Like(1)
+	sum := x.Add(one)
+	log := Apply(OpLog, sum)
+	return Apply(OpEq, sum, one).Select(x, one.Less(x).Select(log, log.Mul(x.Div(sum.Sub(one)))))
+}

@@ -112,6 +112,10 @@ func infer(op Op, in []Info) ([]Info, error) {
 
 // fold evaluates a node whose inputs are constant and records the results in out.
 func fold(op Op, in, out []Info) error {
+	switch op.(type) {
+	case Controller, Volatile: // a loop may never end
+		return nil
+	}
 	inputs, growth := make([]*tensor.Tensor, len(in)), 0
 	for i, info := range in {
 		if inputs[i] = info.Const; info.Const == nil {
@@ -122,7 +126,7 @@ func fold(op Op, in, out []Info) error {
 	for _, info := range out {
 		growth += info.Shape.Size()
 	}
-	if _, mayNeverEnd := op.(Controller); mayNeverEnd || growth > maxFoldGrowth {
+	if growth > maxFoldGrowth {
 		return nil
 	}
 	results, err := op.Eval(inputs, out)

@@ -40,6 +40,12 @@ type Inliner interface {
 	Inline(b *Builder, in []*Value) []*Value
 }
 
+// Volatile is an operator whose results differ from run to run.
+type Volatile interface {
+	Op
+	Volatile()
+}
+
 // OpName is the name of an operator's type, such as "Conv".
 func OpName(op Op) string { return reflect.TypeOf(op).Name() }
 

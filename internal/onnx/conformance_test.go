@@ -1,110 +1,82 @@
 package onnx_test
 
 import (
-	"archive/zip"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"io/fs"
-	"math"
-	"os"
-	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/octane/octane"
-	"github.com/octane/octane/internal/onnx/pb"
-	"github.com/octane/octane/internal/tensor"
 )
 
 // refusal matches the errors by which a case may be turned down.
 var refusal = regexp.MustCompile(`unsupported operators: \w|Dropout in training mode`)
 
+// disputed gives the reason why a case's stored values are not the only right ones. Such a case must run, but does not count as passed.
+func disputed(name string) string {
+	switch {
+	case strings.HasPrefix(name, "test_bernoulli"):
+		return "it holds the draws of NumPy's generator"
+	case strings.HasPrefix(name, "test_dft_inverse"):
+		return "it holds rounding noise of 2e-7 where the result is zero"
+	case name == "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True":
+		return "it counts what overhangs the padding, which ONNX Runtime and PyTorch do not"
+	}
+	return ""
+}
+
 // TestConformance runs the onnx package's backend node cases, which testdata/cases.py exports.
 func TestConformance(t *testing.T) {
-	archive, err := zip.OpenReader(testFile(t, "OCTANE_TEST_MODELS", "onnx-cases.zip"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer archive.Close()
-	cases, err := fs.ReadDir(archive, ".")
-	if err != nil {
-		t.Fatal(err)
-	}
+	archive := openCases(t, "onnx-cases.zip")
+	names := must(fs.ReadDir(archive, "."))
 	onEveryDevice(t, func(t *testing.T, options octane.Options) {
 		ran, passed := 0, 0
-		for _, c := range cases {
-			t.Run(c.Name(), func(t *testing.T) {
+		for _, name := range names {
+			t.Run(name.Name(), func(t *testing.T) {
 				ran++
-				files, _ := fs.Sub(archive, c.Name())
-				switch err := runCase(t, files, options); {
-				case err == nil:
-					passed++
-				case refusal.MatchString(err.Error()):
+				c, why := readCase(archive, name.Name()), disputed(name.Name())
+				outputs, err := c.run(t, options)
+				switch {
+				case err != nil && refusal.MatchString(err.Error()):
 					t.Skip(err)
-				default:
-					t.Error(err)
+				case err != nil:
+					t.Fatal(explain(err))
 				}
+				if err := c.check(outputs); err != nil && why != "" {
+					t.Skipf("%s: %v", why, err)
+				} else if err != nil {
+					t.Fatal(err)
+				}
+				passed++
 			})
 		}
 		t.Logf("%d of %d cases pass", passed, ran)
-		if ran == len(cases) && 100*passed < 97*ran {
+		if ran == len(names) && 100*passed < 97*ran {
 			t.Errorf("only %d of %d cases pass", passed, ran)
 		}
 	})
 }
 
-// runCase builds model.onnx, and compares what it makes of input_N.pb with output_N.pb.
-func runCase(t *testing.T, files fs.FS, options octane.Options) error {
-	read := func(name string) []byte { return must(fs.ReadFile(files, name)) }
-	var allowed tolerance
-	if err := json.Unmarshal(read("tolerance.json"), &allowed); err != nil {
-		return err
-	}
-	path := filepath.Join(t.TempDir(), "model.onnx")
-	if err := os.WriteFile(path, read("model.onnx"), 0o600); err != nil {
-		return err
-	}
-	engine, err := build(t, path, octane.BuildOptions{Options: options, Precision: octane.FP32})
-	if err != nil {
-		return err
-	}
-	load := func(kind string, i int) *tensor.Tensor {
-		return must(must(pb.Unmarshal[pb.Tensor](read(fmt.Sprintf("%s_%d.pb", kind, i)))).Tensor())
-	}
-	inputs := octane.Tensors{}
-	for i, port := range engine.Inputs() {
-		inputs[port.Name] = load("input", i)
-	}
-	outputs, err := engine.Run(t.Context(), inputs)
-	if err != nil {
-		return err
-	}
-	var errs []error
-	for i, port := range engine.Outputs() {
-		if err := allowed.compare(outputs[port.Name], load("output", i)); err != nil {
-			errs = append(errs, fmt.Errorf("output %q: %w", port.Name, err))
+// TestConformanceVariants runs the same cases in the forms that real models have: with their parameters as
+// constants, and with open dimensions. Some operators need a dimension to be fixed; none may give a wrong value.
+func TestConformanceVariants(t *testing.T) {
+	archive := openCases(t, "onnx-cases.zip")
+	needsSize := regexp.MustCompile(`must have a fixed size|weights cannot have shape|weights of shape \S*[?]|of fixed length`)
+	for _, name := range must(fs.ReadDir(archive, ".")) {
+		if disputed(name.Name()) != "" {
+			continue
+		}
+		for variant, change := range map[string]func(*testCase){"constant": (*testCase).fixParameters, "open": (*testCase).openDimensions} {
+			t.Run(variant+"/"+name.Name(), func(t *testing.T) {
+				c := readCase(archive, name.Name())
+				change(&c)
+				if err := c.verify(t, octane.Options{Device: "cpu"}); err != nil {
+					if refusal.MatchString(err.Error()) || variant == "open" && needsSize.MatchString(err.Error()) {
+						t.Skip(err)
+					}
+					t.Fatal(err)
+				}
+			})
 		}
 	}
-	return errors.Join(errs...)
-}
-
-// tolerance is that of NumPy's allclose. Integers must be equal.
-type tolerance struct{ Relative, Absolute float64 }
-
-func (allowed tolerance) compare(got, want *tensor.Tensor) error {
-	if got.DType() != want.DType() || !got.Shape().Equal(want.Shape()) {
-		return fmt.Errorf("got %v, want %v", got, want)
-	}
-	if want.DType() == tensor.BFloat16 { // as the onnx package's own runner has it
-		allowed.Relative = max(allowed.Relative, 1.0/64)
-	}
-	for i := range want.Len() {
-		g, w := got.Float(i), want.Float(i)
-		near := !math.IsInf(w, 0) && math.Abs(g-w) <= allowed.Absolute+allowed.Relative*math.Abs(w)
-		if got.Bits(i) != want.Bits(i) && !(want.DType().IsFloat() && (near || math.IsNaN(g) && math.IsNaN(w))) {
-			return fmt.Errorf("element %d of %v is %v, want %v", i, want, g, w)
-		}
-	}
-	return nil
 }

@@ -34,6 +34,9 @@ func (g *nested) apply(inputs ...value) []value {
 	var outputs []value
 	g.declared = nil
 	for _, out := range g.subgraph(g.graph, bindings) {
+		if !out.Given() {
+			g.failf("graph %q gives something other than a tensor, which is not supported", g.graph.Name)
+		}
 		outputs, g.declared = append(outputs, out.value), append(g.declared, out.declared)
 	}
 	return outputs
@@ -42,7 +45,7 @@ func (g *nested) apply(inputs ...value) []value {
 // yield makes values the node's results, with the types of the graph's last outputs.
 func (g *nested) yield(values []value) []value {
 	for i, v := range values {
-		g.results = append(g.results, binding{v, g.declared[len(g.declared)-len(values)+i]})
+		g.results = append(g.results, binding{value: v, declared: g.declared[len(g.declared)-len(values)+i]})
 	}
 	return nil
 }

@@ -10,6 +10,9 @@ import (
 
 // window reads the attributes that convolutions and pools share. The kernel is that of the weights, if there are any.
 func (n *node) window(kernel []int) ops.Window {
+	if !tensor.Shape(kernel).Static() {
+		n.failf("the weights must have a fixed size")
+	}
 	w := ops.Window{Kernel: n.ints("kernel_shape"), Strides: n.ints("strides"), Dilations: n.ints("dilations"), Pads: n.ints("pads")}
 	if w.Kernel == nil {
 		w.Kernel = slices.Clone(kernel)
@@ -89,7 +92,7 @@ func matMul(n *node) value {
 func gemm(n *node) value {
 	n.noteHalf()
 	n.ignore("broadcast")
-	y := n.product(n.ranked(0, 2, 2), n.ranked(1, 2, 2))
+	y := n.product(n.ranked(0, 1, tensor.MaxRank), n.ranked(1, 2, 2))
 	if alpha := n.float("alpha", 1); alpha != 1 {
 		y = y.Mul(alpha)
 	}
@@ -104,7 +107,7 @@ func gemm(n *node) value {
 
 // product multiplies two matrices that the attributes may transpose.
 func (n *node) product(a, b value) value {
-	if n.flag("transA") {
+	if n.flag("transA") && a.Rank() > 1 {
 		a = a.T()
 	}
 	switch transposed := n.flag("transB"); {

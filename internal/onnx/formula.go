@@ -24,7 +24,7 @@ func isNaN(x *expr.Expr) *expr.Expr      { return expr.Apply(expr.OpNot, equal(x
 func reciprocal(x *expr.Expr) *expr.Expr { return x.Like(1).Div(x) }
 func tan(x *expr.Expr) *expr.Expr        { return expr.Apply(expr.OpSin, x).Div(expr.Apply(expr.OpCos, x)) }
 func softsign(x *expr.Expr) *expr.Expr   { return x.Div(abs(x).Add(x.Like(1))) }
-func softplus(x *expr.Expr) *expr.Expr   { return expr.Relu(x).Add(log1p(exp(neg(abs(x))))) }
+func softplus(x *expr.Expr) *expr.Expr   { return expr.Relu(x).Add(expr.Log1p(exp(neg(abs(x))))) }
 func mish(x *expr.Expr) *expr.Expr       { return x.Mul(tanh(softplus(x))) }
 func hardSwish(x *expr.Expr) *expr.Expr  { return x.Mul(hardSigmoid(x, 1.0/6, 0.5)) }
 
@@ -55,13 +55,6 @@ func acos(x *expr.Expr) *expr.Expr {
 	return atan(sqrt(one.Sub(x).Div(one.Add(x)))).Mul(x.Like(2))
 }
 
-// log1p corrects log(1+x) for the rounding of that sum.
-func log1p(x *expr.Expr) *expr.Expr {
-	one := x.Like(1)
-	sum := x.Add(one)
-	return equal(sum, one).Select(x, one.Less(x).Select(log(sum), log(sum).Mul(x.Div(sum.Sub(one)))))
-}
-
 // expm1 goes by the hyperbolic tangent near zero, where exp(x)-1 cancels.
 func expm1(x *expr.Expr) *expr.Expr {
 	one, t := x.Like(1), tanh(x.Mul(x.Like(0.5)))
@@ -80,19 +73,19 @@ const huge = 1 << 28
 
 func asinh(x *expr.Expr) *expr.Expr {
 	a, one := abs(x), x.Like(1)
-	near := log1p(a.Add(square(a).Div(one.Add(sqrt(square(a).Add(one))))))
+	near := expr.Log1p(a.Add(square(a).Div(one.Add(sqrt(square(a).Add(one))))))
 	return withSignOf(x, a.Less(x.Like(huge)).Select(near, log(a).Add(x.Like(math.Ln2))))
 }
 
 func acosh(x *expr.Expr) *expr.Expr {
 	above := x.Sub(x.Like(1))
-	near := log1p(above.Add(sqrt(above).Mul(sqrt(x.Add(x.Like(1))))))
+	near := expr.Log1p(above.Add(sqrt(above).Mul(sqrt(x.Add(x.Like(1))))))
 	return x.Less(x.Like(huge)).Select(near, log(x).Add(x.Like(math.Ln2)))
 }
 
 func atanh(x *expr.Expr) *expr.Expr {
 	a := abs(x)
-	return withSignOf(x, log1p(a.Add(a).Div(x.Like(1).Sub(a))).Mul(x.Like(0.5)))
+	return withSignOf(x, expr.Log1p(a.Add(a).Div(x.Like(1).Sub(a))).Mul(x.Like(0.5)))
 }
 
 func hardSigmoid(x *expr.Expr, alpha, beta float64) *expr.Expr {
@@ -164,5 +157,5 @@ func shrink(n *node) formula {
 
 func logAddExp(x ...*expr.Expr) *expr.Expr {
 	gap := equal(x[0], x[1]).Select(x[0].Like(0), abs(x[0].Sub(x[1]))) // infinities may be equal
-	return x[0].Max(x[1]).Add(log1p(exp(neg(gap))))
+	return x[0].Max(x[1]).Add(expr.Log1p(exp(neg(gap))))
 }

@@ -2,11 +2,14 @@ package onnx_test
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/octane/octane"
+	"github.com/octane/octane/internal/panics"
 )
 
 func must[T any](v T, err error) T {
@@ -58,4 +61,35 @@ func build(t *testing.T, path string, options octane.BuildOptions) (*octane.Engi
 		t.Cleanup(func() { engine.Close() })
 	}
 	return engine, err
+}
+
+// explain adds the stack to an error that was a panic.
+func explain(err error) error {
+	if p, ok := errors.AsType[*panics.Error](err); ok {
+		return fmt.Errorf("%w\n%s", err, p.Stack)
+	}
+	return err
+}
+
+func writeFile(t *testing.T, name string, data []byte) string {
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// runInOrder gives an engine its inputs, and takes its outputs, by position.
+func runInOrder(t *testing.T, engine *octane.Engine, inputs ...*octane.Tensor) (outputs []*octane.Tensor, err error) {
+	named := octane.Tensors{}
+	for i, port := range engine.Inputs() {
+		named[port.Name] = inputs[i]
+	}
+	if named, err = engine.Run(t.Context(), named); err != nil {
+		return nil, err
+	}
+	for _, port := range engine.Outputs() {
+		outputs = append(outputs, named[port.Name])
+	}
+	return outputs, nil
 }

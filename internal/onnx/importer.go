@@ -23,13 +23,16 @@ type value = compose.Value
 type binding struct {
 	value
 	declared tensor.DType
+	items    []binding // not nil for a sequence, which has no value
 }
+
+func (b binding) exists() bool { return b.Given() || b.items != nil }
 
 func bind(v value) binding {
 	if v.DType.IsHalf() {
-		return binding{v.Cast(tensor.Float32), v.DType}
+		return binding{value: v.Cast(tensor.Float32), declared: v.DType}
 	}
-	return binding{v, v.DType}
+	return binding{value: v, declared: v.DType}
 }
 
 type importer struct {
@@ -124,6 +127,9 @@ func (s *scope) input(port *pb.ValueInfo) value {
 // output narrows a tensor to the type that the model gives it.
 func (s *scope) output(name string, ports []*pb.ValueInfo) value {
 	out := s.lookup(name)
+	if !out.Given() {
+		s.Failf("output %q is not a tensor: sequences are not supported as outputs", name)
+	}
 	if i := slices.Index(names(ports), name); i >= 0 {
 		out.declared = declaredType(ports[i], out)
 	}
@@ -184,7 +190,7 @@ func (s *scope) translate(nodes []*pb.Node) {
 		for i, name := range proto.Outputs {
 			switch {
 			case name == "":
-			case i >= len(results) || !results[i].Given():
+			case i >= len(results) || !results[i].exists():
 				s.Failf("%s: output %d is not supported", proto.OpType, i)
 			default:
 				s.define(name, results[i])
@@ -229,9 +235,7 @@ func (s *scope) body(nodes []*pb.Node, inputNames, outputNames []string, inputs 
 	s.translate(s.schedule(nodes, outputNames))
 	outputs := make([]binding, len(outputNames))
 	for i, name := range outputNames {
-		if outputs[i] = s.lookup(name); !outputs[i].Given() {
-			s.Failf("output %q is an input that was left out", name)
-		}
+		outputs[i] = s.lookup(name)
 	}
 	return outputs
 }

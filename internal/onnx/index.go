@@ -18,13 +18,25 @@ func (n *node) elementIndices() []value {
 
 func gatherElements(n *node) value { return n.in(0).Gather(0, n.elementIndices()...) }
 
-func scatterElements(n *node) value {
-	return n.in(0).Scatter(0, n.scatterKind(), n.in(2), n.elementIndices()...)
-}
+func scatterElements(n *node) value { return n.scatter(n.elementIndices()) }
 
-func (n *node) scatterKind() ops.Reduction {
-	kinds := map[string]ops.Reduction{"add": ops.Sum, "mul": ops.Prod, "max": ops.Max, "min": ops.Min}
-	return kinds[n.choice("reduction", "none", "add", "mul", "max", "min")]
+func (n *node) scatter(indices []value) value {
+	x, updates := n.in(0), n.in(2)
+	name := n.choice("reduction", "none", "add", "mul", "max", "min", "mean")
+	if name != "mean" {
+		return x.Scatter(0, map[string]ops.Reduction{"add": ops.Sum, "mul": ops.Prod, "max": ops.Max, "min": ops.Min}[name], updates, indices...)
+	}
+	wide := x.DType
+	if wide.IsInteger() && wide != tensor.Uint64 {
+		wide = tensor.Int64
+	}
+	one := n.Scalar(wide, 1)
+	sums := x.Cast(wide).Scatter(0, ops.Sum, updates.Cast(wide), indices...)
+	counts := one.Expand(x.AllDims()).Scatter(0, ops.Sum, one.Expand(updates.AllDims()), indices...)
+	if wide.IsInteger() { // rounds down
+		return sums.Div(counts).Sub(sums.Rem(counts).Less(0).Cast(wide)).Cast(x.DType)
+	}
+	return sums.Div(counts)
 }
 
 // tupleIndices takes the indices of GatherND or ScatterND apart.
@@ -46,9 +58,7 @@ func (n *node) tupleIndices(batchAxes int) (indices []value) {
 
 func gatherND(n *node) value { return n.in(0).Gather(0, n.tupleIndices(n.int("batch_dims", 0))...) }
 
-func scatterND(n *node) value {
-	return n.in(0).Scatter(0, n.scatterKind(), n.in(2), n.tupleIndices(0)...)
-}
+func scatterND(n *node) value { return n.scatter(n.tupleIndices(0)) }
 
 func tensorScatter(n *node) value {
 	cache := n.ranked(0, 2, tensor.MaxRank)

@@ -86,7 +86,7 @@ func (n *node) failf(format string, args ...any) {
 // in returns an input that the operator requires.
 func (n *node) in(i int) value {
 	if !n.has(i) {
-		n.failf("input %d is missing", i)
+		n.failf("input %d is missing, or is not a tensor", i)
 	}
 	return n.inputs[i].value
 }

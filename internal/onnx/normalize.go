@@ -10,7 +10,7 @@ import (
 )
 
 // affine is x*scale + shift, where the shift may be left out.
-func (n *node) affine(x, scale, shift value) value {
+func affine(x, scale, shift value) value {
 	if !shift.Given() {
 		return x.Mul(scale.Cast(x.DType))
 	}
@@ -41,19 +41,19 @@ func batchNormalization(n *node) []value {
 	}
 	scale := n.in(1).Cast(x.DType).Div(variance.Add(n.float("epsilon", 1e-5)).Map(sqrt))
 	shift := n.in(2).Cast(x.DType).Sub(mean.Mul(scale))
-	return append([]value{n.affine(x, scale.Along(1, x.Rank()), shift.Along(1, x.Rank()))}, running...)
+	return append([]value{affine(x, scale.Along(1, x.Rank()), shift.Along(1, x.Rank()))}, running...)
 }
 
 func instanceNormalization(n *node) value {
 	x := n.spatial(0)
-	return n.affine(n.normalize(x, compose.Axes(2, x.Rank())), n.in(1).Along(1, x.Rank()), n.in(2).Along(1, x.Rank()))
+	return affine(n.normalize(x, compose.Axes(2, x.Rank())), n.in(1).Along(1, x.Rank()), n.in(2).Along(1, x.Rank()))
 }
 
 func groupNormalization(n *node) value {
 	n.ignore("stash_type") // statistics are never narrower than float32
 	x, groups := n.ranked(0, 2, tensor.MaxRank), n.count("num_groups", 0)
 	y := n.normalize(x.Split(1, groups, x.Dim(1).Div(groups)), compose.Axes(2, x.Rank()+1))
-	scaled := func(y value) value { return n.affine(y, n.in(1).Along(1, y.Rank()), n.in(2).Along(1, y.Rank())) }
+	scaled := func(y value) value { return affine(y, n.in(1).Along(1, y.Rank()), n.in(2).Along(1, y.Rank())) }
 	if n.opset < 21 { // one scale for each group, not for each channel
 		return scaled(y).Merge(1, 3)
 	}
@@ -71,13 +71,13 @@ func layerNormalization(n *node) []value {
 	op := ops.Normalize{Axes: n.trailingAxes(x), Epsilon: float32(n.float("epsilon", 1e-5))}
 	mean, variance := moments(x, op.Axes)
 	inverse := variance.Add(float64(op.Epsilon)).Map(sqrt).Map(reciprocal)
-	return []value{n.affine(n.Add(op, x), n.in(1), n.optional(2)), mean.Cast(tensor.Float32), inverse.Cast(tensor.Float32)}
+	return []value{affine(n.Add(op, x), n.in(1), n.optional(2)), mean.Cast(tensor.Float32), inverse.Cast(tensor.Float32)}
 }
 
 func rmsNormalization(n *node) value {
 	x := n.in(0)
 	op := ops.Normalize{Axes: n.trailingAxes(x), Epsilon: float32(n.float("epsilon", 1e-5)), RMS: true}
-	return n.affine(n.Add(op, x), n.in(1), value{})
+	return affine(n.Add(op, x), n.in(1), value{})
 }
 
 func meanVarianceNormalization(n *node) value {
@@ -134,9 +134,7 @@ func alongAxis(apply func(n *node, x value, axis int) value) translator {
 
 func softmax(n *node, x value, axis int) value { return n.Add(ops.Softmax{Axis: axis}, x) }
 
-func logSoftmax(n *node, x value, axis int) value {
-	return n.Add(ops.Softmax{Axis: axis, Log: true}, x)
-}
+func logSoftmax(_ *node, x value, axis int) value { return x.LogSoftmax(axis) }
 
 func hardmax(_ *node, x value, axis int) value {
 	return x.Reduce(ops.ArgMax, axis).Equal(x.Positions(axis)).Cast(x.DType)

@@ -36,7 +36,7 @@ func init() {
 		"IsInf":      single(isInf),
 		"IsNaN":      unary(isNaN),
 		"Log":        primitive(expr.OpLog),
-		"Log1p":      unary(log1p),
+		"Log1p":      unary(expr.Log1p),
 		"Neg":        primitive(expr.OpNeg),
 		"Not":        primitive(expr.OpNot),
 		"Reciprocal": unary(reciprocal),
@@ -177,14 +177,16 @@ func init() {
 		"TensorScatter":   single(tensorScatter),
 
 		// Results whose size depends on the data.
-		"Compress": single(compress),
-		"NonZero":  single(nonZero),
-		"Unique":   unique,
+		"Compress":          single(compress),
+		"NonMaxSuppression": single(nonMaxSuppression),
+		"NonZero":           single(nonZero),
+		"Unique":            unique,
 
 		// Sampling.
 		"AffineGrid": single(affineGrid),
 		"DeformConv": single(deformConv),
 		"GridSample": single(gridSample),
+		"MaxRoiPool": single(maxRoiPool),
 		"Resize":     single(resize),
 		"RoiAlign":   single(roiAlign),
 		"Upsample":   single(resize),
@@ -198,6 +200,23 @@ func init() {
 		"OptionalHasElement": single(optionalHasElement),
 		"RNN":                rnn,
 		"Scan":               scan,
+
+		// Sequences of known length.
+		"ConcatFromSequence": single(concatFromSequence),
+		"SequenceAt":         sequenceAt,
+		"SequenceConstruct":  sequenceConstruct,
+		"SequenceEmpty":      sequenceEmpty,
+		"SequenceErase":      sequenceErase,
+		"SequenceInsert":     sequenceInsert,
+		"SequenceLength":     single(sequenceLength),
+		"SplitToSequence":    splitToSequence,
+
+		// Random numbers.
+		"Bernoulli":         single(bernoulli),
+		"RandomNormal":      random(normal),
+		"RandomNormalLike":  randomLike(normal),
+		"RandomUniform":     random(uniform),
+		"RandomUniformLike": randomLike(uniform),
 
 		// Transformers.
 		"Attention":                     attention,
@@ -227,6 +246,15 @@ func init() {
 		"QLinearMatMul":         single(qLinearMatMul),
 		"QuantizeLinear":        single(quantizeLinear),
 		"Unpack":                single(unpack),
+
+		// What ONNX Runtime's optimiser writes.
+		"SimplifiedLayerNormalization":                   single(rmsNormalization),
+		"com.microsoft.BiasGelu":                         biased(expr.Gelu),
+		"com.microsoft.FastGelu":                         biased(geluTanh),
+		"com.microsoft.Gelu":                             unary(expr.Gelu),
+		"com.microsoft.QuickGelu":                        withAlpha(swish, 1.702),
+		"com.microsoft.SkipLayerNormalization":           skipNormalization(false),
+		"com.microsoft.SkipSimplifiedLayerNormalization": skipNormalization(true),
 
 		// What ONNX Runtime's quantiser writes.
 		"com.microsoft.DequantizeLinear":         single(dequantizeLinear),

@@ -85,11 +85,10 @@ func maxUnpool(n *node) value {
 		dims = append(dims, x.Dim(2+i).Sub(1).Mul(s.Stride).Add(s.Kernel-s.Before-s.After))
 	}
 	shape := n.Vector(dims...)
-	y := n.Zeros(x.DType, shape).Flat().Scatter(0, "", x, n.in(1)).Reshape(shape)
 	if n.has(2) {
-		y = y.Pad(0, make([]int, x.Rank()), n.in(2).Sub(shape))
+		shape = n.in(2)
 	}
-	return y
+	return n.Zeros(x.DType, shape).Flat().Scatter(0, "", x, n.in(1)).Reshape(shape)
 }
 
 func lpPool(n *node) value {

@@ -155,7 +155,7 @@ func negativeLogLikelihoodLoss(n *node) value {
 }
 
 func softmaxCrossEntropyLoss(n *node) []value {
-	logs := logSoftmax(n, n.in(0), 1)
+	logs := n.in(0).LogSoftmax(1)
 	return []value{n.likelihoodLoss(logs), logs}
 }
 

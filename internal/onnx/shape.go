@@ -99,24 +99,24 @@ func concat(n *node) value {
 }
 
 func split(n *node) []value {
-	x, sizes, parts := n.in(0), n.parameter("split", 1), make([]value, len(n.proto.Outputs))
+	x, sizes, count := n.in(0), n.parameter("split", 1), len(n.proto.Outputs)
 	axis := n.axis(n.int("axis", 0), x.Rank())
-	if n.int("num_outputs", len(parts)) != len(parts) {
-		n.failf("num_outputs is not the number of outputs")
+	if n.int("num_outputs", count) != count || sizes.Given() && !sizes.Shape.Compatible(tensor.Shape{count}) {
+		n.failf("num_outputs or the sizes do not suit %d outputs", count)
 	}
-	if sizes.Given() {
-		if sizes.Shape[0] != len(parts) && sizes.Shape[0] != tensor.Unknown {
-			n.failf("has %d sizes for %d outputs", sizes.Shape[0], len(parts))
-		}
-		x = x.Assert(sizes.Sum(0).Equal(x.Dim(axis)), "the sizes of the parts do not add up to that of the axis")
+	if !sizes.Given() {
+		return n.cut(x, axis, count, func(int) compose.Operand { return x.Dim(axis).CeilDiv(count) })
 	}
+	x = x.Assert(sizes.Sum(0).Equal(x.Dim(axis)), "the sizes of the parts do not add up to that of the axis")
+	return n.cut(x, axis, count, func(i int) compose.Operand { return sizes.At(0, i) })
+}
+
+// cut takes consecutive parts along an axis.
+func (n *node) cut(x value, axis, count int, size func(part int) compose.Operand) (parts []value) {
 	from := n.Scalar(tensor.Int64, 0)
-	for i := range parts {
-		to := from.Add(x.Dim(axis).CeilDiv(len(parts)))
-		if sizes.Given() {
-			to = from.Add(sizes.At(0, i))
-		}
-		parts[i], from = x.Slice(axis, from, to), to
+	for i := range count {
+		to := from.Add(size(i))
+		parts, from = append(parts, x.Slice(axis, from, to)), to
 	}
 	return parts
 }

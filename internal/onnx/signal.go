@@ -37,7 +37,7 @@ func melWeightMatrix(n *node) value {
 	scalar := func(i int) value { return n.in(i).Scalar().Cast(tensor.Float64) }
 	bands, length, rate := scalar(0), scalar(1), scalar(2)
 	// The edges are evenly spaced in log(1 + hertz/700), to which the mel scale is proportional.
-	low, high := scalar(3).Div(700).Map(log1p), scalar(4).Div(700).Map(log1p)
+	low, high := scalar(3).Div(700).Map(expr.Log1p), scalar(4).Div(700).Map(expr.Log1p)
 	edge := func(offset int) value {
 		mel := n.Iota(bands).Cast(tensor.Float64).Add(offset).Mul(high.Sub(low).Div(bands.Add(2))).Add(low)
 		return mel.Map(expm1).Mul(700).Mul(length.Add(1)).Div(rate).Apply(expr.OpFloor)

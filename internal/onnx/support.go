@@ -11,11 +11,8 @@ import (
 	"github.com/octane/octane/internal/ops"
 )
 
-// The opsets of the default domain whose operators are known.
-const (
-	MinOpset = 7
-	MaxOpset = 29
-)
+// maxOpset is the newest opset of the default domain whose operators are known.
+const maxOpset = 29
 
 type operatorID struct{ domain, name, overload string }
 
@@ -70,8 +67,8 @@ func (im *importer) checkSupport(nodes []*pb.Node, opsets map[string]int) error 
 			pending = append(pending, g.Nodes...)
 		}
 	}
-	if version := opsets[""]; version > MaxOpset {
-		return fmt.Errorf("the model has opset %d, but the newest supported is %d", version, MaxOpset)
+	if version := opsets[""]; version > maxOpset {
+		return fmt.Errorf("the model has opset %d, but the newest supported is %d", version, maxOpset)
 	}
 	if len(missing) == 0 {
 		return nil

@@ -84,7 +84,7 @@ func (Pad) Infer(in []graph.Info) ([]graph.Info, error) {
 			shape[axis] = tensor.Unknown
 			continue
 		}
-		if min(before, after) < -d || d+min(before, 0)+min(after, 0) < 0 || max(before, after) > tensor.MaxElements {
+		if min(before, after) < -tensor.MaxElements || max(before, after) > tensor.MaxElements || d+before+after < 0 {
 			return nil, fmt.Errorf("cannot pad shape %v by %v", x.Shape, widths)
 		}
 		shape[axis] += before + after
@@ -97,6 +97,9 @@ func (Pad) Overlap(output, input tensor.Layout, widths []int) (to, from tensor.L
 	for axis, d := range input.Shape {
 		before, after := widths[axis], widths[len(widths)/2+axis]
 		kept := d + min(before, 0) + min(after, 0)
+		if kept <= 0 {
+			kept, before = 0, 0
+		}
 		output, input = output.Slice(axis, max(before, 0), kept, 1), input.Slice(axis, max(-before, 0), kept, 1)
 	}
 	return output, input

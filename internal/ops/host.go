@@ -3,6 +3,7 @@ package ops
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/octane/octane/internal/graph"
@@ -10,6 +11,25 @@ import (
 )
 
 // The operators here have no kernels: they run on the host, by their Eval.
+
+// Seed gives a random int64 scalar, afresh for each run.
+type Seed struct{}
+
+// Volatile implements graph.Volatile.
+func (Seed) Volatile() {}
+
+// Infer implements graph.Op.
+func (Seed) Infer(in []graph.Info) ([]graph.Info, error) {
+	if err := checkInputs(in, 0, 0); err != nil {
+		return nil, err
+	}
+	return result(tensor.Int64, nil)
+}
+
+// Eval implements graph.Op.
+func (Seed) Eval([]*tensor.Tensor, []graph.Info) ([]*tensor.Tensor, error) {
+	return only(tensor.Scalar(rand.Int64()))
+}
 
 // NonZero lists the int64 positions at which a vector of bools holds.
 type NonZero struct{}

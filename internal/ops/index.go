@@ -33,17 +33,29 @@ func (g Gather) Infer(in []graph.Info) ([]graph.Info, error) {
 // Carries implements graph.Carrier.
 func (Gather) Carries(input int) bool { return input == 0 }
 
-// Inline implements graph.Inliner: a constant scalar index picks a view.
+// Inline implements graph.Inliner: constant indices that rise evenly pick a view.
 func (g Gather) Inline(b *graph.Builder, in []*graph.Value) []*graph.Value {
-	if len(in) != 2 || in[1].Const == nil || len(in[1].Shape) != 0 {
+	if len(in) != 2 || in[1].Const == nil || len(in[1].Shape) > 1 || in[1].Const.Len() == 0 {
 		return nil
 	}
-	at, err := ResolveIndex(in[1].Const.Int(0), max(in[0].Shape[g.Axis], 0))
-	if err != nil { // out of range, or not yet known to be in it
-		return nil
+	indices, size, step := in[1].Const.Ints(), in[0].Shape[g.Axis], 1
+	if size == tensor.Unknown && len(in[1].Shape) == 0 && indices[0] == 0 {
+		size = 1 // the Squeeze refuses an empty axis
 	}
-	slice := b.Add(Slice{Axes: []int{g.Axis}, Steps: []int{1}}, in[0], b.Ints(at), b.Ints(at+1))
-	return b.AddN(Squeeze{Axes: []int{g.Axis}}, slice)
+	for i, index := range indices {
+		at, err := ResolveIndex(int64(index), size)
+		if indices[i] = at; i == 1 {
+			step = at - indices[0]
+		}
+		if err != nil || step < 1 || at != indices[0]+i*step {
+			return nil
+		}
+	}
+	v := b.Add(Slice{Axes: []int{g.Axis}, Steps: []int{step}}, in[0], b.Ints(indices[0]), b.Ints(indices[len(indices)-1]+1))
+	if len(in[1].Shape) == 0 {
+		v = b.Add(Squeeze{Axes: []int{g.Axis}}, v)
+	}
+	return []*graph.Value{v}
 }
 
 // Eval implements graph.Op.

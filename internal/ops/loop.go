@@ -54,7 +54,10 @@ func (l Loop) Inline(b *graph.Builder, in []*graph.Value) []*graph.Value {
 		return nil
 	}
 	turns := in[0].Const.Int(0)
-	if turns < 1 || turns > maxUnrolled/int64(1+size(l.Body)) {
+	if turns < 1 {
+		return l.skip(b, in)
+	}
+	if turns > maxUnrolled/int64(1+size(l.Body)) {
 		return nil
 	}
 	carried, collected := in[2:2+l.Carried], make([][]*graph.Value, len(l.Body.Outputs)-1-l.Carried)
@@ -68,6 +71,18 @@ func (l Loop) Inline(b *graph.Builder, in []*graph.Value) []*graph.Value {
 	outputs := slices.Clone(carried)
 	for _, parts := range collected {
 		outputs = append(outputs, b.Add(Concat{}, parts...))
+	}
+	return outputs
+}
+
+// skip gives the results of no turns. The body is only added to learn the shapes of what it would collect.
+func (l Loop) skip(b *graph.Builder, in []*graph.Value) []*graph.Value {
+	anyTurn, outputs := b.Add(Seed{}), slices.Clone(in[2:2+l.Carried])
+	for _, v := range b.Inline(l.Body, append([]*graph.Value{anyTurn}, in[2:]...), nil)[1+l.Carried:] {
+		if !v.Shape.Static() {
+			return nil
+		}
+		outputs = append(outputs, b.Const(tensor.New(v.DType, slices.Concat(tensor.Shape{0}, v.Shape))))
 	}
 	return outputs
 }

@@ -117,7 +117,7 @@ func (r shaper) maskings(v *graph.Value) iter.Seq2[*graph.Value, *graph.Value] {
 			}
 		}
 		for _, b := range match(v, condition.Select(x, other), condition.Select(other, x)) {
-			if fill, ok := scalar(b.at(other)); ok && fill <= maskedScore {
+			if fill, ok := scalar(b.at(other)); ok && fill <= maskedScore && slices.Contains(v.Node.Inputs, b.at(x)) {
 				in := slices.Clone(v.Node.Inputs)
 				in[slices.Index(in, b.at(x))] = r.Const(tensor.New(v.DType, nil))
 				yield(b.at(x), r.Add(v.Node.Op, in...))

@@ -24,11 +24,11 @@ var passes = []pass{
 	{"tidy maps", rewriting(tidyMap)},
 	{"sink expands", rewriting(sinkExpand)},
 	{"fold shapes", shaping(foldShapes)},
-	{"slice gathers", rewriting(sliceGather)},
 	{"tidy maps again", rewriting(tidyMap)},
 	{"shorten views", shaping(shortenViews)},
 	{"share subexpressions", shareSubexpressions}, // patterns tell values apart by identity
 	{"find normalizations", shaping(findNormalize)},
+	{"find log-softmax", rewriting(findLogSoftmax)},
 	{"find attention", shaping(findAttention)},
 	{"make dense", makeDense},
 	{"fold biases", rewriting(foldAffine)},
