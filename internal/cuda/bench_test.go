@@ -84,12 +84,36 @@ func BenchmarkLayers(b *testing.B) {
 			c.generators = []generator{general.Tactics}
 			g, inputs := layer.Graph(b)
 			p := compile(b, c, g)
-			times, err := newWorker(b, c).Profile(b.Context(), p, inputs, b.N)
+			times, err := newWorker(b, c).Profile(b.Context(), p, inputs, max(b.N, 10))
 			if err != nil {
 				b.Fatal(err)
 			}
 			b.ReportMetric(float64(times[0]), "ns/op")
 			b.ReportMetric(float64(p.plan.Steps[0].Traffic())/float64(times[0]), "GB/s")
+		})
+	}
+}
+
+// BenchmarkCopies times whole calls that do little but move an input of the given size.
+func BenchmarkCopies(b *testing.B) {
+	d, err := Open(0)
+	if err != nil {
+		b.Skip(err)
+	}
+	for _, bytes := range []int{4, 602_112, 77_070_336} {
+		b.Run(fmt.Sprint(bytes), func(b *testing.B) {
+			problem := backendtest.Case{Describe: func(b builder) *graph.Value { return b.Slice(b.In(u8, bytes), 0, 0, 4, 1) }}.Build(b)
+			c := newCompiler(b, d, untimed)
+			p, w, outputs := compile(b, c, problem.Graph), newWorker(b, c), problem.NewOutputs()
+			b.SetBytes(int64(bytes))
+			for range recordingRuns {
+				_ = w.Run(b.Context(), p, problem.Inputs, outputs)
+			}
+			for b.Loop() {
+				if err := w.Run(b.Context(), p, problem.Inputs, outputs); err != nil {
+					b.Fatal(err)
+				}
+			}
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/octane/octane/internal/backend"
 	"github.com/octane/octane/internal/cuda/kernel"
@@ -54,7 +55,10 @@ type choice struct {
 	layer   string          // the same at every size of the step
 	key     string          // the same for steps that take the same time; set where the step is to be timed
 	twin    *choice         // an earlier step with that key
-	actions []*action       // the candidates, and in the end the one that was chosen first
+	actions []*action       // the candidates that are left; in the end, one
+
+	tried []*action // the candidates that the tuner started with
+	times map[*action]time.Duration
 }
 
 // choose returns an action for each step. If it timed any, it also returns the tuner, for the caller to close.
@@ -78,10 +82,16 @@ func (c *compiler) choose(ctx context.Context, p *plan.Program) ([]*action, *tun
 		return nil, nil, err
 	}
 	var search *tuner
-	if len(timed) > 0 {
+	if slices.ContainsFunc(choices, (*choice).timed) {
 		var err error
 		if search, err = c.tune(ctx, p, choices); err != nil {
 			return nil, nil, err
+		}
+	}
+	for _, ch := range choices {
+		if ch.tried != nil {
+			logTactics(ch)
+			c.cache.put(cachedTimings, ch.key, []byte(ch.actions[0].tactic.Name))
 		}
 	}
 	actions := make([]*action, len(choices))

@@ -63,6 +63,7 @@ func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 		return nil, err
 	}
 	conv.Fuse(lowered, c.target)
+	lowered.OverwriteOperands()
 	lowered.Allocate()
 	actions, search, err := c.choose(ctx, lowered)
 	if err != nil {
@@ -71,8 +72,6 @@ func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 	if search != nil {
 		defer search.close() // afterwards, so that the winners stay on the device
 	}
-	lowered.OverwriteOperands() // only now, since timing repeats steps
-	lowered.Allocate()
 	return c.newProgram(ctx, lowered, actions)
 }
 

@@ -18,8 +18,8 @@ import (
 // meter counts what is asked of a GPU, and fails the test if anything is left on it.
 type meter struct {
 	driver.Device
-	assembled, timed, launched, held atomic.Int64
-	largest                          int // allocation that succeeds; zero means any
+	assembled, downloaded, launched, held atomic.Int64
+	largest                               int // allocation that succeeds; zero means any
 }
 
 func newMeter(t *testing.T) *meter {
@@ -44,9 +44,16 @@ func (m *meter) Assemble(ptx string) ([]byte, error) {
 	return m.Device.Assemble(ptx)
 }
 
-func (m *meter) Elapsed(start, end driver.Event) (float64, error) {
-	m.timed.Add(1)
-	return m.Device.Elapsed(start, end)
+func (m *meter) Download(to []byte, from driver.Pointer, s driver.Stream) error {
+	m.downloaded.Add(1)
+	return m.Device.Download(to, from, s)
+}
+
+// trials counts the results that are read back while g compiles: comparisons and timings.
+func (m *meter) trials(t *testing.T, c *compiler, g *graph.Graph) int64 {
+	m.downloaded.Store(0)
+	compile(t, c, g)
+	return m.downloaded.Load()
 }
 
 func (m *meter) Launch(l driver.Launch, s driver.Stream) error {

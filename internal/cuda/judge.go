@@ -18,30 +18,36 @@ type judge struct {
 	comparisons map[*choice]*comparison
 }
 
-// comparison measures how far the buffer of a step's first result is from a copy made earlier.
+// comparison measures how far the buffers of a step's results are from copies made earlier.
 // Its memory follows the workspace of the step's candidates.
 type comparison struct {
 	*action
-	result                     plan.View
+	results []result
+}
+
+type result struct {
+	plan.View                  // of the whole buffer
 	initial, expected, figures *plan.Buffer
 }
 
 func newJudge(target kernel.Target, choices []*choice) *judge {
 	j := &judge{map[*choice]*comparison{}}
 	for _, ch := range choices {
-		if len(ch.actions) < 2 {
+		if !ch.timed() {
 			continue
 		}
-		out := ch.step.Out[0]
-		c := &comparison{result: out.With(tensor.RowMajor(tensor.Shape{out.Buffer.Bytes / out.DType.Size()}))}
-		expected := plan.NewScratch(out.DType, c.result.Shape)
-		launch, figures := general.Compare(c.result, expected, target)
-		c.initial, c.expected, c.figures = &plan.Buffer{Bytes: out.Buffer.Bytes}, expected.Buffer, figures
-		c.action = &action{step: ch.step, launches: []kernel.Launch{launch}, workspace: map[*plan.Buffer]int{}}
+		c := &comparison{action: &action{step: ch.step, workspace: map[*plan.Buffer]int{}}}
 		for _, a := range ch.actions {
 			c.workspaceBytes = max(c.workspaceBytes, a.workspaceBytes)
 		}
-		c.reserve(c.initial, c.expected, c.figures)
+		for _, out := range ch.step.Out {
+			whole := out.With(tensor.RowMajor(tensor.Shape{out.Buffer.Bytes / out.DType.Size()}))
+			expected := plan.NewScratch(out.DType, whole.Shape)
+			launch, figures := general.Compare(whole, expected, target)
+			r := result{whole, &plan.Buffer{Bytes: out.Buffer.Bytes}, expected.Buffer, figures}
+			c.launches, c.results = append(c.launches, launch), append(c.results, r)
+			c.reserve(r.initial, r.expected, r.figures)
+		}
 		j.comparisons[ch] = c
 	}
 	return j
@@ -55,10 +61,10 @@ func (j *judge) actions() []*action {
 	return actions
 }
 
-// vote returns the largest set of candidates that agree.
+// vote returns the largest set of candidates that agree, and leaves their results in memory.
 func (j *judge) vote(t *tuner, ch *choice) ([]*action, error) {
 	c := j.comparisons[ch]
-	if err := c.copy(t, c.initial, c.result.Buffer); err != nil {
+	if err := c.copy(t, func(r result) (to, from *plan.Buffer) { return r.initial, r.Buffer }); err != nil {
 		return nil, err
 	}
 	var largest []*action
@@ -74,54 +80,71 @@ func (j *judge) vote(t *tuner, ch *choice) ([]*action, error) {
 		}
 	}
 	if tied {
-		logTactics(ch, nil)
-		return nil, fmt.Errorf("internal error: %s gives another result than the other tactics, and none has a majority", largest[0].tactic.Name)
+		return nil, fmt.Errorf("internal error: %s gives another result than other tactics, and none has a majority", largest[0].tactic.Name)
 	}
-	return largest, nil
+	for _, a := range largest {
+		ch.times[a] = 0
+	}
+	return largest, c.try(t, largest[0])
+}
+
+// try runs a candidate on the buffers as the step found them, so that an element that it forgets shows.
+func (c *comparison) try(t *tuner, a *action) error {
+	return errors.Join(c.copy(t, func(r result) (to, from *plan.Buffer) { return r.Buffer, r.initial }),
+		t.launch([]*action{a}, &t.worker.frame, t.worker.stream))
 }
 
 func (c *comparison) agreeWithFirst(t *tuner, candidates []*action) ([]*action, error) {
-	w, party := t.worker, []*action{candidates[0]}
-	for i, a := range candidates {
-		// Each starts from the same stale contents, so that an element it forgets shows.
-		if err := errors.Join(c.copy(t, c.result.Buffer, c.initial), t.launch([]*action{a}, &w.frame, w.stream)); err != nil {
-			return nil, err
-		}
-		if i == 0 {
-			if err := c.copy(t, c.expected, c.result.Buffer); err != nil {
-				return nil, err
-			}
-			continue
-		}
-		figures := make([]float32, c.figures.Bytes/4)
-		err := errors.Join(t.launch([]*action{c.action}, &w.frame, w.stream),
-			t.gpu.Download(tensor.Reinterpret[byte](figures), c.address(t, c.figures), w.stream), t.gpu.Synchronize(w.stream))
+	party := []*action{candidates[0]}
+	if err := errors.Join(c.try(t, party[0]), c.copy(t, func(r result) (to, from *plan.Buffer) { return r.expected, r.Buffer })); err != nil {
+		return nil, err
+	}
+	for _, a := range candidates[1:] {
+		agrees, err := c.agrees(t, a)
 		if err != nil {
 			return nil, fmt.Errorf("tactic %s: %w", a.tactic.Name, err)
 		}
-		if c.tolerates(general.Compared(figures)) {
+		if agrees {
 			party = append(party, a)
 		}
 	}
 	return party, nil
 }
 
-// tolerates allows for another order of summing floats, and for nothing in integer arithmetic.
-func (c *comparison) tolerates(difference, magnitude float32) bool {
-	const floatTolerance = 1.0 / 64 // of the largest result; coarse enough for bfloat16
-	switch {
-	case c.result.DType.IsFloat():
-		return difference <= floatTolerance*magnitude
-	case c.step.Views()[0].DType.IsFloat():
-		return difference <= 1
+func (c *comparison) agrees(t *tuner, a *action) (bool, error) {
+	w := t.worker
+	if err := errors.Join(c.try(t, a), t.launch([]*action{c.action}, &w.frame, w.stream)); err != nil {
+		return false, err
 	}
-	return difference == 0
+	for _, r := range c.results {
+		figures := make([]float32, r.figures.Bytes/4)
+		err := errors.Join(t.gpu.Download(tensor.Reinterpret[byte](figures), c.address(t, r.figures), w.stream), t.gpu.Synchronize(w.stream))
+		if difference, magnitude := general.Compared(figures); err != nil || difference > c.tolerance(r, magnitude) {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// tolerance allows for another order of summing floats, and for nothing in integer arithmetic.
+func (c *comparison) tolerance(r result, largest float32) float32 {
+	switch {
+	case r.DType.IsFloat():
+		return largest / 64 // coarse enough for bfloat16
+	case c.step.DataType().IsFloat():
+		return 1
+	}
+	return 0
 }
 
 func (c *comparison) address(t *tuner, b *plan.Buffer) driver.Pointer {
 	return t.address(c.action, kernel.Memory{Buffer: b}, &t.worker.frame)
 }
 
-func (c *comparison) copy(t *tuner, to, from *plan.Buffer) error {
-	return t.gpu.Copy(c.address(t, to), c.address(t, from), from.Bytes, t.worker.stream)
+func (c *comparison) copy(t *tuner, ends func(result) (to, from *plan.Buffer)) (err error) {
+	for _, r := range c.results {
+		to, from := ends(r)
+		err = errors.Join(err, t.gpu.Copy(c.address(t, to), c.address(t, from), from.Bytes, t.worker.stream))
+	}
+	return err
 }

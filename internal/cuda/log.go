@@ -5,14 +5,13 @@ import (
 	"io"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/octane/octane/internal/graph"
 )
 
 // logTactics appends a layer's candidates to the file that OCTANE_TACTIC_LOG names, or "-" for standard error.
 // It is for those who improve the cost models. A candidate without a time gave a wrong result.
-func logTactics(ch *choice, times map[*action]time.Duration) {
+func logTactics(ch *choice) {
 	path := os.Getenv("OCTANE_TACTIC_LOG")
 	if path == "" {
 		return
@@ -25,9 +24,9 @@ func logTactics(ch *choice, times map[*action]time.Duration) {
 	}
 	fmt.Fprintf(&text, " -> %v %v, %d operands, %d bytes, %d multiply-adds\n",
 		step.Out[0].DType, step.Out[0].Shape, len(step.Operands), step.Traffic(), step.MultiplyAdds())
-	for _, a := range ch.actions {
+	for _, a := range ch.tried {
 		measured := "WRONG"
-		if t, ok := times[a]; ok {
+		if t, ok := ch.times[a]; ok {
 			measured = fmt.Sprintf("%.2f", t.Seconds()*1e6)
 		}
 		fmt.Fprintf(&text, "\t%s\testimated %.2f\tmeasured %s\n", a.tactic.Name, a.tactic.Cost, measured)

@@ -3,14 +3,9 @@ package cuda
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/octane/octane/internal/backend"
-	"github.com/octane/octane/internal/cuda/driver"
-	"github.com/octane/octane/internal/cuda/general"
-	"github.com/octane/octane/internal/cuda/kernel"
-	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
 )
 
@@ -45,18 +40,13 @@ func (w *worker) measure(count int, enqueue func(i int) error) ([]time.Duration,
 	return times, nil
 }
 
-func median(times []time.Duration) time.Duration {
-	slices.Sort(times)
-	return times[len(times)/2]
-}
-
 // recordingRuns is the number of runs after which a frame has its graphs.
 const recordingRuns = 2
 
 func (w *worker) Time(ctx context.Context, compiled backend.Program, inputs []*tensor.Tensor, count int) ([]time.Duration, error) {
 	p := compiled.(*program)
 	var times []time.Duration
-	err := w.start(p, inputs)
+	err := w.start(p, inputs, nil)
 	if err == nil {
 		times, err = w.measure(recordingRuns+count, func(int) error { return p.enqueue(ctx, w, w.stream) })
 	}
@@ -66,58 +56,45 @@ func (w *worker) Time(ctx context.Context, compiled backend.Program, inputs []*t
 	return times[recordingRuns:], nil
 }
 
-// Profile times the steps where they run, with the caches as their predecessors leave them and with
-// launches overlapping. A tiny kernel reads the clock between steps; what those cost is measured and taken off.
+// Profile measures what the stopwatch adds to a run, and takes that off, so that the steps add up to the whole.
 func (w *worker) Profile(ctx context.Context, compiled backend.Program, inputs []*tensor.Tensor, count int) ([]time.Duration, error) {
 	p := compiled.(*program)
-	clocks := &plan.Buffer{Bytes: 4 * (len(p.actions) + 1)}
-	stamp := func(i int) *action {
-		a := &action{step: &plan.Step{Name: "clock"}, workspace: map[*plan.Buffer]int{}, workspaceBytes: p.workspaceBytes}
-		a.launches = []kernel.Launch{general.Stamp(kernel.Memory{Buffer: clocks, Offset: 4 * i}, p.target)}
-		a.reserve(clocks)
-		return a
-	}
-	actions := []*action{stamp(0)}
-	for i, a := range p.actions {
-		own := *a
-		actions = append(actions, &own, stamp(i+1))
-	}
-	stamped, err := p.newProgram(ctx, p.plan, actions)
+	watch := newStopwatch(p.target, len(p.actions), p.workspaceBytes)
+	stamped, err := p.newProgram(ctx, p.plan, watch.around(p.actions))
 	if err != nil {
 		return nil, err
 	}
 	defer stamped.Close()
-	times, err := w.profile(ctx, p, stamped, inputs, max(count, 1))
+	var times []time.Duration
+	if err = w.start(stamped, inputs, nil); err == nil {
+		times, err = w.profile(ctx, p, stamped, watch, max(count, 1))
+	}
 	return times, w.finish(p, w.finish(stamped, err))
 }
 
-func (w *worker) profile(ctx context.Context, plain, stamped *program, inputs []*tensor.Tensor, count int) ([]time.Duration, error) {
-	if err := w.start(stamped, inputs); err != nil {
-		return nil, err
-	}
-	steps, both := len(plain.actions), []*program{plain, stamped}
-	clocks, samples := make([]uint32, steps+1), make([][]time.Duration, steps)
+func (w *worker) profile(ctx context.Context, plain, stamped *program, watch *stopwatch, count int) ([]time.Duration, error) {
+	// The first run of a round is not used: it would include the time that the host takes to launch it.
+	round, samples := []*program{plain, plain, stamped}, make([][]time.Duration, len(plain.actions))
 	var overheads []time.Duration
 	for run := -recordingRuns; run < count; run++ {
-		// Of three runs the first is not used: it would include the time that the host takes to launch it.
-		totals, err := w.measure(3, func(i int) error { return both[i/2].enqueue(ctx, w, w.stream) })
+		totals, err := w.measure(len(round), func(i int) error { return round[i].enqueue(ctx, w, w.stream) })
 		if err != nil {
 			return nil, err
 		}
-		place := w.frame.workspace + driver.Pointer(plain.workspaceBytes)
-		if err := errors.Join(w.gpu.Download(tensor.Reinterpret[byte](clocks), place, w.stream), w.gpu.Synchronize(w.stream)); err != nil {
+		times, err := watch.read(w)
+		if err != nil {
 			return nil, err
 		}
 		if run >= 0 {
-			overheads = append(overheads, (totals[2]-totals[1])/time.Duration(len(clocks)))
-			for i := range samples {
-				samples[i] = append(samples[i], time.Duration(clocks[i+1]-clocks[i]))
+			overheads = append(overheads, (totals[2]-totals[1])/time.Duration(len(watch.stamps)))
+			for i, t := range times {
+				samples[i] = append(samples[i], t)
 			}
 		}
 	}
-	times, overhead := make([]time.Duration, steps), max(median(overheads), 0)
+	times, overhead := make([]time.Duration, len(samples)), max(typical(overheads), 0)
 	for i := range times {
-		times[i] = max(median(samples[i])-overhead, 0)
+		times[i] = max(typical(samples[i])-overhead, 0)
 	}
 	return times, nil
 }

@@ -1,66 +1,120 @@
 package cuda
 
 import (
+	"errors"
+
+	"github.com/octane/octane/internal/cpu/team"
 	"github.com/octane/octane/internal/cuda/driver"
-	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
 )
 
 const (
-	// Tensors travel through pinned memory in pieces, so that the host fills one while the bus carries another.
-	pieceBytes = 256 << 10
-	// maxStagingBytes limits a worker's pinned memory. The driver stages what does not fit.
-	maxStagingBytes = 256 << 20
+	// One core copies at a fifth of the bus's speed, so tensors pass through pinned memory in pieces, on several.
+	copyThreads                     = 8
+	leastPieceBytes, mostPieceBytes = 128 << 10, 1 << 20
+	// maxStagingBytes limits a worker's pinned memory. Larger tensors go through it in turns.
+	maxStagingBytes = 128 << 20
 )
 
-func portBytes(ports []plan.View) (bytes int) {
-	for _, port := range ports {
-		bytes += port.Buffer.Bytes
+// piece is a part of a tensor, with its places in pinned memory and on the device.
+type piece struct {
+	host, staged []byte
+	device       driver.Pointer
+	err          error
+}
+
+// ferry moves tensors between the host's ordinary memory and the device.
+type ferry struct {
+	gpu                driver.Device
+	stream             driver.Stream
+	staging            pinned
+	pieces             []piece
+	senders, receivers *team.Team
+}
+
+func newFerry(gpu driver.Device, stream driver.Stream) *ferry {
+	f := &ferry{gpu: gpu, stream: stream}
+	f.senders = team.New(copyThreads, func(_, i int) {
+		p := &f.pieces[i]
+		copy(p.staged, p.host)
+		p.err = f.gpu.Upload(p.device, p.staged, f.stream)
+	})
+	f.receivers = team.New(copyThreads, func(_, i int) { copy(f.pieces[i].host, f.pieces[i].staged) })
+	return f
+}
+
+func totalBytes(tensors []*tensor.Tensor) (bytes int) {
+	for _, t := range tensors {
+		bytes += len(t.Bytes())
 	}
 	return bytes
 }
 
-func (w *worker) upload(p *program, inputs []*tensor.Tensor) error {
-	if err := w.staging.grow(w.gpu, min(max(portBytes(p.plan.Inputs), portBytes(p.plan.Outputs)), maxStagingBytes)); err != nil {
-		return err
-	}
-	room := w.staging.host
-	for i, t := range inputs {
-		for data, to := t.Bytes(), w.frame.inputs[i]; len(data) > 0; {
-			piece := data
-			if len(room) > 0 {
-				piece = room[:copy(room, data[:min(pieceBytes, len(data))])]
-				room = room[len(piece):]
-			}
-			if err := w.gpu.Upload(to, piece, w.stream); err != nil {
-				return err
-			}
-			data, to = data[len(piece):], to+driver.Pointer(len(piece))
-		}
-	}
-	return nil
+// reserve makes room for a run's inputs, and then its outputs. No transfer may be under way.
+func (f *ferry) reserve(inputs, outputs []*tensor.Tensor) error {
+	return f.staging.grow(f.gpu, min(max(totalBytes(inputs), totalBytes(outputs)), maxStagingBytes))
 }
 
-// download waits for the outputs. The stream is past the uploads by the time it reuses their staging memory.
-func (w *worker) download(outputs []*tensor.Tensor) error {
-	room := w.staging.host
-	for i, t := range outputs {
-		to := t.Bytes()
-		if len(to) <= len(room) {
-			to, room = room[:len(to)], room[len(to):]
+// upload returns once the tensors may be changed. The last pieces are still on their way.
+func (f *ferry) upload(to []driver.Pointer, tensors []*tensor.Tensor) error {
+	return f.inTurns(tensors, to, (*ferry).send)
+}
+
+// download waits for the stream. That is past the uploads by the time it reuses their pinned memory.
+func (f *ferry) download(tensors []*tensor.Tensor, from []driver.Pointer) error {
+	return f.inTurns(tensors, from, (*ferry).receive)
+}
+
+// inTurns cuts tensors into pieces, and moves as many at once as the pinned memory holds.
+func (f *ferry) inTurns(tensors []*tensor.Tensor, places []driver.Pointer, move func(*ferry) error) error {
+	size, room := min(max(totalBytes(tensors)/copyThreads, leastPieceBytes), mostPieceBytes), f.staging.host
+	defer f.forgetPieces()
+	for i, t := range tensors {
+		for data, place := t.Bytes(), places[i]; len(data) > 0; {
+			if len(room) == 0 {
+				if err := errors.Join(move(f), f.gpu.Synchronize(f.stream)); err != nil {
+					return err
+				}
+				f.forgetPieces()
+				room = f.staging.host
+			}
+			n := min(size, len(data), len(room))
+			f.pieces = append(f.pieces, piece{host: data[:n], staged: room[:n], device: place})
+			data, room, place = data[n:], room[n:], place+driver.Pointer(n)
 		}
-		if err := w.gpu.Download(to, w.frame.outputs[i], w.stream); err != nil {
+	}
+	return move(f)
+}
+
+func (f *ferry) forgetPieces() {
+	clear(f.pieces) // they would keep the caller's tensors alive
+	f.pieces = f.pieces[:0]
+}
+
+func (f *ferry) share(members *team.Team) error {
+	members.Begin()
+	defer members.End()
+	return members.Run(len(f.pieces))
+}
+
+func (f *ferry) send() error {
+	err := f.share(f.senders)
+	for _, p := range f.pieces {
+		if p.err != nil {
+			return p.err
+		}
+	}
+	return err
+}
+
+func (f *ferry) receive() error {
+	for _, p := range f.pieces {
+		if err := f.gpu.Download(p.staged, p.device, f.stream); err != nil {
 			return err
 		}
 	}
-	if err := w.gpu.Synchronize(w.stream); err != nil {
+	if err := f.gpu.Synchronize(f.stream); err != nil {
 		return err
 	}
-	room = w.staging.host
-	for _, t := range outputs {
-		if len(t.Bytes()) <= len(room) {
-			room = room[copy(t.Bytes(), room):]
-		}
-	}
-	return nil
+	return f.share(f.receivers)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"time"
 
@@ -16,34 +17,40 @@ import (
 
 const (
 	defaultTimingRounds = 3
-	// A candidate is repeated within a graph until the graph's own launch no longer counts.
-	timedMicroseconds         = 150
-	leastRepeats, mostRepeats = 3, 24
+	// The best few of each layer are timed again, twice as often and between better neighbours.
+	finalists = 3
 )
 
-// tuner times tactics. It runs the network a step at a time on random inputs,
-// so that each layer sees values like real ones: zeros would draw less power and run faster.
+// tuner times tactics within the network, on random inputs. Timed alone, a kernel would find its
+// data and its code in the caches; and zeros would draw less power, and run faster.
 type tuner struct {
 	*residents
-	worker *worker
-	judge  *judge
+	choices []*choice
+	worker  *worker
+	judge   *judge
+	watch   *stopwatch
 }
 
-// tune puts the fastest correct action first in each choice that has a key.
+// timed reports whether the choice is among several candidates of its own.
+func (ch *choice) timed() bool { return len(ch.actions) > 1 }
+
+// tune leaves the fastest correct action in each choice.
 func (c *compiler) tune(ctx context.Context, p *plan.Program, choices []*choice) (_ *tuner, err error) {
-	t := &tuner{judge: newJudge(c.target, choices)}
-	for len(choices) > 0 && (choices[len(choices)-1].key == "" || choices[len(choices)-1].twin != nil) {
+	for !choices[len(choices)-1].timed() {
 		choices = choices[:len(choices)-1]
 	}
+	t := &tuner{choices: choices, judge: newJudge(c.target, choices)}
 	all := t.judge.actions()
 	for _, ch := range choices {
 		all = append(all, ch.actions...)
 	}
+	t.watch = newStopwatch(c.target, idleSteps+len(choices), newFootprint(p, all).workspaceBytes)
+	all = append(all, t.watch.stamps[0])
 	if t.residents, err = c.load(ctx, all); err != nil {
 		return nil, err
 	}
 	if t.worker, err = c.newWorker(); err == nil {
-		err = errors.Join(t.walk(ctx, newFootprint(p, all), choices), t.worker.Close())
+		err = errors.Join(t.search(ctx, newFootprint(p, all)), t.worker.Close())
 	}
 	if err != nil {
 		t.close()
@@ -54,7 +61,7 @@ func (c *compiler) tune(ctx context.Context, p *plan.Program, choices []*choice)
 
 func (t *tuner) close() { _ = t.release() } // a device that fails here also fails the next call, which reports it
 
-func (t *tuner) walk(ctx context.Context, memory footprint, choices []*choice) error {
+func (t *tuner) search(ctx context.Context, memory footprint) error {
 	w := t.worker
 	memory.faults = true
 	if err := w.place(&memory, nil, nil, w.stream); err != nil {
@@ -63,20 +70,40 @@ func (t *tuner) walk(ctx context.Context, memory footprint, choices []*choice) e
 	if err := errors.Join(t.gpu.Fill(w.arena, 0, w.arenaBytes, w.stream), t.randomInputs(memory.plan)); err != nil {
 		return err
 	}
-	for _, ch := range choices {
-		if err := ctx.Err(); err != nil {
-			return err
+	if err := t.dropWrong(ctx); err != nil {
+		return err
+	}
+	rounds := cmp.Or(max(t.options.TimingRounds, 0), defaultTimingRounds)
+	if err := t.keepFastest(ctx, finalists, rounds); err != nil {
+		return err
+	}
+	return t.keepFastest(ctx, 1, 2*rounds)
+}
+
+// dropWrong runs the network a step at a time, and compares each step's candidates.
+func (t *tuner) dropWrong(ctx context.Context) error {
+	w := t.worker
+	for _, ch := range t.choices {
+		err := ctx.Err()
+		if err == nil && ch.timed() {
+			ch.times = map[*action]time.Duration{}
+			ch.tried = ch.actions
+			ch.actions, err = t.judge.vote(t, ch)
 		}
-		if ch.key != "" && ch.twin == nil {
-			if err := t.decide(ch); err != nil {
-				return fmt.Errorf("timing the tactics of node %q: %w", ch.step.Name, err)
+		if err == nil && ch.timed() && os.Getenv("OCTANE_TUNE_ALONE") != "" {
+			if ch.times, err = t.timeAlone(ch.actions); err == nil {
+				ch.actions = []*action{slices.MinFunc(ch.actions, func(a, b *action) int { return cmp.Compare(ch.times[a], ch.times[b]) })}
 			}
-			t.cache.put(cachedTimings, ch.key, []byte(ch.actions[0].tactic.Name))
 		}
-		if ch.actions[0].onHost() {
+		switch {
+		case err != nil:
+			return fmt.Errorf("trying the tactics of node %q: %w", ch.step.Name, err)
+		case ch.actions[0].onHost():
 			_ = t.evaluate(ch.step, &w.frame, w.stream) // random inputs may well be invalid ones
-		} else if err := t.launch(ch.actions[:1], &w.frame, w.stream); err != nil {
-			return err
+		case ch.tried == nil:
+			if err := t.launch(ch.actions, &w.frame, w.stream); err != nil {
+				return err
+			}
 		}
 	}
 	return t.gpu.Synchronize(w.stream)
@@ -109,53 +136,61 @@ func (t *tuner) randomInputs(p *plan.Program) error {
 	return nil
 }
 
-func (t *tuner) decide(ch *choice) error {
-	if len(ch.actions) == 1 {
-		return nil
+// idleSteps come before the network's. The last of them shows what a stamp takes.
+const idleSteps = 2
+
+// variant is the network with each step's candidate number i, or its best if it has fewer.
+func (t *tuner) variant(i int) []*action {
+	actions := slices.Repeat([]*action{{}}, idleSteps)
+	for _, ch := range t.choices {
+		if i < len(ch.actions) {
+			actions = append(actions, ch.actions[i])
+		} else {
+			actions = append(actions, ch.actions[0])
+		}
 	}
-	right, err := t.judge.vote(t, ch)
-	if err != nil {
-		return err
-	}
-	times, err := t.time(right)
-	if err != nil {
-		return err
-	}
-	logTactics(ch, times)
-	ch.actions = []*action{slices.MinFunc(right, func(a, b *action) int { return cmp.Compare(times[a], times[b]) })}
-	return nil
+	return actions
 }
 
-// time measures each candidate as it will run: in a graph of launches that depend on each other.
-// The candidates take turns, since the clock rate sinks as the GPU works.
-func (t *tuner) time(candidates []*action) (_ map[*action]time.Duration, err error) {
+// keepFastest times the candidates of all steps at once. The variants take turns, since the clock rate sinks as the GPU works.
+func (t *tuner) keepFastest(ctx context.Context, keep, rounds int) (err error) {
 	w := t.worker
-	repeats := min(max(int(timedMicroseconds/max(candidates[0].tactic.Cost, 1)), leastRepeats), mostRepeats)
 	var graphs []driver.Graph
 	defer func() {
 		for _, g := range graphs {
 			err = errors.Join(err, t.gpu.DestroyGraph(g))
 		}
 	}()
-	for _, a := range candidates {
-		g, err := t.record(slices.Repeat([]*action{a}, repeats), &w.frame, w.stream)
+	for slices.ContainsFunc(t.choices, func(ch *choice) bool { return len(ch.actions) > max(keep, len(graphs)) }) {
+		g, err := t.record(t.watch.around(t.variant(len(graphs))), &w.frame, w.stream)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		graphs = append(graphs, g)
 	}
-	rounds := 1 + cmp.Or(max(t.options.TimingRounds, 0), defaultTimingRounds) // the first only warms up
-	spans, err := w.measure(rounds*len(graphs), func(i int) error { return t.gpu.Replay(graphs[i%len(graphs)], w.stream) })
-	if err != nil {
-		return nil, err
-	}
-	times := map[*action]time.Duration{}
-	for i, a := range candidates {
-		var samples []time.Duration
-		for round := 1; round < rounds; round++ {
-			samples = append(samples, spans[round*len(graphs)+i])
+	samples := map[*action][]time.Duration{}
+	for run := range rounds * len(graphs) {
+		i := run % len(graphs)
+		// The first replay brings the variant's weights and code to where an engine's previous run would have left them.
+		if err := errors.Join(ctx.Err(), t.gpu.Replay(graphs[i], w.stream), t.gpu.Replay(graphs[i], w.stream)); err != nil {
+			return err
 		}
-		times[a] = median(samples) / time.Duration(repeats)
+		times, err := t.watch.read(w)
+		if err != nil {
+			return err
+		}
+		for step, a := range t.variant(i) {
+			samples[a] = append(samples[a], times[step]-times[idleSteps-1])
+		}
 	}
-	return times, nil
+	for _, ch := range t.choices {
+		if len(ch.actions) > keep {
+			for _, a := range ch.actions {
+				ch.times[a] = typical(samples[a])
+			}
+			slices.SortStableFunc(ch.actions, func(a, b *action) int { return cmp.Compare(ch.times[a], ch.times[b]) })
+			ch.actions = ch.actions[:keep]
+		}
+	}
+	return nil
 }

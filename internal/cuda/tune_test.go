@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,8 +21,10 @@ var quickTiming = backend.Options{TimingRounds: 1}
 func TestCachesSpareCompilingAndTiming(t *testing.T) {
 	m, dir, problem := newMeter(t), t.TempDir(), network(t, 1, 1)
 	build := func() (assembled, timed int64) {
-		problem.Check(t, newCompiler(t, New(m, 0, dir), quickTiming))
-		return m.assembled.Swap(0), m.timed.Swap(0)
+		c := newCompiler(t, New(m, 0, dir), quickTiming)
+		timed = m.trials(t, c, problem.Graph)
+		problem.Check(t, c)
+		return m.assembled.Swap(0), timed
 	}
 	assembled, timed := build()
 	if assembled == 0 || timed == 0 {
@@ -47,8 +50,7 @@ func TestCachesSpareCompilingAndTiming(t *testing.T) {
 func TestEqualLayersAreTimedOnce(t *testing.T) {
 	timings := func(depth int) int64 {
 		m := newMeter(t)
-		network(t, 1, depth).Check(t, newCompiler(t, New(m, 0, ""), quickTiming))
-		return m.timed.Load()
+		return m.trials(t, newCompiler(t, New(m, 0, ""), quickTiming), network(t, 1, depth).Graph)
 	}
 	if shallow, deep := timings(2), timings(6); deep != shallow {
 		t.Errorf("six equal layers took %d timings, and two took %d", deep, shallow)
@@ -61,12 +63,30 @@ func TestSizesWithinAProfileCompileNothing(t *testing.T) {
 	for _, batch := range []int{4, 1, 20} {
 		network(t, batch, 2).Check(t, c)
 	}
-	assembled, timed := m.assembled.Load(), m.timed.Load()
+	m.assembled.Store(0)
 	for _, batch := range []int{2, 3, 7, 19} {
-		network(t, batch, 2).Check(t, c)
+		problem := network(t, batch, 2)
+		if timed := m.trials(t, c, problem.Graph); timed != 0 || m.assembled.Load() != 0 {
+			t.Errorf("batch %d compiled %d kernels and took %d timings", batch, m.assembled.Load(), timed)
+		}
+		problem.Check(t, c)
 	}
-	if m.assembled.Load() != assembled || m.timed.Load() != timed {
-		t.Errorf("new sizes compiled %d kernels and took %d timings", m.assembled.Load()-assembled, m.timed.Load()-timed)
+}
+
+func TestTheFastestIsChosenWhateverItsEstimate(t *testing.T) {
+	c := newCompiler(t, New(newMeter(t), 0, ""), backend.Options{})
+	c.alter(func(_ *plan.Step, tactics []kernel.Tactic) (slowed []kernel.Tactic) {
+		for repeats := 21; repeats > 0; repeats -= 5 {
+			slowed = append(slowed, kernel.Tactic{Name: fmt.Sprint(repeats), Cost: 100 - float64(repeats), Launches: func() []kernel.Launch {
+				return slices.Repeat(tactics[0].Launches(), repeats)
+			}})
+		}
+		return slowed
+	})
+	for step, k := range network(t, 1, 3).Check(t, c) {
+		if k.Tactic != "1" {
+			t.Errorf("step %d does its work %s times", step, k.Tactic)
+		}
 	}
 }
 

@@ -18,7 +18,7 @@ type worker struct {
 	arenaBytes int
 	reserved   int // the least to allocate for the arena
 	faults     pinned
-	staging    pinned
+	ferry      *ferry
 	events     []driver.Event
 	frame      frame
 	key        []byte // of the frame; kept to spare a run the allocation
@@ -35,27 +35,30 @@ func (c *compiler) NewWorker() (backend.Worker, error) {
 
 func (d *device) newWorker() (*worker, error) {
 	stream, err := d.gpu.NewStream()
-	return &worker{device: d, stream: stream}, err
+	return &worker{device: d, stream: stream, ferry: newFerry(d.gpu, stream)}, err
 }
 
 func (w *worker) Run(ctx context.Context, compiled backend.Program, inputs, outputs []*tensor.Tensor) error {
 	p := compiled.(*program)
-	err := w.start(p, inputs)
+	err := w.start(p, inputs, outputs)
 	if err == nil {
 		err = p.enqueue(ctx, w, w.stream)
 	}
 	if err == nil {
-		err = w.download(outputs)
+		err = w.ferry.download(outputs, w.frame.outputs)
 	}
 	return w.finish(p, err)
 }
 
 // start places a run in the worker's own memory, and uploads its inputs.
-func (w *worker) start(p *program, inputs []*tensor.Tensor) error {
+func (w *worker) start(p *program, inputs, outputs []*tensor.Tensor) error {
 	if err := w.place(&p.footprint, nil, nil, w.stream); err != nil {
 		return err
 	}
-	return w.upload(p, inputs)
+	if err := w.ferry.reserve(inputs, outputs); err != nil {
+		return err
+	}
+	return w.ferry.upload(w.frame.inputs, inputs)
 }
 
 // finish leaves nothing in flight, even after an error. A bad index comes first, as it may have caused that error.
@@ -93,7 +96,7 @@ func (w *worker) move(to, from driver.Pointer, bytes int, s driver.Stream) error
 }
 
 func (w *worker) Close() error {
-	errs := []error{w.gpu.Synchronize(w.stream), w.freeArena(), w.faults.free(w.gpu), w.staging.free(w.gpu), w.gpu.DestroyStream(w.stream)}
+	errs := []error{w.gpu.Synchronize(w.stream), w.freeArena(), w.faults.free(w.gpu), w.ferry.staging.free(w.gpu), w.gpu.DestroyStream(w.stream)}
 	for _, e := range w.events {
 		errs = append(errs, w.gpu.DestroyEvent(e))
 	}

@@ -59,7 +59,7 @@ func TestWarmRunAllocatesNothing(t *testing.T) {
 	run(t, w, p, problem)
 	run(t, w, p, problem)
 	if cudatest.Simulated(gpu) {
-		c.gpu = idle{gpu}
+		c.gpu, w.ferry.gpu = idle{gpu}, idle{gpu}
 	}
 	if count := testing.AllocsPerRun(20, func() { _ = w.Run(context.Background(), p, problem.Inputs, outputs) }); count != 0 {
 		t.Errorf("a run allocates %v times", count)
@@ -157,6 +157,24 @@ func TestMeasuring(t *testing.T) {
 		t.Errorf("%d steps took %v", len(p.plan.Steps), times)
 	}
 	run(t, w, p, problem)
+}
+
+func TestTensorsLargerThanThePinnedMemory(t *testing.T) {
+	m := newMeter(t)
+	w := newWorker(t, newCompiler(t, New(m, 0, ""), untimed))
+	_, sent := backendtest.Case{Describe: func(b builder) *graph.Value { b.In(u8, 700_001); b.In(u8, 0); return b.In(f32, 90_000) }}.Graph(t)
+	var received []*tensor.Tensor
+	memory := must(m.Alloc(3 << 20))
+	places := []driver.Pointer{memory, memory + 1<<20, memory + 2<<20}
+	for _, x := range sent {
+		received = append(received, tensor.New(x.DType(), x.Shape()))
+	}
+	if err := errors.Join(w.ferry.staging.grow(m, 300_000), w.ferry.upload(places, sent), w.ferry.download(received, places), m.Free(memory)); err != nil {
+		t.Fatal(err)
+	}
+	if err := (&backendtest.Problem{Want: sent}).Compare(received); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestTiers(t *testing.T) {

@@ -71,8 +71,7 @@ func summarize(step *plan.Step) (operator string, precision tensor.DType) {
 	for _, part := range parts {
 		operators = append(operators, graph.OpName(part.Op))
 	}
-	heaviest := slices.MaxFunc(parts, func(a, b *plan.Step) int { return a.MultiplyAdds() - b.MultiplyAdds() })
-	return strings.Join(operators, "+"), heaviest.Views()[0].DType
+	return strings.Join(operators, "+"), step.DataType()
 }
 
 func (p *profile) addNode(node *graph.Node, inputs, outputs []*tensor.Tensor, elapsed time.Duration) {

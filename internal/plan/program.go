@@ -5,6 +5,7 @@ package plan
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -122,12 +123,24 @@ func (s *Step) MultiplyAdds() int {
 	return 0
 }
 
-// Traffic is the least number of bytes that the step moves: each distinct element once.
+// DataType is the type of the data on which the step does most of its arithmetic.
+func (s *Step) DataType() tensor.DType {
+	if merged, ok := s.Op.(Merged); ok {
+		return slices.MaxFunc(merged.Parts, func(a, b *Step) int { return a.MultiplyAdds() - b.MultiplyAdds() }).DataType()
+	}
+	return s.Views()[0].DType
+}
+
+// Traffic is the least number of bytes that the step moves: each distinct element that it needs, once.
 func (s *Step) Traffic() int {
 	bytes := 0
-	for _, v := range s.Views() {
+	for i, v := range s.Views() {
 		from, to := v.Span()
-		bytes += min(v.Shape.Size(), to-from) * v.DType.Size()
+		elements := min(v.Shape.Size(), to-from)
+		if i == 0 {
+			elements = min(elements, s.reach())
+		}
+		bytes += elements * v.DType.Size()
 	}
 	return bytes - s.steppedOver(s.In)
 }
@@ -147,6 +160,17 @@ func (s *Step) steppedOver(views []View) (bytes int) {
 		}
 	}
 	return bytes
+}
+
+// reach is the most elements of its first input that the step can read.
+func (s *Step) reach() int {
+	switch op := s.Op.(type) {
+	case ops.Conv:
+		return s.Out[0].Shape.With(1, s.In[0].Shape[1]).Size() * tensor.Shape(op.Kernel).Size()
+	case ops.Gather:
+		return s.Out[0].Shape.Size()
+	}
+	return math.MaxInt
 }
 
 func (s *Step) String() string {

@@ -41,6 +41,10 @@ func reductions() []Case {
 		{"global average of codes", Exact, func(b *Builder) value {
 			return b.Narrow(b.Add(reduce(ops.Mean, 2, 3), b.ChannelsLast(u8, 2, 48, 7, 7)), 1.7, u8)
 		}},
+		unary(reduce(ops.Max, 0, 1), Exact, f32, 30, 40),
+		{"average of a large plane", Exact, func(b *Builder) value {
+			return b.Narrow(b.Add(reduce(ops.Mean, 2, 3), b.ChannelsLast(u8, 1, 8, 36, 30)), 1.7, u8)
+		}},
 		{"global average", Half, func(b *Builder) value {
 			return b.Narrow(b.Add(reduce(ops.Mean, 2, 3), b.ChannelsLast(f16, 3, 24, 5, 4)), 1, f16)
 		}},

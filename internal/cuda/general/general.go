@@ -31,7 +31,9 @@ func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 		return poolTactics(step, op, target)
 	case ops.Conv:
 		return depthwiseTactics(step, op, target)
-	case ops.Reduce, ops.Softmax, ops.Normalize, maskedSoftmax:
+	case ops.Reduce:
+		return append(groupTactics(step, target), splitTactics(step, op, target)...)
+	case ops.Softmax, ops.Normalize, maskedSoftmax:
 		return groupTactics(step, target)
 	case ops.MatMul:
 		return matMulTactics(step, target)

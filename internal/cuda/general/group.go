@@ -12,11 +12,12 @@ import (
 )
 
 const (
-	maxTeamThreads = 1024
+	maxTeamThreads      = 1024
+	portableSharedBytes = 48 << 10 // what every GPU gives a block
 	// maxHeld is how many elements a thread keeps in registers. Longer groups are read again for each pass.
 	maxHeld = 48
 	// loadsInFlight is how many vectors a thread requests before it waits, in a loop over a long group.
-	loadsInFlight = 4
+	loadsInFlight = 8
 )
 
 // groupConfig is a kernel for the operators that work on groups of elements: Reduce, Softmax and Normalize.
@@ -84,35 +85,50 @@ func (c groupConfig) length(j *job) int { return j.inputs[0].Shape[c.kept:c.data
 
 // teams lists a tactic for each size of team that is neither idle nor swamped.
 func (c groupConfig) teams(j *job, traffic int, target kernel.Target) (tactics []kernel.Tactic) {
-	groups, length, width := c.groups(j), c.length(j), c.data.width
-	_, reduces := c.op.(ops.Reduce)
-	if c.team.spacing = 1; c.sideBySide {
-		c.team.spacing = min(ceilPowerOfTwo(j.inputs[0].Shape[c.kept-1]), 8)
+	spacings := []int{1}
+	if c.sideBySide { // neighbours read a whole cache line, or a sector to spread few groups over more blocks
+		const lineBytes = 128
+		side, bytes := ceilPowerOfTwo(j.inputs[0].Shape[c.kept-1]), ceilPowerOfTwo(c.data.width*c.data.dtype.Size())
+		spacings = slices.Compact([]int{min(side, lineBytes/bytes, ptx.WarpSize), min(side, sectorBytes/bytes, ptx.WarpSize)})
 	}
-	largest := min(ceilPowerOfTwo(length), maxTeamThreads/c.team.spacing)
-	for c.team.size = largest; c.team.size >= min(largest, max(1, 4/c.team.spacing)); c.team.size /= 2 {
-		share, passes := plan.CeilDiv(length, c.team.size), 1
-		if c.held = share; reduces || share*width > maxHeld*min(c.team.threads(), 512)/c.team.threads() {
-			c.held = 0
-		}
-		totals := c.totals()
-		instructions := 40 + totals*(10+2*c.team.size*c.team.spacing/ptx.WarpSize) + share*(c.data.instructions()+2*width) + c.instructions()
-		if !reduces {
-			if instructions += share * (6*width + c.instructions()); c.held == 0 {
-				passes = 2
+	for _, spacing := range spacings {
+		largest := min(ceilPowerOfTwo(c.length(j)), maxTeamThreads/spacing)
+		for size := largest; size >= min(largest, max(1, 4/spacing)); size /= 2 {
+			if c.team = (team{size, spacing}); c.team.sharedBytes(c.registers()) <= portableSharedBytes {
+				tactics = append(tactics, c.tactic(j, traffic, target))
 			}
-		}
-		const loadLatency = 0.4
-		cost := estimate(target, passes*traffic, groups*c.team.size, instructions)
-		if c.held == 0 {
-			cost += loadLatency * float64(passes*plan.CeilDiv(share, loadsInFlight)-1)
-		}
-		if sharedBytes := c.team.sharedBytes(c.registers()); sharedBytes <= 48<<10 {
-			name := fmt.Sprintf("groups x%d, team of %d, holding %d", width, c.team.size, c.held)
-			tactics = append(tactics, tactic(name, cost, c, j, plan.CeilDiv(groups, c.team.perBlock()), sharedBytes))
 		}
 	}
 	return tactics
+}
+
+func (c groupConfig) tactic(j *job, traffic int, target kernel.Target) kernel.Tactic {
+	_, reduces := c.op.(ops.Reduce)
+	share, width, passes := plan.CeilDiv(c.length(j), c.team.size), c.data.width, 1
+	registers := share * width
+	if reduces { // the words are enough
+		registers = share * plan.CeilDiv(width*c.data.dtype.Size(), wordBytes)
+	}
+	if c.held = share; share > 2*loadsInFlight || registers > maxHeld*min(c.team.threads(), 512)/c.team.threads() {
+		c.held, share = 0, plan.RoundUp(share, loadsInFlight)
+	}
+	instructions := 40 + c.totals()*c.team.instructions() + share*(c.data.instructions()+2*width)
+	if !reduces {
+		if instructions += c.team.instructions() + share*(6*width+c.instructions()); c.held == 0 {
+			passes = 2
+		}
+	}
+	const (
+		loadLatency        = 0.5 // microseconds
+		multiprocessorRate = 8e4 // bytes in one
+	)
+	blocks := plan.CeilDiv(c.groups(j), c.team.perBlock())
+	cost := estimate(target, passes*traffic, c.groups(j)*c.team.size, instructions) + float64(passes*traffic/blocks)/multiprocessorRate
+	if c.held == 0 {
+		cost += loadLatency * float64(passes*share/loadsInFlight-1)
+	}
+	name := fmt.Sprintf("groups x%d, team of %d by %d, holding %d", width, c.team.size, c.team.spacing, c.held)
+	return tactic(name, cost, c, j, blocks, c.team.sharedBytes(c.registers()))
 }
 
 // totals is the number of groups that a thread works on.

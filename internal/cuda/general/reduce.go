@@ -1,10 +1,15 @@
 package general
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
+	"github.com/octane/octane/internal/cuda/kernel"
 	"github.com/octane/octane/internal/cuda/ptx"
+	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
 )
 
@@ -17,13 +22,48 @@ func (k *groupKernel) reduce(kind ops.Reduction) {
 	} else {
 		totals := r.start(k.Builder, k.totals())
 		k.pass(func(it *item) { r.add(totals, it.vector, it.exists) })
-		results = r.results(k.team.agree(totals, pairwise(r.combine)))
+		results = r.results(k.team.gather(totals, pairwise(r.combine), k.leaveToFirstWarp))
 	}
 	k.ExitIf(k.live.And(k.member.Eq(0)).Not())
 	if kind == ops.Mean {
 		results = r.mean(results, k.elements())
 	}
 	end.finish(results)
+}
+
+func (k *groupKernel) leaveToFirstWarp() { k.ExitIf(k.member.Ge(ptx.WarpSize / k.team.spacing)) }
+
+// splitTactics reduce parts of each group and then the parts' results, so that a few long groups still fill the GPU.
+func splitTactics(step *plan.Step, op ops.Reduce, target kernel.Target) (tactics []kernel.Tactic) {
+	const leastLength, mostExactCodes = 1024, 1 << 16 // a float32 holds the sum of so many
+	data, out := step.In[0], step.Out[0]
+	length := data.Shape.Size() / out.Shape.Size()
+	if op.Kind == ops.ArgMax || op.Kind == ops.ArgMin || length < leastLength || data.DType.IsQuantized() && length > mostExactCodes {
+		return nil
+	}
+	axis := data.MemoryOrder()[slices.IndexFunc(data.MemoryOrder(), func(axis int) bool { return slices.Contains(op.Axes, axis) && data.Shape[axis] > 1 })]
+	parts := min(data.Shape[axis], int(math.Sqrt(float64(length))))
+	for data.Shape[axis]%parts != 0 {
+		parts--
+	}
+	// The parts are a new first axis.
+	data.Layout = data.Slice(axis, 0, data.Shape[axis]/parts, 1)
+	data.Shape, data.Strides = slices.Insert(data.Shape, 0, parts), slices.Insert(data.Strides, 0, data.Shape[axis]*data.Strides[axis])
+	shape, kind, wide := slices.Concat(tensor.Shape{parts}, out.Shape), op.Kind, newReducer(op.Kind, data.DType).final
+	second := *step
+	if kind == ops.Mean {
+		mean := expr.Arg(0, wide).Div(expr.Number(wide, float64(length)))
+		kind, second.Epilogue = ops.Sum, cmp.Or(step.Epilogue, expr.Arg(0, wide)).Rewrite(func(node *expr.Expr) *expr.Expr {
+			if node.Op == expr.OpArg && node.Bits == 0 {
+				return mean
+			}
+			return node
+		})
+	}
+	partial := []plan.View{plan.NewScratch(wide, shape)}
+	first := &plan.Step{Op: ops.Reduce{Kind: kind, Axes: each(op.Axes, func(axis int) int { return axis + 1 })}, In: []plan.View{data}, Out: partial}
+	second.Op, second.In = ops.Reduce{Kind: kind, Axes: []int{0}}, partial
+	return chain("in parts", groupTactics(first, target), groupTactics(&second, target))
 }
 
 // search finds the position of each group's first extreme.
@@ -42,14 +82,14 @@ func (k *groupKernel) search(r reducer) []ptx.Value {
 			})
 		}
 	})
-	best = k.team.agree(best, func(x, y []ptx.Value) []ptx.Value {
+	best = k.team.gather(best, func(x, y []ptx.Value) []ptx.Value {
 		winners := make([]ptx.Value, 2*n)
 		for i := range n {
 			wins := beats(r.kind, x[i], x[n+i], y[i], y[n+i])
 			winners[i], winners[n+i] = wins.Select(x[i], y[i]), wins.Select(x[n+i], y[n+i])
 		}
 		return winners
-	})
+	}, k.leaveToFirstWarp)
 	return convert(best[n:], tensor.Uint32, tensor.Int64)
 }
 

@@ -1,6 +1,8 @@
 package general
 
 import (
+	"math/bits"
+
 	"github.com/octane/octane/internal/cuda/ptx"
 )
 
@@ -29,13 +31,19 @@ func (t team) sharedBytes(registers int) int {
 	return 8 * registers * t.threads()
 }
 
+// instructions is roughly the number that it takes to agree on a register.
+func (t team) instructions() int { return 3*bits.Len(uint(t.size-1)) + min(t.sharedBytes(1), 6) }
+
 // agree combines the members' values, and gives every member the result. The whole block must call it.
 func (t team) agree(values []ptx.Value, combine func(x, y []ptx.Value) []ptx.Value) []ptx.Value {
-	b, distance, end := values[0].Builder(), t.spacing, t.size*t.spacing
-	for ; distance < min(end, ptx.WarpSize); distance *= 2 {
-		values = combine(values, each(values, func(v ptx.Value) ptx.Value { return shuffle(v, ptx.Value.ShuffleXor, distance) }))
-	}
-	if distance >= end {
+	return t.gather(values, combine, func() {})
+}
+
+// gather is agree. It calls leave after the last barrier, from where on a warp needs no other.
+func (t team) gather(values []ptx.Value, combine func(x, y []ptx.Value) []ptx.Value, leave func()) []ptx.Value {
+	b, end := values[0].Builder(), t.size*t.spacing
+	values = t.agreeInWarp(values, min(end, ptx.WarpSize), combine)
+	if end <= ptx.WarpSize {
 		return values
 	}
 	slot := func(thread ptx.Value, i int) ptx.Address {
@@ -46,17 +54,29 @@ func (t team) agree(values []ptx.Value, combine func(x, y []ptx.Value) []ptx.Val
 		slot(b.ThreadID(), i).Store(v.Type, v)
 	}
 	b.SyncBlock()
-	first := b.ThreadID().And(t.threads() - 1 - (end - distance))
-	read := func(offset int) []ptx.Value {
+	leave()
+	// The members in a warp share out the team's warps, and then agree again.
+	warps := end / ptx.WarpSize
+	readers := min(ptx.WarpSize/t.spacing, warps)
+	reader, _ := b.Lane().DivMod(t.spacing)
+	first := reader.And(readers-1).MulAdd(ptx.WarpSize, b.ThreadID().And(t.threads()-1-(end-ptx.WarpSize)))
+	read := func(warp int) []ptx.Value {
 		return each(sequence(0, len(values)), func(i int) ptx.Value {
-			return slot(first, i).At(offset * values[i].Type.Bytes()).Load(values[i].Type)
+			return slot(first, i).At(warp * ptx.WarpSize * values[i].Type.Bytes()).Load(values[i].Type)
 		})
 	}
 	total := read(0)
-	for offset := distance; offset < end; offset += distance {
-		total = combine(total, read(offset))
+	for warp := readers; warp < warps; warp += readers {
+		total = combine(total, read(warp))
 	}
-	return total
+	return t.agreeInWarp(total, readers*t.spacing, combine)
+}
+
+func (t team) agreeInWarp(values []ptx.Value, lanes int, combine func(x, y []ptx.Value) []ptx.Value) []ptx.Value {
+	for distance := t.spacing; distance < lanes; distance *= 2 {
+		values = combine(values, each(values, func(v ptx.Value) ptx.Value { return shuffle(v, ptx.Value.ShuffleXor, distance) }))
+	}
+	return values
 }
 
 // shuffle applies an exchange between lanes, which moves 32 bits, to a value of any size.
