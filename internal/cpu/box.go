@@ -133,7 +133,7 @@ type patch struct {
 	size    int      // of the input's elements
 	staging *staging // or nil
 	layout  []patchAxis
-	padding []byte // for a line along the last axis
+	padding []byte // nil for zeros
 	memory  local
 }
 
@@ -170,7 +170,9 @@ func (b *builder) patch(x plan.View, boxes boxing, s *staging) *patch {
 	var bytes int
 	p.layout, bytes = boxes.stagedLayout(s.pixelBytes)
 	p.memory = b.reserve(bytes + cacheLine) // the last word may reach past the last pixel
-	p.padding = repeated(s.to, s.pad, p.layout[len(p.layout)-1].length*s.pixelBytes/s.to.Size())
+	if s.pad != 0 {
+		p.padding = repeated(s.to, s.pad, tileColumns)
+	}
 	return p
 }
 
@@ -231,12 +233,22 @@ func (p *patch) stage(t *thread, box *box, axis int, dst unsafe.Pointer, offset,
 			continue
 		}
 		bytes := sliceAt[byte](line, length*l.pitch)
-		copy(bytes[:from*l.pitch], p.padding)
-		copy(bytes[to*l.pitch:], p.padding)
+		p.fill(bytes[:from*l.pitch])
+		p.fill(bytes[to*l.pitch:])
 		if from < to {
 			src := simd.Strided{Start: t.at(p.source, offset+(first+from*l.skip)*a.stride), Row: l.skip * a.stride}
 			p.staging.copy(t, unsafe.Add(line, from*l.pitch), src, to-from, channels)
 		}
+	}
+}
+
+func (p *patch) fill(line []byte) {
+	if p.padding == nil {
+		clear(line)
+		return
+	}
+	for len(line) > 0 {
+		line = line[copy(line, p.padding):]
 	}
 }
 

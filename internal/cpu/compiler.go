@@ -15,6 +15,10 @@ type compiler struct {
 	set     *simd.Set
 	threads int
 
+	// Tests narrow these choices.
+	winogradSizes []int
+	forceWinograd bool
+
 	mutex  sync.Mutex // held while compiling
 	packed map[string]*packedWeights
 }
@@ -28,9 +32,9 @@ type kernel struct {
 }
 
 type program struct {
-	plan        *plan.Program
-	kernels     []*kernel // nil for a step that runs by its reference definition
-	threadBytes int
+	plan                      *plan.Program
+	kernels                   []*kernel // nil for a step that runs by its reference definition
+	scratchBytes, threadBytes int
 }
 
 // builder makes one step's kernel.
@@ -39,6 +43,7 @@ type builder struct {
 	step        *plan.Step
 	ports       int // the number of the program's inputs
 	threadBytes int
+	overreach   int // how far the kernel may read past a scratch buffer
 }
 
 // reserve sets aside memory that each thread has for itself while the step runs.
@@ -109,9 +114,9 @@ func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 		}
 		b := builder{compiler: c, step: step, ports: len(lowered.Inputs)}
 		p.kernels = append(p.kernels, b.kernel())
-		p.threadBytes = max(p.threadBytes, b.threadBytes)
+		p.scratchBytes, p.threadBytes = max(p.scratchBytes, lowered.ScratchBytes+b.overreach), max(p.threadBytes, b.threadBytes)
 	}
-	return p, backend.CheckHostMemory(p.threadBytes * c.threads)
+	return p, backend.CheckHostMemory(p.scratchBytes + p.threadBytes*c.threads)
 }
 
 // Settle has nothing to do: no code is generated, and scratch memory grows faster than a run fills it.

@@ -53,7 +53,16 @@ func (b *builder) convolution(op ops.Conv) *kernel {
 	if op.Groups > 1 && w.Shape[0] == op.Groups && w.Shape[1] == 1 && computed == tensor.Float32 && (x.DType.IsFloat() || taps <= mostFloatTaps) {
 		return b.depthwise(s, taps)
 	}
-	return b.direct(s, op.Groups)
+	pack, stepWords := b.direct(s, op.Groups)
+	if k := b.planWinograd(op, s.axes); k != nil && (k.cycles < s.cycles || b.forceWinograd) {
+		return b.winograd(k, s.result)
+	}
+	s.weights = b.weights(pack, s.groups)
+	name := s.form.String()
+	if s.tiling != nil {
+		name = "AMX tiles"
+	}
+	return b.slide(s, name, func(taps []int) []int { return pack.wordOffsets(taps, stepWords) })
 }
 
 // depthwise multiplies in float32 whatever the types.
@@ -64,35 +73,47 @@ func (b *builder) depthwise(s *sliding, taps int) *kernel {
 	return b.slide(s, "depthwise", slices.Clone)
 }
 
-func (b *builder) direct(s *sliding, groups int) *kernel {
+// direct sets s up for the plain sum over taps and channels. It returns the packing and the size of a step along the depth.
+func (b *builder) direct(s *sliding, groups int) (packing, int) {
+	const fewestTiledPixels, fewestTiledWeights = 8, 24
 	x, w, out := b.step.In[ops.InData], b.step.In[ops.InWeights], b.step.Out[0]
-	a := b.arithmetic(x.DType, out.Shape.Size()/out.Shape[1])
-	channels, filters := w.Shape[1], w.Shape[0]/groups
+	pixels, channels, filters := out.Shape.Size()/out.Shape[1], w.Shape[1], w.Shape[0]/groups
+	a, stepWords := b.arithmetic(x.DType, pixels), 1
+	finish := a.form
+	if len(b.set.Tiles) > 0 && x.DType.IsQuantized() && pixels >= fewestTiledPixels && w.Shape[1:].Size() >= fewestTiledWeights {
+		s.tiling = &tiling{set: b.set, signed: x.DType == tensor.Int8}
+		a, stepWords, finish = arithmetic{simd.Quads, x.DType, tensor.Int8, 0}, simd.StepWords, simd.Sums
+	}
 
-	// Where channels do not fill whole words, the words run on across the taps of a line.
-	pack, ragged := packing{arithmetic: a, runTaps: 1}, channels%a.perWord() != 0
+	// Where channels do not fill whole steps, the steps run on across the taps of a line.
+	pack, ragged := packing{arithmetic: a, runTaps: 1}, channels%(stepWords*a.perWord()) != 0
 	if last := s.axes[len(s.axes)-1]; ragged && last.Dilation == 1 {
 		pack.runTaps = last.Kernel
 	}
-	pack.runWords = plan.CeilDiv(pack.runTaps*channels, a.perWord())
+	pack.runWords = plan.RoundUp(plan.CeilDiv(pack.runTaps*channels, a.perWord()), stepWords)
 	s.form, s.depth = a.form, w.Shape[2:].Size()/pack.runTaps*pack.runWords
 
-	if x.DType != a.data || ragged || slices.ContainsFunc(s.axes, pixelAxis.isPadded) {
+	// Only scratch memory may be read past its end: those codes meet weights of zero.
+	overreads := (ragged || s.tiling != nil) && (x.Buffer.Kind != plan.Scratch || pack.runTaps > 1)
+	if x.DType != a.data || overreads || slices.ContainsFunc(s.axes, pixelAxis.isPadded) {
 		s.staging = &staging{b.set.Cast(x.DType, a.data), x.DType, a.data, a.data.FromInt(int64(a.shift)), channels * a.data.Size()}
 		if a.shift != 0 {
 			s.staging.convert = b.set.Flip()
 		}
 	}
 	for g := range groups {
-		s.groups = append(s.groups, group{span{g * channels, channels}, b.panels(a.form, span{g * filters, filters}, b.set.Lanes)})
+		s.groups = append(s.groups, group{span{g * channels, channels}, b.panels(finish, span{g * filters, filters}, b.set.Lanes)})
 	}
-	s.weights = b.weights(pack, s.groups)
-	return b.slide(s, a.form.String(), func(taps []int) (words []int) {
-		for run := range slices.Chunk(taps, pack.runTaps) {
-			for word := range pack.runWords {
-				words = append(words, run[0]+word*wordBytes)
-			}
+	b.divide(s)
+	return pack, stepWords
+}
+
+// wordOffsets lists where each step lies in a window.
+func (p packing) wordOffsets(taps []int, stepWords int) (words []int) {
+	for run := range slices.Chunk(taps, p.runTaps) {
+		for word := 0; word < p.runWords; word += stepWords {
+			words = append(words, run[0]+word*wordBytes)
 		}
-		return words
-	})
+	}
+	return words
 }

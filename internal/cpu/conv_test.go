@@ -3,9 +3,11 @@ package cpu
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/octane/octane/internal/backend/backendtest"
+	"github.com/octane/octane/internal/cpu/simd"
 	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/ops"
@@ -114,13 +116,6 @@ func TestRandomWindows(t *testing.T) {
 
 // The largest codes overflow any sum that is narrower than 32 bits.
 func TestSumsOfExtremeCodes(t *testing.T) {
-	full := func(dtype tensor.DType, value int64, shape ...int) *tensor.Tensor {
-		codes := tensor.New(dtype, shape)
-		for i := range codes.Len() {
-			codes.SetInt(i, value)
-		}
-		return codes
-	}
 	var cases []backendtest.Case
 	for _, x := range []*tensor.Tensor{full(u8, 255, 1, 192, 12, 12), full(s8, -128, 1, 192, 12, 12)} {
 		for _, weight := range []int64{127, -128} {
@@ -130,4 +125,51 @@ func TestSumsOfExtremeCodes(t *testing.T) {
 		}
 	}
 	check(t, cases)
+}
+
+func TestWinograd(t *testing.T) {
+	for _, l := range []layer{
+		{window: square(3, 1, 1), input: tensor.Shape{3, 17, 7, 5}, filters: 70, residual: true},
+		{window: square(3, 1, 0), input: tensor.Shape{1, 48, 11, 70}, filters: 16},
+		{window: ops.Window{Kernel: []int{3, 3}, Pads: []int{0, 3, 2, 1}}, input: tensor.Shape{1, 130, 18, 9}, filters: 131},
+	} {
+		for _, l.data = range []tensor.DType{f32, f16, u8, s8} {
+			l.groups = 1
+			checkWinograd(t, l.testCase(), func(int) bool { return true })
+		}
+	}
+}
+
+// checkWinograd forces each size of tile, and expects it to be used wherever fits says so.
+func checkWinograd(t *testing.T, c backendtest.Case, fits func(outputs int) bool) {
+	problem := c.Build(t)
+	for _, set := range simd.Available()[:len(simd.Available())-1] {
+		for outputs, threads := range map[int]int{2: 1, 4: 5} {
+			t.Run(fmt.Sprint(c.Name, set.Name, outputs), func(t *testing.T) {
+				compiler := newCompiler(t, set, threads)
+				compiler.winogradSizes, compiler.forceWinograd = []int{outputs}, true
+				if kernels := fmt.Sprint(problem.Check(t, compiler)); strings.Contains(kernels, "Winograd") != fits(outputs) {
+					t.Errorf("the kernels are %s", kernels)
+				}
+			})
+		}
+	}
+}
+
+// With these weights, 114 channels are the most whose sum survives the transforms of 4x4 tiles.
+func TestWinogradKeepsToItsLimit(t *testing.T) {
+	for _, channels := range []int{114, 115} {
+		checkWinograd(t, backendtest.Case{Name: fmt.Sprint(channels), Describe: func(b *backendtest.Builder) *graph.Value {
+			x, w := full(u8, 255, 1, channels, 9, 9), full(s8, -128, 16, channels, 3, 3)
+			return b.Add(ops.Conv{Window: square(3, 1, 1), Groups: 1}, b.Given(x), b.Const(w), b.Fixed(f32, 16), b.Fixed(f32, 16))
+		}}, func(outputs int) bool { return outputs == 2 || channels == 114 })
+	}
+}
+
+func full(dtype tensor.DType, value int64, shape ...int) *tensor.Tensor {
+	codes := tensor.New(dtype, shape)
+	for i := range codes.Len() {
+		codes.SetInt(i, value)
+	}
+	return codes
 }

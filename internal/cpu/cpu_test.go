@@ -9,13 +9,14 @@ import (
 	"github.com/octane/octane/internal/cpu/simd"
 )
 
-func newCompiler(t testing.TB, options backend.Options) *compiler {
+func newCompiler(t testing.TB, set *simd.Set, threads int) *compiler {
 	t.Helper()
-	c, err := Device().NewCompiler(options)
+	c, err := Device().NewCompiler(backend.Options{Threads: threads})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { c.Close() })
+	c.(*compiler).set = set
 	return c.(*compiler)
 }
 
@@ -24,10 +25,10 @@ func check(t *testing.T, cases []backendtest.Case) {
 	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
 			problem := c.Build(t)
-			for _, set := range simd.Available() {
+			for _, set := range sets() {
 				for _, threads := range []int{1, 7} {
 					t.Run(fmt.Sprint(set.Name, " on ", threads), func(t *testing.T) {
-						problem.Check(t, newCompiler(t, backend.Options{Kernels: set.Name, Threads: threads}))
+						problem.Check(t, newCompiler(t, set, threads))
 					})
 				}
 			}

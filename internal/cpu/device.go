@@ -32,5 +32,5 @@ func (device) NewCompiler(options backend.Options) (backend.Compiler, error) {
 	if threads <= 0 {
 		threads = runtime.GOMAXPROCS(0)
 	}
-	return &compiler{set: set, threads: min(threads, team.MaxSize), packed: map[string]*packedWeights{}}, nil
+	return &compiler{set: set, threads: min(threads, team.MaxSize), winogradSizes: []int{2, 4}, packed: map[string]*packedWeights{}}, nil
 }

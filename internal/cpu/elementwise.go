@@ -9,20 +9,6 @@ import (
 	"github.com/octane/octane/internal/tensor"
 )
 
-// The cycles that a task should last: enough to repay waking a thread, and few enough to balance the load.
-const (
-	leastTaskCycles = 8_000
-	mostTaskCycles  = 400_000
-)
-
-// share returns how many of count items, which cost some cycles each, make a task.
-func (c *compiler) share(count int, cycles float64) int {
-	const tasksPerThread = 4
-	even := plan.CeilDiv(count, tasksPerThread*c.threads)
-	length := max(1, min(max(even, int(leastTaskCycles/cycles)), int(mostTaskCycles/cycles)))
-	return plan.CeilDiv(count, plan.CeilDiv(count, length))
-}
-
 // spans is a kernel whose tasks cover count items, which cost the given cycles each.
 func (b *builder) spans(tactic string, count int, cycles float64, run func(t *thread, items span)) *kernel {
 	length := b.share(count, cycles)

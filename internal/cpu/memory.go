@@ -6,6 +6,7 @@ import (
 
 	"github.com/octane/octane/internal/cpu/simd"
 	"github.com/octane/octane/internal/plan"
+	"github.com/octane/octane/internal/tensor"
 )
 
 const (
@@ -32,10 +33,12 @@ type thread struct {
 	failure *atomic.Pointer[error] // set by a task that meets bad data
 
 	// Arguments live here because a call through a function value would move them to the heap.
-	block   simd.Block
-	product simd.Product
-	values  []simd.Strided
-	_       [2 * cacheLine]byte
+	block     simd.Block
+	product   simd.Product
+	tiles     simd.TileProduct
+	transform simd.Transform
+	values    []simd.Strided
+	_         [2 * cacheLine]byte
 }
 
 func (t *thread) fail(err error) { t.failure.Store(&err) }
@@ -90,4 +93,16 @@ func (t *thread) binary(k simd.Kernel, dst, x, y simd.Strided, rows, columns int
 // dense is a matrix whose columns are adjacent.
 func dense(first unsafe.Pointer, pitch, size int) simd.Strided {
 	return simd.Strided{Start: first, Row: pitch * size, Column: size}
+}
+
+// repeated returns count copies of an element.
+func repeated(dtype tensor.DType, bits tensor.Bits, count int) []byte {
+	row := allocate(count * dtype.Size())
+	if bits != 0 {
+		simd.Write(start(row), dtype.Size(), bits)
+		for filled := dtype.Size(); filled < len(row); filled *= 2 {
+			copy(row[filled:], row[:filled])
+		}
+	}
+	return row
 }

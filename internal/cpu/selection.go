@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/octane/octane/internal/cpu/simd"
 	"github.com/octane/octane/internal/cpu/simd/fused"
 	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/plan"
@@ -64,14 +63,6 @@ func (s *selection) value(e *expr.Expr) int {
 	}
 	s.numbers[e], f.values = len(f.values), append(f.values, v)
 	return s.numbers[e]
-}
-
-func repeated(dtype tensor.DType, bits tensor.Bits, count int) []byte {
-	row := allocate(count * dtype.Size())
-	for i := 0; i < len(row); i += dtype.Size() {
-		simd.Write(start(row[i:]), dtype.Size(), bits)
-	}
-	return row
 }
 
 // choose returns the instruction that computes e from the fewest steps before, and its operands.

@@ -12,13 +12,6 @@ import (
 	"github.com/octane/octane/internal/tensor"
 )
 
-// Sizes that suit the caches of any recent core.
-const (
-	firstLevelBytes  = 24 << 10
-	secondLevelBytes = 256 << 10
-	mostBoxPixels    = 2048
-)
-
 // sliding is the kernel of every convolution and pool. A task takes a box of
 // pixels and some panels, and for each runs a simd.Product and the epilogue.
 type sliding struct {
@@ -31,6 +24,13 @@ type sliding struct {
 	computed tensor.DType // what the product yields
 	result   *expr.Expr   // the value to store
 	operands []plan.View  // of result, after the product
+
+	tiling *tiling // or nil
+
+	// What divide chooses:
+	boxes  boxing
+	share  int // the panels of a task
+	cycles float64
 
 	patch       *patch
 	parts       []group // a task's panels
@@ -91,17 +91,28 @@ func (b *builder) slide(s *sliding, name string, words func(taps []int) []int) *
 	if chain, ok := s.result.Chain(); ok && chain.Residual == 0 && chain.Type == tensor.Float32 && s.form <= simd.Lanewise {
 		s.bounds = &chain
 	}
-	boxes, panels := b.divide(s)
+	if s.share == 0 {
+		b.divide(s)
+	}
+	boxes, panels := s.boxes, s.share
 	for _, g := range s.groups {
 		for part := range slices.Chunk(g.panels, panels) {
 			s.parts = append(s.parts, group{g.channels, part})
 		}
 	}
 	s.patch = b.patch(b.step.In[0], boxes, s.staging)
+	if s.tiling != nil {
+		b.reserve(simd.GroupRows * s.patch.layout[len(s.axes)-1].output) // a group may reach past the patch
+	}
 	s.rows, s.words = s.patch.outputOffsets(), words(s.patch.tapOffsets())
 	s.chunk = s.chunkFor(boxes.pixels(), panels, b.set.Lanes)
 	rowBytes := s.groups[0].panels[0].vectors * b.set.Lanes * wordBytes
-	s.tile = b.reserve(s.chunk * rowBytes)
+	tileBytes := s.chunk * rowBytes
+	if s.tiling != nil {
+		tileBytes = s.tiling.arrange(s.patch, s.rows, s.chunk)
+		b.overreach = s.tiling.overreach()
+	}
+	s.tile = b.reserve(tileBytes)
 
 	// A thread takes neighbouring tasks, which should share the larger of input and weights.
 	count, parts, lanes := boxes.count(), len(s.parts), b.set.Lanes
@@ -117,47 +128,47 @@ func (s *sliding) chunkFor(pixels, panels, lanes int) int {
 	first, most := s.groups[0].panels[0], 48
 	if panels*s.depth*first.vectors*lanes*wordBytes > secondLevelBytes {
 		most = 240
-	} else if first.vectors*lanes <= 32 {
+	} else if first.vectors*lanes <= 32 || s.tiling != nil {
 		most = 96
 	}
-	return plan.RoundUp(plan.CeilDiv(pixels, plan.CeilDiv(pixels, most)), first.multiplier.Height())
+	return plan.RoundUp(plan.CeilDiv(pixels, plan.CeilDiv(pixels, most)), s.rowUnit())
 }
 
 // divide chooses the boxes and the number of panels for a task that are estimated to finish soonest.
-func (b *builder) divide(s *sliding) (best boxing, bestPanels int) {
-	all, least := s.groups[0].panels, math.Inf(1)
-	for _, boxes := range boxings(s.axes, mostBoxPixels, all[0].multiplier.Height()) {
-		for parts := 1; parts <= len(all); parts += 1 + parts/8 {
-			panels := plan.CeilDiv(len(all), parts)
-			tasks := boxes.count() * len(s.groups) * plan.CeilDiv(len(all), panels)
-			if cycles := b.elapsed(tasks, s.taskCycles(boxes, panels, b.set.Lanes)); cycles < least {
-				best, bestPanels, least = boxes, panels, cycles
+func (b *builder) divide(s *sliding) {
+	const mostPixels = 2048
+	all := s.groups[0].panels
+	s.cycles = math.Inf(1)
+	for _, boxes := range boxings(s.axes, mostPixels, s.rowUnit()) {
+		for share := range shares(len(all)) {
+			tasks := boxes.count() * len(s.groups) * plan.CeilDiv(len(all), share)
+			if cycles := b.elapsed(tasks, s.taskCycles(boxes, share, b.set.Lanes)); cycles < s.cycles {
+				s.boxes, s.share, s.cycles = boxes, share, cycles
 			}
 		}
 	}
-	return best, bestPanels
+	s.cycles = b.withWeights(s.cycles, len(s.groups)*len(all)*s.depth*all[0].vectors*b.set.Lanes*wordBytes)
 }
 
-// elapsed estimates the cycles that equal tasks take on all threads.
-func (c *compiler) elapsed(tasks int, cycles float64) float64 {
-	const wake, straggling = 2500, 0.15
-	if tasks == 1 || c.threads == 1 {
-		return float64(tasks) * cycles
+// rowUnit is the number of pixels that are multiplied at once.
+func (s *sliding) rowUnit() int {
+	if s.tiling != nil {
+		return simd.GroupRows
 	}
-	return wake + cycles*(float64(plan.CeilDiv(tasks, c.threads))+straggling)
+	return s.groups[0].panels[0].multiplier.Height()
 }
 
 func (s *sliding) taskCycles(boxes boxing, panels, lanes int) float64 {
-	first, pixels := s.groups[0].panels[0], boxes.pixels()
-	vectors, height := float64(panels*first.vectors), first.multiplier.Height()
-	rows := float64(pixels) + 0.5*float64(min(pixels%height, 2))
-	weightBytes := vectors * float64(s.depth*lanes*wordBytes)
-	cycles := 300 + rows*vectors*(float64(s.depth)/2+3)
-	if s.form < simd.Lanewise && weightBytes > secondLevelBytes {
-		cycles += weightBytes / 32 * float64(plan.CeilDiv(pixels, s.chunkFor(pixels, panels, lanes)))
-	} else {
-		cycles += weightBytes / 64
+	first, pixels := &s.groups[0].panels[0], boxes.pixels()
+	weights := panels * first.vectors * s.depth * lanes * wordBytes
+	cycles := float64(panels) * productCycles(first, pixels, s.depth)
+	if s.tiling != nil {
+		cycles = float64(panels*first.vectors*(plan.RoundUp(pixels, simd.GroupRows)+simd.GroupRows/2)) * (float64(s.depth)/10 + 3)
 	}
+	if weights > secondLevelBytes {
+		cycles = overlapped(cycles, float64(weights*plan.CeilDiv(pixels, s.chunkFor(pixels, panels, lanes)))/farBytesPerCycle)
+	}
+	cycles += 300 + float64(weights)/64 + 2*float64(pixels*panels*first.vectors)
 	if s.staging == nil {
 		return cycles + float64(pixels*s.groups[0].channels.count)/16
 	}
@@ -177,12 +188,12 @@ func (s *sliding) run(t *thread, boxNumber int, part *group, lanes int) {
 	for done := 0; done < pixels.count; done += s.chunk {
 		rows := span{pixels.first + done, min(s.chunk, pixels.count-done)}
 		for i := range part.panels {
-			s.multiply(t, &part.panels[i], rows, s.rows[done:done+rows.count], lanes)
+			s.multiply(t, &part.panels[i], rows, done, lanes)
 		}
 	}
 }
 
-func (s *sliding) multiply(t *thread, panel *panel, pixels span, offsets []int, lanes int) {
+func (s *sliding) multiply(t *thread, panel *panel, pixels span, done, lanes int) {
 	c, p := s.weights(t, panel), &t.product
 	sums := simd.Strided{Start: t.local(s.tile), Row: panel.vectors * lanes * wordBytes, Column: s.computed.Size()}
 	direct := s.bounds != nil && panel.channels.count == panel.vectors*lanes
@@ -190,7 +201,11 @@ func (s *sliding) multiply(t *thread, panel *panel, pixels span, offsets []int, 
 		sums, _ = s.epilogue.out.inPlace(t, pixels, panel.channels)
 		p.Lo, p.Hi = s.bounds.Lo, s.bounds.Hi
 	}
-	accumulate(p, panel.multiplier, c, sums, offsets, s.words, direct)
+	if s.tiling != nil {
+		s.tiling.multiply(t, panel, c, sums, s.tile, done/s.chunk, pixels.count, s.words, direct)
+	} else {
+		accumulate(p, panel.multiplier, c, sums, s.rows[done:done+pixels.count], s.words, direct)
+	}
 	if !direct {
 		s.epilogue.apply(t, sums, pixels, panel.channels)
 	}

@@ -69,8 +69,8 @@ func (w *worker) run(ctx context.Context, p *program, inputs, outputs []*tensor.
 
 // bind gives the threads the memory that a program needs.
 func (w *worker) bind(p *program, inputs, outputs []*tensor.Tensor) {
-	if len(w.scratch) < p.plan.ScratchBytes {
-		w.scratch = allocate(p.plan.ScratchBytes)
+	if len(w.scratch) < p.scratchBytes {
+		w.scratch = allocate(p.scratchBytes)
 	}
 	w.inputs, w.outputs = inputs, outputs
 	bases := append(w.threads[0].bases[:0], start(w.scratch))

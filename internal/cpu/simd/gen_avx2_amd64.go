@@ -125,6 +125,21 @@ func avx2Kernels() kernels {
 			"transpose":             avx2_transpose,
 			"splat":                 avx2_splat,
 		},
+		transforms: map[string]func(*Transform){
+			"winograd2_data_float32":   avx2_winograd2_data_float32,
+			"winograd2_filter_float32": avx2_winograd2_filter_float32,
+			"winograd2_data_int16":     avx2_winograd2_data_int16,
+			"winograd2_filter_int16":   avx2_winograd2_filter_int16,
+			"winograd2_result_float32": avx2_winograd2_result_float32,
+			"winograd2_result_int32":   avx2_winograd2_result_int32,
+			"winograd4_data_float32":   avx2_winograd4_data_float32,
+			"winograd4_filter_float32": avx2_winograd4_filter_float32,
+			"winograd4_data_int16":     avx2_winograd4_data_int16,
+			"winograd4_filter_int16":   avx2_winograd4_filter_int16,
+			"winograd4_result_float32": avx2_winograd4_result_float32,
+			"winograd4_result_int32":   avx2_winograd4_result_int32,
+		},
+		Tiles: map[TileShape]func(*TileProduct){},
 	}
 }
 
@@ -245,3 +260,15 @@ func avx2_chain_uint8_uint8(args *Block)
 func avx2_scale_uint8_uint8(args *Block)
 func avx2_transpose(args *Block)
 func avx2_splat(args *Block)
+func avx2_winograd2_data_float32(args *Transform)
+func avx2_winograd2_filter_float32(args *Transform)
+func avx2_winograd2_data_int16(args *Transform)
+func avx2_winograd2_filter_int16(args *Transform)
+func avx2_winograd2_result_float32(args *Transform)
+func avx2_winograd2_result_int32(args *Transform)
+func avx2_winograd4_data_float32(args *Transform)
+func avx2_winograd4_filter_float32(args *Transform)
+func avx2_winograd4_data_int16(args *Transform)
+func avx2_winograd4_filter_int16(args *Transform)
+func avx2_winograd4_result_float32(args *Transform)
+func avx2_winograd4_result_int32(args *Transform)

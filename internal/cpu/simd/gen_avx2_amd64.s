@@ -8659,6 +8659,3652 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_winograd2_data_float32(args *byte)
+TEXT ·avx2_winograd2_data_float32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ    (SP), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Y0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VSUBPS  Y2, Y0, Y0
+	VADDPS  Y2, Y1, Y4
+	VSUBPS  Y1, Y2, Y2
+	VSUBPS  Y3, Y1, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y4, 128(CX)
+	VMOVUPS Y2, 256(CX)
+	VMOVUPS Y1, 384(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Y0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VSUBPS  Y2, Y0, Y0
+	VADDPS  Y2, Y1, Y4
+	VSUBPS  Y1, Y2, Y2
+	VSUBPS  Y3, Y1, Y1
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS Y4, 160(CX)
+	VMOVUPS Y2, 288(CX)
+	VMOVUPS Y1, 416(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Y0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VSUBPS  Y2, Y0, Y0
+	VADDPS  Y2, Y1, Y4
+	VSUBPS  Y1, Y2, Y2
+	VSUBPS  Y3, Y1, Y1
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS Y4, 192(CX)
+	VMOVUPS Y2, 320(CX)
+	VMOVUPS Y1, 448(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Y0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VSUBPS  Y2, Y0, Y0
+	VADDPS  Y2, Y1, Y4
+	VSUBPS  Y1, Y2, Y2
+	VSUBPS  Y3, Y1, Y1
+	VMOVUPS Y0, 96(CX)
+	VMOVUPS Y4, 224(CX)
+	VMOVUPS Y2, 352(CX)
+	VMOVUPS Y1, 480(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    8(SP), BX
+	MOVQ    BX, SI
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VSUBPS  Y2, Y0, Y0
+	VADDPS  Y2, Y1, Y4
+	VSUBPS  Y1, Y2, Y2
+	VSUBPS  Y3, Y1, Y1
+	VMOVUPS Y0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS 128(CX), Y0
+	VMOVUPS 160(CX), Y1
+	VMOVUPS 192(CX), Y2
+	VMOVUPS 224(CX), Y3
+	VSUBPS  Y2, Y0, Y0
+	VADDPS  Y2, Y1, Y4
+	VSUBPS  Y1, Y2, Y2
+	VSUBPS  Y3, Y1, Y1
+	VMOVUPS Y0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS 256(CX), Y0
+	VMOVUPS 288(CX), Y1
+	VMOVUPS 320(CX), Y2
+	VMOVUPS 352(CX), Y3
+	VSUBPS  Y2, Y0, Y0
+	VADDPS  Y2, Y1, Y4
+	VSUBPS  Y1, Y2, Y2
+	VSUBPS  Y3, Y1, Y1
+	VMOVUPS Y0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS 384(CX), Y0
+	VMOVUPS 416(CX), Y1
+	VMOVUPS 448(CX), Y2
+	VMOVUPS 480(CX), Y3
+	VSUBPS  Y2, Y0, Y0
+	VADDPS  Y2, Y1, Y4
+	VSUBPS  Y1, Y2, Y2
+	VSUBPS  Y3, Y1, Y1
+	VMOVUPS Y0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	ADDQ    $+32, DX
+	CMPQ    DX, Transform_Bytes+0(AX)
+	JLT     vector2
+	MOVQ    Transform_SrcTile+0(AX), DX
+	ADDQ    DX, (SP)
+	MOVQ    Transform_DstTile+0(AX), DX
+	ADDQ    DX, 8(SP)
+	ADDQ    $-1, 16(SP)
+	CMPQ    16(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx2_winograd2_filter_float32(args *byte)
+TEXT ·avx2_winograd2_filter_float32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMULPS       Y4, Y0, Y0
+	VADDPS       Y1, Y3, Y4
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+224(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y4, 96(CX)
+	VMOVUPS      Y1, 192(CX)
+	VMOVUPS      Y2, 288(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMULPS       Y4, Y0, Y0
+	VADDPS       Y1, Y3, Y4
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+224(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      Y0, 32(CX)
+	VMOVUPS      Y4, 128(CX)
+	VMOVUPS      Y1, 224(CX)
+	VMOVUPS      Y2, 320(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMULPS       Y4, Y0, Y0
+	VADDPS       Y1, Y3, Y4
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+224(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      Y0, 64(CX)
+	VMOVUPS      Y4, 160(CX)
+	VMOVUPS      Y1, 256(CX)
+	VMOVUPS      Y2, 352(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Y0
+	VMOVUPS      32(CX), Y1
+	VMOVUPS      64(CX), Y2
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMULPS       Y4, Y0, Y0
+	VADDPS       Y1, Y3, Y4
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+224(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      96(CX), Y0
+	VMOVUPS      128(CX), Y1
+	VMOVUPS      160(CX), Y2
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMULPS       Y4, Y0, Y0
+	VADDPS       Y1, Y3, Y4
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+224(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      192(CX), Y0
+	VMOVUPS      224(CX), Y1
+	VMOVUPS      256(CX), Y2
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMULPS       Y4, Y0, Y0
+	VADDPS       Y1, Y3, Y4
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+224(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      288(CX), Y0
+	VMOVUPS      320(CX), Y1
+	VMOVUPS      352(CX), Y2
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMULPS       Y4, Y0, Y0
+	VADDPS       Y1, Y3, Y4
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+224(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+32, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx2_winograd2_data_int16(args *byte)
+TEXT ·avx2_winograd2_data_int16(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ    (SP), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Y0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VPSUBW  Y2, Y0, Y0
+	VPADDW  Y2, Y1, Y4
+	VPSUBW  Y1, Y2, Y2
+	VPSUBW  Y3, Y1, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y4, 128(CX)
+	VMOVUPS Y2, 256(CX)
+	VMOVUPS Y1, 384(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Y0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VPSUBW  Y2, Y0, Y0
+	VPADDW  Y2, Y1, Y4
+	VPSUBW  Y1, Y2, Y2
+	VPSUBW  Y3, Y1, Y1
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS Y4, 160(CX)
+	VMOVUPS Y2, 288(CX)
+	VMOVUPS Y1, 416(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Y0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VPSUBW  Y2, Y0, Y0
+	VPADDW  Y2, Y1, Y4
+	VPSUBW  Y1, Y2, Y2
+	VPSUBW  Y3, Y1, Y1
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS Y4, 192(CX)
+	VMOVUPS Y2, 320(CX)
+	VMOVUPS Y1, 448(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Y0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Y3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VPSUBW  Y2, Y0, Y0
+	VPADDW  Y2, Y1, Y4
+	VPSUBW  Y1, Y2, Y2
+	VPSUBW  Y3, Y1, Y1
+	VMOVUPS Y0, 96(CX)
+	VMOVUPS Y4, 224(CX)
+	VMOVUPS Y2, 352(CX)
+	VMOVUPS Y1, 480(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    8(SP), BX
+	MOVQ    BX, SI
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VPSUBW  Y2, Y0, Y0
+	VPADDW  Y2, Y1, Y4
+	VPSUBW  Y1, Y2, Y2
+	VPSUBW  Y3, Y1, Y1
+	VMOVUPS Y0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS 128(CX), Y0
+	VMOVUPS 160(CX), Y1
+	VMOVUPS 192(CX), Y2
+	VMOVUPS 224(CX), Y3
+	VPSUBW  Y2, Y0, Y0
+	VPADDW  Y2, Y1, Y4
+	VPSUBW  Y1, Y2, Y2
+	VPSUBW  Y3, Y1, Y1
+	VMOVUPS Y0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS 256(CX), Y0
+	VMOVUPS 288(CX), Y1
+	VMOVUPS 320(CX), Y2
+	VMOVUPS 352(CX), Y3
+	VPSUBW  Y2, Y0, Y0
+	VPADDW  Y2, Y1, Y4
+	VPSUBW  Y1, Y2, Y2
+	VPSUBW  Y3, Y1, Y1
+	VMOVUPS Y0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS 384(CX), Y0
+	VMOVUPS 416(CX), Y1
+	VMOVUPS 448(CX), Y2
+	VMOVUPS 480(CX), Y3
+	VPSUBW  Y2, Y0, Y0
+	VPADDW  Y2, Y1, Y4
+	VPSUBW  Y1, Y2, Y2
+	VPSUBW  Y3, Y1, Y1
+	VMOVUPS Y0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Y1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	ADDQ    $+32, DX
+	CMPQ    DX, Transform_Bytes+0(AX)
+	JLT     vector2
+	MOVQ    Transform_SrcTile+0(AX), DX
+	ADDQ    DX, (SP)
+	MOVQ    Transform_DstTile+0(AX), DX
+	ADDQ    DX, 8(SP)
+	ADDQ    $-1, 16(SP)
+	CMPQ    16(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx2_winograd2_filter_int16(args *byte)
+TEXT ·avx2_winograd2_filter_int16(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+228(SB), Y4
+	VPMULLW      Y4, Y0, Y0
+	VPADDW       Y1, Y3, Y4
+	VPSUBW       Y1, Y3, Y1
+	VBROADCASTSS constants<>+228(SB), Y3
+	VPMULLW      Y3, Y2, Y2
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y4, 96(CX)
+	VMOVUPS      Y1, 192(CX)
+	VMOVUPS      Y2, 288(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+228(SB), Y4
+	VPMULLW      Y4, Y0, Y0
+	VPADDW       Y1, Y3, Y4
+	VPSUBW       Y1, Y3, Y1
+	VBROADCASTSS constants<>+228(SB), Y3
+	VPMULLW      Y3, Y2, Y2
+	VMOVUPS      Y0, 32(CX)
+	VMOVUPS      Y4, 128(CX)
+	VMOVUPS      Y1, 224(CX)
+	VMOVUPS      Y2, 320(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+228(SB), Y4
+	VPMULLW      Y4, Y0, Y0
+	VPADDW       Y1, Y3, Y4
+	VPSUBW       Y1, Y3, Y1
+	VBROADCASTSS constants<>+228(SB), Y3
+	VPMULLW      Y3, Y2, Y2
+	VMOVUPS      Y0, 64(CX)
+	VMOVUPS      Y4, 160(CX)
+	VMOVUPS      Y1, 256(CX)
+	VMOVUPS      Y2, 352(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Y0
+	VMOVUPS      32(CX), Y1
+	VMOVUPS      64(CX), Y2
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+228(SB), Y4
+	VPMULLW      Y4, Y0, Y0
+	VPADDW       Y1, Y3, Y4
+	VPSUBW       Y1, Y3, Y1
+	VBROADCASTSS constants<>+228(SB), Y3
+	VPMULLW      Y3, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      96(CX), Y0
+	VMOVUPS      128(CX), Y1
+	VMOVUPS      160(CX), Y2
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+228(SB), Y4
+	VPMULLW      Y4, Y0, Y0
+	VPADDW       Y1, Y3, Y4
+	VPSUBW       Y1, Y3, Y1
+	VBROADCASTSS constants<>+228(SB), Y3
+	VPMULLW      Y3, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      192(CX), Y0
+	VMOVUPS      224(CX), Y1
+	VMOVUPS      256(CX), Y2
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+228(SB), Y4
+	VPMULLW      Y4, Y0, Y0
+	VPADDW       Y1, Y3, Y4
+	VPSUBW       Y1, Y3, Y1
+	VBROADCASTSS constants<>+228(SB), Y3
+	VPMULLW      Y3, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      288(CX), Y0
+	VMOVUPS      320(CX), Y1
+	VMOVUPS      352(CX), Y2
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+228(SB), Y4
+	VPMULLW      Y4, Y0, Y0
+	VPADDW       Y1, Y3, Y4
+	VPSUBW       Y1, Y3, Y1
+	VBROADCASTSS constants<>+228(SB), Y3
+	VPMULLW      Y3, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+32, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx2_winograd2_result_float32(args *byte)
+TEXT ·avx2_winograd2_result_float32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y1, Y4
+	VADDPS       Y0, Y4, Y0
+	VSUBPS       Y2, Y1, Y1
+	VSUBPS       Y3, Y1, Y1
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 128(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y1, Y4
+	VADDPS       Y0, Y4, Y0
+	VSUBPS       Y2, Y1, Y1
+	VSUBPS       Y3, Y1, Y1
+	VMOVUPS      Y0, 32(CX)
+	VMOVUPS      Y1, 160(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y1, Y4
+	VADDPS       Y0, Y4, Y0
+	VSUBPS       Y2, Y1, Y1
+	VSUBPS       Y3, Y1, Y1
+	VMOVUPS      Y0, 64(CX)
+	VMOVUPS      Y1, 192(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y1, Y4
+	VADDPS       Y0, Y4, Y0
+	VSUBPS       Y2, Y1, Y1
+	VSUBPS       Y3, Y1, Y1
+	VMOVUPS      Y0, 96(CX)
+	VMOVUPS      Y1, 224(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         Transform_Scale+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y0
+	MOVQ         Transform_Bias+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	VBROADCASTSS constants<>+232(SB), Y2
+	VDIVPS       Y2, Y0, Y0
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VMOVUPS      64(CX), Y4
+	VMOVUPS      96(CX), Y5
+	VADDPS       Y4, Y3, Y6
+	VADDPS       Y2, Y6, Y2
+	VSUBPS       Y4, Y3, Y3
+	VSUBPS       Y5, Y3, Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y3, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      128(CX), Y2
+	VMOVUPS      160(CX), Y3
+	VMOVUPS      192(CX), Y4
+	VMOVUPS      224(CX), Y5
+	VADDPS       Y4, Y3, Y6
+	VADDPS       Y2, Y6, Y2
+	VSUBPS       Y4, Y3, Y3
+	VSUBPS       Y5, Y3, Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y3, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+32, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx2_winograd2_result_int32(args *byte)
+TEXT ·avx2_winograd2_result_int32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ        (SP), BX
+	MOVQ        BX, SI
+	VMOVUPS     (SI)(DX*1), Y0
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y1
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y2
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y3
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VPADDD      Y2, Y1, Y4
+	VPADDD      Y0, Y4, Y0
+	VPSUBD      Y2, Y1, Y1
+	VPSUBD      Y3, Y1, Y1
+	VMOVUPS     Y0, (CX)
+	VMOVUPS     Y1, 128(CX)
+	ADDQ        Transform_SrcColumn+0(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     (SI)(DX*1), Y0
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y1
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y2
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y3
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VPADDD      Y2, Y1, Y4
+	VPADDD      Y0, Y4, Y0
+	VPSUBD      Y2, Y1, Y1
+	VPSUBD      Y3, Y1, Y1
+	VMOVUPS     Y0, 32(CX)
+	VMOVUPS     Y1, 160(CX)
+	ADDQ        Transform_SrcColumn+0(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     (SI)(DX*1), Y0
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y1
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y2
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y3
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VPADDD      Y2, Y1, Y4
+	VPADDD      Y0, Y4, Y0
+	VPSUBD      Y2, Y1, Y1
+	VPSUBD      Y3, Y1, Y1
+	VMOVUPS     Y0, 64(CX)
+	VMOVUPS     Y1, 192(CX)
+	ADDQ        Transform_SrcColumn+0(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     (SI)(DX*1), Y0
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y1
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y2
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y3
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VPADDD      Y2, Y1, Y4
+	VPADDD      Y0, Y4, Y0
+	VPSUBD      Y2, Y1, Y1
+	VPSUBD      Y3, Y1, Y1
+	VMOVUPS     Y0, 96(CX)
+	VMOVUPS     Y1, 224(CX)
+	ADDQ        Transform_SrcColumn+0(AX), BX
+	MOVQ        8(SP), BX
+	MOVQ        Transform_Scale+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y0
+	MOVQ        Transform_Bias+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Y1
+	MOVQ        BX, SI
+	VMOVUPS     (CX), Y2
+	VMOVUPS     32(CX), Y3
+	VMOVUPS     64(CX), Y4
+	VMOVUPS     96(CX), Y5
+	VPADDD      Y4, Y3, Y6
+	VPADDD      Y2, Y6, Y2
+	VPSUBD      Y4, Y3, Y3
+	VPSUBD      Y5, Y3, Y3
+	VPSRAD      $0x02, Y2, Y2
+	VCVTDQ2PS   Y2, Y2
+	VMOVAPS     Y2, Y2
+	VFMADD213PS Y1, Y0, Y2
+	VMOVUPS     Y2, (SI)(DX*1)
+	ADDQ        Transform_DstColumn+0(AX), SI
+	VPSRAD      $0x02, Y3, Y2
+	VCVTDQ2PS   Y2, Y2
+	VMOVAPS     Y2, Y2
+	VFMADD213PS Y1, Y0, Y2
+	VMOVUPS     Y2, (SI)(DX*1)
+	ADDQ        Transform_DstColumn+0(AX), SI
+	ADDQ        Transform_DstRow+0(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VPADDD      Y4, Y3, Y6
+	VPADDD      Y2, Y6, Y2
+	VPSUBD      Y4, Y3, Y3
+	VPSUBD      Y5, Y3, Y3
+	VPSRAD      $0x02, Y2, Y2
+	VCVTDQ2PS   Y2, Y2
+	VMOVAPS     Y2, Y2
+	VFMADD213PS Y1, Y0, Y2
+	VMOVUPS     Y2, (SI)(DX*1)
+	ADDQ        Transform_DstColumn+0(AX), SI
+	VPSRAD      $0x02, Y3, Y2
+	VCVTDQ2PS   Y2, Y2
+	VMOVAPS     Y2, Y2
+	VFMADD213PS Y1, Y0, Y2
+	VMOVUPS     Y2, (SI)(DX*1)
+	ADDQ        Transform_DstColumn+0(AX), SI
+	ADDQ        Transform_DstRow+0(AX), BX
+	ADDQ        $+32, DX
+	CMPQ        DX, Transform_Bytes+0(AX)
+	JLT         vector2
+	MOVQ        Transform_SrcTile+0(AX), DX
+	ADDQ        DX, (SP)
+	MOVQ        Transform_DstTile+0(AX), DX
+	ADDQ        DX, 8(SP)
+	ADDQ        $-1, 16(SP)
+	CMPQ        16(SP), $+0
+	JGT         tile1
+	VZEROUPPER
+	RET
+
+// func avx2_winograd4_data_float32(args *byte)
+TEXT ·avx2_winograd4_data_float32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y2, Y6
+	VBROADCASTSS constants<>+236(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y3, Y1, Y7
+	VSUBPS       Y2, Y4, Y4
+	VSUBPS       Y1, Y3, Y1
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y4, Y0, Y2
+	VADDPS       Y7, Y6, Y0
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y4, Y1, Y8
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y1, Y4
+	VMOVUPS      Y2, (CX)
+	VMOVUPS      Y0, 192(CX)
+	VMOVUPS      Y6, 384(CX)
+	VMOVUPS      Y7, 576(CX)
+	VMOVUPS      Y8, 768(CX)
+	VMOVUPS      Y4, 960(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y2, Y6
+	VBROADCASTSS constants<>+236(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y3, Y1, Y7
+	VSUBPS       Y2, Y4, Y4
+	VSUBPS       Y1, Y3, Y1
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y4, Y0, Y2
+	VADDPS       Y7, Y6, Y0
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y4, Y1, Y8
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y1, Y4
+	VMOVUPS      Y2, 32(CX)
+	VMOVUPS      Y0, 224(CX)
+	VMOVUPS      Y6, 416(CX)
+	VMOVUPS      Y7, 608(CX)
+	VMOVUPS      Y8, 800(CX)
+	VMOVUPS      Y4, 992(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y2, Y6
+	VBROADCASTSS constants<>+236(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y3, Y1, Y7
+	VSUBPS       Y2, Y4, Y4
+	VSUBPS       Y1, Y3, Y1
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y4, Y0, Y2
+	VADDPS       Y7, Y6, Y0
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y4, Y1, Y8
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y1, Y4
+	VMOVUPS      Y2, 64(CX)
+	VMOVUPS      Y0, 256(CX)
+	VMOVUPS      Y6, 448(CX)
+	VMOVUPS      Y7, 640(CX)
+	VMOVUPS      Y8, 832(CX)
+	VMOVUPS      Y4, 1024(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y2, Y6
+	VBROADCASTSS constants<>+236(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y3, Y1, Y7
+	VSUBPS       Y2, Y4, Y4
+	VSUBPS       Y1, Y3, Y1
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y4, Y0, Y2
+	VADDPS       Y7, Y6, Y0
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y4, Y1, Y8
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y1, Y4
+	VMOVUPS      Y2, 96(CX)
+	VMOVUPS      Y0, 288(CX)
+	VMOVUPS      Y6, 480(CX)
+	VMOVUPS      Y7, 672(CX)
+	VMOVUPS      Y8, 864(CX)
+	VMOVUPS      Y4, 1056(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y2, Y6
+	VBROADCASTSS constants<>+236(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y3, Y1, Y7
+	VSUBPS       Y2, Y4, Y4
+	VSUBPS       Y1, Y3, Y1
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y4, Y0, Y2
+	VADDPS       Y7, Y6, Y0
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y4, Y1, Y8
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y1, Y4
+	VMOVUPS      Y2, 128(CX)
+	VMOVUPS      Y0, 320(CX)
+	VMOVUPS      Y6, 512(CX)
+	VMOVUPS      Y7, 704(CX)
+	VMOVUPS      Y8, 896(CX)
+	VMOVUPS      Y4, 1088(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y2, Y6
+	VBROADCASTSS constants<>+236(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y3, Y1, Y7
+	VSUBPS       Y2, Y4, Y4
+	VSUBPS       Y1, Y3, Y1
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y4, Y0, Y2
+	VADDPS       Y7, Y6, Y0
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y4, Y1, Y8
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y1, Y4
+	VMOVUPS      Y2, 160(CX)
+	VMOVUPS      Y0, 352(CX)
+	VMOVUPS      Y6, 544(CX)
+	VMOVUPS      Y7, 736(CX)
+	VMOVUPS      Y8, 928(CX)
+	VMOVUPS      Y4, 1120(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Y0
+	VMOVUPS      32(CX), Y1
+	VMOVUPS      64(CX), Y2
+	VMOVUPS      96(CX), Y3
+	VMOVUPS      128(CX), Y4
+	VMOVUPS      160(CX), Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y2, Y6
+	VBROADCASTSS constants<>+236(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y3, Y1, Y7
+	VSUBPS       Y2, Y4, Y4
+	VSUBPS       Y1, Y3, Y1
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y4, Y0, Y2
+	VADDPS       Y7, Y6, Y0
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y4, Y1, Y8
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y1, Y4
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y8, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      192(CX), Y0
+	VMOVUPS      224(CX), Y1
+	VMOVUPS      256(CX), Y2
+	VMOVUPS      288(CX), Y3
+	VMOVUPS      320(CX), Y4
+	VMOVUPS      352(CX), Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y2, Y6
+	VBROADCASTSS constants<>+236(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y3, Y1, Y7
+	VSUBPS       Y2, Y4, Y4
+	VSUBPS       Y1, Y3, Y1
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y4, Y0, Y2
+	VADDPS       Y7, Y6, Y0
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y4, Y1, Y8
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y1, Y4
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y8, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Y0
+	VMOVUPS      416(CX), Y1
+	VMOVUPS      448(CX), Y2
+	VMOVUPS      480(CX), Y3
+	VMOVUPS      512(CX), Y4
+	VMOVUPS      544(CX), Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y2, Y6
+	VBROADCASTSS constants<>+236(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y3, Y1, Y7
+	VSUBPS       Y2, Y4, Y4
+	VSUBPS       Y1, Y3, Y1
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y4, Y0, Y2
+	VADDPS       Y7, Y6, Y0
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y4, Y1, Y8
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y1, Y4
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y8, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      576(CX), Y0
+	VMOVUPS      608(CX), Y1
+	VMOVUPS      640(CX), Y2
+	VMOVUPS      672(CX), Y3
+	VMOVUPS      704(CX), Y4
+	VMOVUPS      736(CX), Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y2, Y6
+	VBROADCASTSS constants<>+236(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y3, Y1, Y7
+	VSUBPS       Y2, Y4, Y4
+	VSUBPS       Y1, Y3, Y1
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y4, Y0, Y2
+	VADDPS       Y7, Y6, Y0
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y4, Y1, Y8
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y1, Y4
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y8, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      768(CX), Y0
+	VMOVUPS      800(CX), Y1
+	VMOVUPS      832(CX), Y2
+	VMOVUPS      864(CX), Y3
+	VMOVUPS      896(CX), Y4
+	VMOVUPS      928(CX), Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y2, Y6
+	VBROADCASTSS constants<>+236(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y3, Y1, Y7
+	VSUBPS       Y2, Y4, Y4
+	VSUBPS       Y1, Y3, Y1
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y4, Y0, Y2
+	VADDPS       Y7, Y6, Y0
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y4, Y1, Y8
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y1, Y4
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y8, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      960(CX), Y0
+	VMOVUPS      992(CX), Y1
+	VMOVUPS      1024(CX), Y2
+	VMOVUPS      1056(CX), Y3
+	VMOVUPS      1088(CX), Y4
+	VMOVUPS      1120(CX), Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y2, Y6
+	VBROADCASTSS constants<>+236(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y3, Y1, Y7
+	VSUBPS       Y2, Y4, Y4
+	VSUBPS       Y1, Y3, Y1
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y4, Y0, Y2
+	VADDPS       Y7, Y6, Y0
+	VSUBPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y4, Y1, Y8
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y1, Y4
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y8, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+32, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx2_winograd4_filter_float32(args *byte)
+TEXT ·avx2_winograd4_filter_float32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constants<>+244(SB), Y5
+	VMULPS       Y5, Y0, Y0
+	VADDPS       Y1, Y3, Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VSUBPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y3, Y3
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y1, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+244(SB), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y5, 96(CX)
+	VMOVUPS      Y3, 192(CX)
+	VMOVUPS      Y6, 288(CX)
+	VMOVUPS      Y7, 384(CX)
+	VMOVUPS      Y1, 480(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constants<>+244(SB), Y5
+	VMULPS       Y5, Y0, Y0
+	VADDPS       Y1, Y3, Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VSUBPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y3, Y3
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y1, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+244(SB), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y0, 32(CX)
+	VMOVUPS      Y5, 128(CX)
+	VMOVUPS      Y3, 224(CX)
+	VMOVUPS      Y6, 320(CX)
+	VMOVUPS      Y7, 416(CX)
+	VMOVUPS      Y1, 512(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constants<>+244(SB), Y5
+	VMULPS       Y5, Y0, Y0
+	VADDPS       Y1, Y3, Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VSUBPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y3, Y3
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y1, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+244(SB), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y0, 64(CX)
+	VMOVUPS      Y5, 160(CX)
+	VMOVUPS      Y3, 256(CX)
+	VMOVUPS      Y6, 352(CX)
+	VMOVUPS      Y7, 448(CX)
+	VMOVUPS      Y1, 544(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Y0
+	VMOVUPS      32(CX), Y1
+	VMOVUPS      64(CX), Y2
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constants<>+244(SB), Y5
+	VMULPS       Y5, Y0, Y0
+	VADDPS       Y1, Y3, Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VSUBPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y3, Y3
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y1, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+244(SB), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      96(CX), Y0
+	VMOVUPS      128(CX), Y1
+	VMOVUPS      160(CX), Y2
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constants<>+244(SB), Y5
+	VMULPS       Y5, Y0, Y0
+	VADDPS       Y1, Y3, Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VSUBPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y3, Y3
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y1, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+244(SB), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      192(CX), Y0
+	VMOVUPS      224(CX), Y1
+	VMOVUPS      256(CX), Y2
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constants<>+244(SB), Y5
+	VMULPS       Y5, Y0, Y0
+	VADDPS       Y1, Y3, Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VSUBPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y3, Y3
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y1, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+244(SB), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      288(CX), Y0
+	VMOVUPS      320(CX), Y1
+	VMOVUPS      352(CX), Y2
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constants<>+244(SB), Y5
+	VMULPS       Y5, Y0, Y0
+	VADDPS       Y1, Y3, Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VSUBPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y3, Y3
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y1, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+244(SB), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Y0
+	VMOVUPS      416(CX), Y1
+	VMOVUPS      448(CX), Y2
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constants<>+244(SB), Y5
+	VMULPS       Y5, Y0, Y0
+	VADDPS       Y1, Y3, Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VSUBPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y3, Y3
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y1, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+244(SB), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      480(CX), Y0
+	VMOVUPS      512(CX), Y1
+	VMOVUPS      544(CX), Y2
+	VADDPS       Y2, Y0, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constants<>+244(SB), Y5
+	VMULPS       Y5, Y0, Y0
+	VADDPS       Y1, Y3, Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VSUBPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+236(SB), Y6
+	VMULPS       Y6, Y3, Y3
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y1, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y4, Y1, Y7
+	VBROADCASTSS constants<>+244(SB), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+32, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx2_winograd4_data_int16(args *byte)
+TEXT ·avx2_winograd4_data_int16(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y2, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y3, Y7
+	VPSUBW       Y2, Y4, Y4
+	VPSUBW       Y1, Y3, Y1
+	VPSUBW       Y2, Y0, Y0
+	VBROADCASTSS constants<>+252(SB), Y2
+	VPMULLW      Y2, Y0, Y0
+	VPADDW       Y0, Y4, Y0
+	VPADDW       Y7, Y6, Y2
+	VPSUBW       Y7, Y6, Y6
+	VBROADCASTSS constants<>+228(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y4, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VPMULLW      Y8, Y1, Y8
+	VPADDW       Y8, Y4, Y4
+	VPSUBW       Y3, Y5, Y3
+	VBROADCASTSS constants<>+248(SB), Y5
+	VPMULLW      Y5, Y1, Y1
+	VPADDW       Y1, Y3, Y1
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y2, 192(CX)
+	VMOVUPS      Y6, 384(CX)
+	VMOVUPS      Y7, 576(CX)
+	VMOVUPS      Y4, 768(CX)
+	VMOVUPS      Y1, 960(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y2, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y3, Y7
+	VPSUBW       Y2, Y4, Y4
+	VPSUBW       Y1, Y3, Y1
+	VPSUBW       Y2, Y0, Y0
+	VBROADCASTSS constants<>+252(SB), Y2
+	VPMULLW      Y2, Y0, Y0
+	VPADDW       Y0, Y4, Y0
+	VPADDW       Y7, Y6, Y2
+	VPSUBW       Y7, Y6, Y6
+	VBROADCASTSS constants<>+228(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y4, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VPMULLW      Y8, Y1, Y8
+	VPADDW       Y8, Y4, Y4
+	VPSUBW       Y3, Y5, Y3
+	VBROADCASTSS constants<>+248(SB), Y5
+	VPMULLW      Y5, Y1, Y1
+	VPADDW       Y1, Y3, Y1
+	VMOVUPS      Y0, 32(CX)
+	VMOVUPS      Y2, 224(CX)
+	VMOVUPS      Y6, 416(CX)
+	VMOVUPS      Y7, 608(CX)
+	VMOVUPS      Y4, 800(CX)
+	VMOVUPS      Y1, 992(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y2, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y3, Y7
+	VPSUBW       Y2, Y4, Y4
+	VPSUBW       Y1, Y3, Y1
+	VPSUBW       Y2, Y0, Y0
+	VBROADCASTSS constants<>+252(SB), Y2
+	VPMULLW      Y2, Y0, Y0
+	VPADDW       Y0, Y4, Y0
+	VPADDW       Y7, Y6, Y2
+	VPSUBW       Y7, Y6, Y6
+	VBROADCASTSS constants<>+228(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y4, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VPMULLW      Y8, Y1, Y8
+	VPADDW       Y8, Y4, Y4
+	VPSUBW       Y3, Y5, Y3
+	VBROADCASTSS constants<>+248(SB), Y5
+	VPMULLW      Y5, Y1, Y1
+	VPADDW       Y1, Y3, Y1
+	VMOVUPS      Y0, 64(CX)
+	VMOVUPS      Y2, 256(CX)
+	VMOVUPS      Y6, 448(CX)
+	VMOVUPS      Y7, 640(CX)
+	VMOVUPS      Y4, 832(CX)
+	VMOVUPS      Y1, 1024(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y2, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y3, Y7
+	VPSUBW       Y2, Y4, Y4
+	VPSUBW       Y1, Y3, Y1
+	VPSUBW       Y2, Y0, Y0
+	VBROADCASTSS constants<>+252(SB), Y2
+	VPMULLW      Y2, Y0, Y0
+	VPADDW       Y0, Y4, Y0
+	VPADDW       Y7, Y6, Y2
+	VPSUBW       Y7, Y6, Y6
+	VBROADCASTSS constants<>+228(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y4, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VPMULLW      Y8, Y1, Y8
+	VPADDW       Y8, Y4, Y4
+	VPSUBW       Y3, Y5, Y3
+	VBROADCASTSS constants<>+248(SB), Y5
+	VPMULLW      Y5, Y1, Y1
+	VPADDW       Y1, Y3, Y1
+	VMOVUPS      Y0, 96(CX)
+	VMOVUPS      Y2, 288(CX)
+	VMOVUPS      Y6, 480(CX)
+	VMOVUPS      Y7, 672(CX)
+	VMOVUPS      Y4, 864(CX)
+	VMOVUPS      Y1, 1056(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y2, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y3, Y7
+	VPSUBW       Y2, Y4, Y4
+	VPSUBW       Y1, Y3, Y1
+	VPSUBW       Y2, Y0, Y0
+	VBROADCASTSS constants<>+252(SB), Y2
+	VPMULLW      Y2, Y0, Y0
+	VPADDW       Y0, Y4, Y0
+	VPADDW       Y7, Y6, Y2
+	VPSUBW       Y7, Y6, Y6
+	VBROADCASTSS constants<>+228(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y4, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VPMULLW      Y8, Y1, Y8
+	VPADDW       Y8, Y4, Y4
+	VPSUBW       Y3, Y5, Y3
+	VBROADCASTSS constants<>+248(SB), Y5
+	VPMULLW      Y5, Y1, Y1
+	VPADDW       Y1, Y3, Y1
+	VMOVUPS      Y0, 128(CX)
+	VMOVUPS      Y2, 320(CX)
+	VMOVUPS      Y6, 512(CX)
+	VMOVUPS      Y7, 704(CX)
+	VMOVUPS      Y4, 896(CX)
+	VMOVUPS      Y1, 1088(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y2, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y3, Y7
+	VPSUBW       Y2, Y4, Y4
+	VPSUBW       Y1, Y3, Y1
+	VPSUBW       Y2, Y0, Y0
+	VBROADCASTSS constants<>+252(SB), Y2
+	VPMULLW      Y2, Y0, Y0
+	VPADDW       Y0, Y4, Y0
+	VPADDW       Y7, Y6, Y2
+	VPSUBW       Y7, Y6, Y6
+	VBROADCASTSS constants<>+228(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y4, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VPMULLW      Y8, Y1, Y8
+	VPADDW       Y8, Y4, Y4
+	VPSUBW       Y3, Y5, Y3
+	VBROADCASTSS constants<>+248(SB), Y5
+	VPMULLW      Y5, Y1, Y1
+	VPADDW       Y1, Y3, Y1
+	VMOVUPS      Y0, 160(CX)
+	VMOVUPS      Y2, 352(CX)
+	VMOVUPS      Y6, 544(CX)
+	VMOVUPS      Y7, 736(CX)
+	VMOVUPS      Y4, 928(CX)
+	VMOVUPS      Y1, 1120(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Y0
+	VMOVUPS      32(CX), Y1
+	VMOVUPS      64(CX), Y2
+	VMOVUPS      96(CX), Y3
+	VMOVUPS      128(CX), Y4
+	VMOVUPS      160(CX), Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y2, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y3, Y7
+	VPSUBW       Y2, Y4, Y4
+	VPSUBW       Y1, Y3, Y1
+	VPSUBW       Y2, Y0, Y0
+	VBROADCASTSS constants<>+252(SB), Y2
+	VPMULLW      Y2, Y0, Y0
+	VPADDW       Y0, Y4, Y0
+	VPADDW       Y7, Y6, Y2
+	VPSUBW       Y7, Y6, Y6
+	VBROADCASTSS constants<>+228(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y4, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VPMULLW      Y8, Y1, Y8
+	VPADDW       Y8, Y4, Y4
+	VPSUBW       Y3, Y5, Y3
+	VBROADCASTSS constants<>+248(SB), Y5
+	VPMULLW      Y5, Y1, Y1
+	VPADDW       Y1, Y3, Y1
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      192(CX), Y0
+	VMOVUPS      224(CX), Y1
+	VMOVUPS      256(CX), Y2
+	VMOVUPS      288(CX), Y3
+	VMOVUPS      320(CX), Y4
+	VMOVUPS      352(CX), Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y2, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y3, Y7
+	VPSUBW       Y2, Y4, Y4
+	VPSUBW       Y1, Y3, Y1
+	VPSUBW       Y2, Y0, Y0
+	VBROADCASTSS constants<>+252(SB), Y2
+	VPMULLW      Y2, Y0, Y0
+	VPADDW       Y0, Y4, Y0
+	VPADDW       Y7, Y6, Y2
+	VPSUBW       Y7, Y6, Y6
+	VBROADCASTSS constants<>+228(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y4, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VPMULLW      Y8, Y1, Y8
+	VPADDW       Y8, Y4, Y4
+	VPSUBW       Y3, Y5, Y3
+	VBROADCASTSS constants<>+248(SB), Y5
+	VPMULLW      Y5, Y1, Y1
+	VPADDW       Y1, Y3, Y1
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Y0
+	VMOVUPS      416(CX), Y1
+	VMOVUPS      448(CX), Y2
+	VMOVUPS      480(CX), Y3
+	VMOVUPS      512(CX), Y4
+	VMOVUPS      544(CX), Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y2, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y3, Y7
+	VPSUBW       Y2, Y4, Y4
+	VPSUBW       Y1, Y3, Y1
+	VPSUBW       Y2, Y0, Y0
+	VBROADCASTSS constants<>+252(SB), Y2
+	VPMULLW      Y2, Y0, Y0
+	VPADDW       Y0, Y4, Y0
+	VPADDW       Y7, Y6, Y2
+	VPSUBW       Y7, Y6, Y6
+	VBROADCASTSS constants<>+228(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y4, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VPMULLW      Y8, Y1, Y8
+	VPADDW       Y8, Y4, Y4
+	VPSUBW       Y3, Y5, Y3
+	VBROADCASTSS constants<>+248(SB), Y5
+	VPMULLW      Y5, Y1, Y1
+	VPADDW       Y1, Y3, Y1
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      576(CX), Y0
+	VMOVUPS      608(CX), Y1
+	VMOVUPS      640(CX), Y2
+	VMOVUPS      672(CX), Y3
+	VMOVUPS      704(CX), Y4
+	VMOVUPS      736(CX), Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y2, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y3, Y7
+	VPSUBW       Y2, Y4, Y4
+	VPSUBW       Y1, Y3, Y1
+	VPSUBW       Y2, Y0, Y0
+	VBROADCASTSS constants<>+252(SB), Y2
+	VPMULLW      Y2, Y0, Y0
+	VPADDW       Y0, Y4, Y0
+	VPADDW       Y7, Y6, Y2
+	VPSUBW       Y7, Y6, Y6
+	VBROADCASTSS constants<>+228(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y4, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VPMULLW      Y8, Y1, Y8
+	VPADDW       Y8, Y4, Y4
+	VPSUBW       Y3, Y5, Y3
+	VBROADCASTSS constants<>+248(SB), Y5
+	VPMULLW      Y5, Y1, Y1
+	VPADDW       Y1, Y3, Y1
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      768(CX), Y0
+	VMOVUPS      800(CX), Y1
+	VMOVUPS      832(CX), Y2
+	VMOVUPS      864(CX), Y3
+	VMOVUPS      896(CX), Y4
+	VMOVUPS      928(CX), Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y2, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y3, Y7
+	VPSUBW       Y2, Y4, Y4
+	VPSUBW       Y1, Y3, Y1
+	VPSUBW       Y2, Y0, Y0
+	VBROADCASTSS constants<>+252(SB), Y2
+	VPMULLW      Y2, Y0, Y0
+	VPADDW       Y0, Y4, Y0
+	VPADDW       Y7, Y6, Y2
+	VPSUBW       Y7, Y6, Y6
+	VBROADCASTSS constants<>+228(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y4, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VPMULLW      Y8, Y1, Y8
+	VPADDW       Y8, Y4, Y4
+	VPSUBW       Y3, Y5, Y3
+	VBROADCASTSS constants<>+248(SB), Y5
+	VPMULLW      Y5, Y1, Y1
+	VPADDW       Y1, Y3, Y1
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      960(CX), Y0
+	VMOVUPS      992(CX), Y1
+	VMOVUPS      1024(CX), Y2
+	VMOVUPS      1056(CX), Y3
+	VMOVUPS      1088(CX), Y4
+	VMOVUPS      1120(CX), Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y2, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y3, Y7
+	VPSUBW       Y2, Y4, Y4
+	VPSUBW       Y1, Y3, Y1
+	VPSUBW       Y2, Y0, Y0
+	VBROADCASTSS constants<>+252(SB), Y2
+	VPMULLW      Y2, Y0, Y0
+	VPADDW       Y0, Y4, Y0
+	VPADDW       Y7, Y6, Y2
+	VPSUBW       Y7, Y6, Y6
+	VBROADCASTSS constants<>+228(SB), Y7
+	VPMULLW      Y7, Y1, Y7
+	VPADDW       Y7, Y4, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VPMULLW      Y8, Y1, Y8
+	VPADDW       Y8, Y4, Y4
+	VPSUBW       Y3, Y5, Y3
+	VBROADCASTSS constants<>+248(SB), Y5
+	VPMULLW      Y5, Y1, Y1
+	VPADDW       Y1, Y3, Y1
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+32, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx2_winograd4_filter_int16(args *byte)
+TEXT ·avx2_winograd4_filter_int16(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VPMULLW      Y4, Y2, Y4
+	VPADDW       Y4, Y0, Y4
+	VBROADCASTSS constants<>+260(SB), Y5
+	VPMULLW      Y5, Y0, Y0
+	VPADDW       Y1, Y3, Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y5, Y5
+	VPSUBW       Y1, Y3, Y3
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y3, Y3
+	VBROADCASTSS constants<>+228(SB), Y6
+	VPMULLW      Y6, Y1, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+256(SB), Y7
+	VPMULLW      Y7, Y1, Y1
+	VPADDW       Y1, Y4, Y1
+	VBROADCASTSS constants<>+260(SB), Y4
+	VPMULLW      Y4, Y2, Y2
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y5, 96(CX)
+	VMOVUPS      Y3, 192(CX)
+	VMOVUPS      Y6, 288(CX)
+	VMOVUPS      Y1, 384(CX)
+	VMOVUPS      Y2, 480(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VPMULLW      Y4, Y2, Y4
+	VPADDW       Y4, Y0, Y4
+	VBROADCASTSS constants<>+260(SB), Y5
+	VPMULLW      Y5, Y0, Y0
+	VPADDW       Y1, Y3, Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y5, Y5
+	VPSUBW       Y1, Y3, Y3
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y3, Y3
+	VBROADCASTSS constants<>+228(SB), Y6
+	VPMULLW      Y6, Y1, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+256(SB), Y7
+	VPMULLW      Y7, Y1, Y1
+	VPADDW       Y1, Y4, Y1
+	VBROADCASTSS constants<>+260(SB), Y4
+	VPMULLW      Y4, Y2, Y2
+	VMOVUPS      Y0, 32(CX)
+	VMOVUPS      Y5, 128(CX)
+	VMOVUPS      Y3, 224(CX)
+	VMOVUPS      Y6, 320(CX)
+	VMOVUPS      Y1, 416(CX)
+	VMOVUPS      Y2, 512(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VPMULLW      Y4, Y2, Y4
+	VPADDW       Y4, Y0, Y4
+	VBROADCASTSS constants<>+260(SB), Y5
+	VPMULLW      Y5, Y0, Y0
+	VPADDW       Y1, Y3, Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y5, Y5
+	VPSUBW       Y1, Y3, Y3
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y3, Y3
+	VBROADCASTSS constants<>+228(SB), Y6
+	VPMULLW      Y6, Y1, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+256(SB), Y7
+	VPMULLW      Y7, Y1, Y1
+	VPADDW       Y1, Y4, Y1
+	VBROADCASTSS constants<>+260(SB), Y4
+	VPMULLW      Y4, Y2, Y2
+	VMOVUPS      Y0, 64(CX)
+	VMOVUPS      Y5, 160(CX)
+	VMOVUPS      Y3, 256(CX)
+	VMOVUPS      Y6, 352(CX)
+	VMOVUPS      Y1, 448(CX)
+	VMOVUPS      Y2, 544(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Y0
+	VMOVUPS      32(CX), Y1
+	VMOVUPS      64(CX), Y2
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VPMULLW      Y4, Y2, Y4
+	VPADDW       Y4, Y0, Y4
+	VBROADCASTSS constants<>+260(SB), Y5
+	VPMULLW      Y5, Y0, Y0
+	VPADDW       Y1, Y3, Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y5, Y5
+	VPSUBW       Y1, Y3, Y3
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y3, Y3
+	VBROADCASTSS constants<>+228(SB), Y6
+	VPMULLW      Y6, Y1, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+256(SB), Y7
+	VPMULLW      Y7, Y1, Y1
+	VPADDW       Y1, Y4, Y1
+	VBROADCASTSS constants<>+260(SB), Y4
+	VPMULLW      Y4, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      96(CX), Y0
+	VMOVUPS      128(CX), Y1
+	VMOVUPS      160(CX), Y2
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VPMULLW      Y4, Y2, Y4
+	VPADDW       Y4, Y0, Y4
+	VBROADCASTSS constants<>+260(SB), Y5
+	VPMULLW      Y5, Y0, Y0
+	VPADDW       Y1, Y3, Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y5, Y5
+	VPSUBW       Y1, Y3, Y3
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y3, Y3
+	VBROADCASTSS constants<>+228(SB), Y6
+	VPMULLW      Y6, Y1, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+256(SB), Y7
+	VPMULLW      Y7, Y1, Y1
+	VPADDW       Y1, Y4, Y1
+	VBROADCASTSS constants<>+260(SB), Y4
+	VPMULLW      Y4, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      192(CX), Y0
+	VMOVUPS      224(CX), Y1
+	VMOVUPS      256(CX), Y2
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VPMULLW      Y4, Y2, Y4
+	VPADDW       Y4, Y0, Y4
+	VBROADCASTSS constants<>+260(SB), Y5
+	VPMULLW      Y5, Y0, Y0
+	VPADDW       Y1, Y3, Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y5, Y5
+	VPSUBW       Y1, Y3, Y3
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y3, Y3
+	VBROADCASTSS constants<>+228(SB), Y6
+	VPMULLW      Y6, Y1, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+256(SB), Y7
+	VPMULLW      Y7, Y1, Y1
+	VPADDW       Y1, Y4, Y1
+	VBROADCASTSS constants<>+260(SB), Y4
+	VPMULLW      Y4, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      288(CX), Y0
+	VMOVUPS      320(CX), Y1
+	VMOVUPS      352(CX), Y2
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VPMULLW      Y4, Y2, Y4
+	VPADDW       Y4, Y0, Y4
+	VBROADCASTSS constants<>+260(SB), Y5
+	VPMULLW      Y5, Y0, Y0
+	VPADDW       Y1, Y3, Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y5, Y5
+	VPSUBW       Y1, Y3, Y3
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y3, Y3
+	VBROADCASTSS constants<>+228(SB), Y6
+	VPMULLW      Y6, Y1, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+256(SB), Y7
+	VPMULLW      Y7, Y1, Y1
+	VPADDW       Y1, Y4, Y1
+	VBROADCASTSS constants<>+260(SB), Y4
+	VPMULLW      Y4, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Y0
+	VMOVUPS      416(CX), Y1
+	VMOVUPS      448(CX), Y2
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VPMULLW      Y4, Y2, Y4
+	VPADDW       Y4, Y0, Y4
+	VBROADCASTSS constants<>+260(SB), Y5
+	VPMULLW      Y5, Y0, Y0
+	VPADDW       Y1, Y3, Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y5, Y5
+	VPSUBW       Y1, Y3, Y3
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y3, Y3
+	VBROADCASTSS constants<>+228(SB), Y6
+	VPMULLW      Y6, Y1, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+256(SB), Y7
+	VPMULLW      Y7, Y1, Y1
+	VPADDW       Y1, Y4, Y1
+	VBROADCASTSS constants<>+260(SB), Y4
+	VPMULLW      Y4, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      480(CX), Y0
+	VMOVUPS      512(CX), Y1
+	VMOVUPS      544(CX), Y2
+	VPADDW       Y2, Y0, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VPMULLW      Y4, Y2, Y4
+	VPADDW       Y4, Y0, Y4
+	VBROADCASTSS constants<>+260(SB), Y5
+	VPMULLW      Y5, Y0, Y0
+	VPADDW       Y1, Y3, Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y5, Y5
+	VPSUBW       Y1, Y3, Y3
+	VBROADCASTSS constants<>+248(SB), Y6
+	VPMULLW      Y6, Y3, Y3
+	VBROADCASTSS constants<>+228(SB), Y6
+	VPMULLW      Y6, Y1, Y6
+	VPADDW       Y6, Y4, Y6
+	VBROADCASTSS constants<>+256(SB), Y7
+	VPMULLW      Y7, Y1, Y1
+	VPADDW       Y1, Y4, Y1
+	VBROADCASTSS constants<>+260(SB), Y4
+	VPMULLW      Y4, Y2, Y2
+	VMOVUPS      Y0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+32, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx2_winograd4_result_float32(args *byte)
+TEXT ·avx2_winograd4_result_float32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y1, Y6
+	VSUBPS       Y2, Y1, Y1
+	VADDPS       Y4, Y3, Y2
+	VSUBPS       Y4, Y3, Y3
+	VADDPS       Y2, Y6, Y4
+	VADDPS       Y0, Y4, Y0
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+232(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y2, Y7
+	VBROADCASTSS constants<>+264(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+232(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y5, Y1
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y4, 192(CX)
+	VMOVUPS      Y7, 384(CX)
+	VMOVUPS      Y1, 576(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y1, Y6
+	VSUBPS       Y2, Y1, Y1
+	VADDPS       Y4, Y3, Y2
+	VSUBPS       Y4, Y3, Y3
+	VADDPS       Y2, Y6, Y4
+	VADDPS       Y0, Y4, Y0
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+232(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y2, Y7
+	VBROADCASTSS constants<>+264(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+232(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y5, Y1
+	VMOVUPS      Y0, 32(CX)
+	VMOVUPS      Y4, 224(CX)
+	VMOVUPS      Y7, 416(CX)
+	VMOVUPS      Y1, 608(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y1, Y6
+	VSUBPS       Y2, Y1, Y1
+	VADDPS       Y4, Y3, Y2
+	VSUBPS       Y4, Y3, Y3
+	VADDPS       Y2, Y6, Y4
+	VADDPS       Y0, Y4, Y0
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+232(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y2, Y7
+	VBROADCASTSS constants<>+264(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+232(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y5, Y1
+	VMOVUPS      Y0, 64(CX)
+	VMOVUPS      Y4, 256(CX)
+	VMOVUPS      Y7, 448(CX)
+	VMOVUPS      Y1, 640(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y1, Y6
+	VSUBPS       Y2, Y1, Y1
+	VADDPS       Y4, Y3, Y2
+	VSUBPS       Y4, Y3, Y3
+	VADDPS       Y2, Y6, Y4
+	VADDPS       Y0, Y4, Y0
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+232(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y2, Y7
+	VBROADCASTSS constants<>+264(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+232(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y5, Y1
+	VMOVUPS      Y0, 96(CX)
+	VMOVUPS      Y4, 288(CX)
+	VMOVUPS      Y7, 480(CX)
+	VMOVUPS      Y1, 672(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y1, Y6
+	VSUBPS       Y2, Y1, Y1
+	VADDPS       Y4, Y3, Y2
+	VSUBPS       Y4, Y3, Y3
+	VADDPS       Y2, Y6, Y4
+	VADDPS       Y0, Y4, Y0
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+232(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y2, Y7
+	VBROADCASTSS constants<>+264(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+232(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y5, Y1
+	VMOVUPS      Y0, 128(CX)
+	VMOVUPS      Y4, 320(CX)
+	VMOVUPS      Y7, 512(CX)
+	VMOVUPS      Y1, 704(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Y2, Y1, Y6
+	VSUBPS       Y2, Y1, Y1
+	VADDPS       Y4, Y3, Y2
+	VSUBPS       Y4, Y3, Y3
+	VADDPS       Y2, Y6, Y4
+	VADDPS       Y0, Y4, Y0
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+232(SB), Y7
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y2, Y7
+	VBROADCASTSS constants<>+264(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+232(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y5, Y1
+	VMOVUPS      Y0, 160(CX)
+	VMOVUPS      Y4, 352(CX)
+	VMOVUPS      Y7, 544(CX)
+	VMOVUPS      Y1, 736(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         Transform_Scale+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y0
+	MOVQ         Transform_Bias+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	VBROADCASTSS constants<>+268(SB), Y2
+	VDIVPS       Y2, Y0, Y0
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VMOVUPS      64(CX), Y4
+	VMOVUPS      96(CX), Y5
+	VMOVUPS      128(CX), Y6
+	VMOVUPS      160(CX), Y7
+	VADDPS       Y4, Y3, Y8
+	VSUBPS       Y4, Y3, Y3
+	VADDPS       Y6, Y5, Y4
+	VSUBPS       Y6, Y5, Y5
+	VADDPS       Y4, Y8, Y6
+	VADDPS       Y2, Y6, Y2
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y3, Y5, Y6
+	VBROADCASTSS constants<>+232(SB), Y9
+	VMOVAPS      Y9, Y9
+	VFMADD213PS  Y8, Y4, Y9
+	VBROADCASTSS constants<>+264(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y5, Y4
+	VBROADCASTSS constants<>+232(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y7, Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y6, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y9, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y3, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      192(CX), Y2
+	VMOVUPS      224(CX), Y3
+	VMOVUPS      256(CX), Y4
+	VMOVUPS      288(CX), Y5
+	VMOVUPS      320(CX), Y6
+	VMOVUPS      352(CX), Y7
+	VADDPS       Y4, Y3, Y8
+	VSUBPS       Y4, Y3, Y3
+	VADDPS       Y6, Y5, Y4
+	VSUBPS       Y6, Y5, Y5
+	VADDPS       Y4, Y8, Y6
+	VADDPS       Y2, Y6, Y2
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y3, Y5, Y6
+	VBROADCASTSS constants<>+232(SB), Y9
+	VMOVAPS      Y9, Y9
+	VFMADD213PS  Y8, Y4, Y9
+	VBROADCASTSS constants<>+264(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y5, Y4
+	VBROADCASTSS constants<>+232(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y7, Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y6, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y9, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y3, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Y2
+	VMOVUPS      416(CX), Y3
+	VMOVUPS      448(CX), Y4
+	VMOVUPS      480(CX), Y5
+	VMOVUPS      512(CX), Y6
+	VMOVUPS      544(CX), Y7
+	VADDPS       Y4, Y3, Y8
+	VSUBPS       Y4, Y3, Y3
+	VADDPS       Y6, Y5, Y4
+	VSUBPS       Y6, Y5, Y5
+	VADDPS       Y4, Y8, Y6
+	VADDPS       Y2, Y6, Y2
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y3, Y5, Y6
+	VBROADCASTSS constants<>+232(SB), Y9
+	VMOVAPS      Y9, Y9
+	VFMADD213PS  Y8, Y4, Y9
+	VBROADCASTSS constants<>+264(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y5, Y4
+	VBROADCASTSS constants<>+232(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y7, Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y6, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y9, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y3, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      576(CX), Y2
+	VMOVUPS      608(CX), Y3
+	VMOVUPS      640(CX), Y4
+	VMOVUPS      672(CX), Y5
+	VMOVUPS      704(CX), Y6
+	VMOVUPS      736(CX), Y7
+	VADDPS       Y4, Y3, Y8
+	VSUBPS       Y4, Y3, Y3
+	VADDPS       Y6, Y5, Y4
+	VSUBPS       Y6, Y5, Y5
+	VADDPS       Y4, Y8, Y6
+	VADDPS       Y2, Y6, Y2
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y3, Y5, Y6
+	VBROADCASTSS constants<>+232(SB), Y9
+	VMOVAPS      Y9, Y9
+	VFMADD213PS  Y8, Y4, Y9
+	VBROADCASTSS constants<>+264(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y5, Y4
+	VBROADCASTSS constants<>+232(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y7, Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y6, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y9, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Y3, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+32, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx2_winograd4_result_int32(args *byte)
+TEXT ·avx2_winograd4_result_int32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDD       Y2, Y1, Y6
+	VPSUBD       Y2, Y1, Y1
+	VPADDD       Y4, Y3, Y2
+	VPSUBD       Y4, Y3, Y3
+	VPADDD       Y2, Y6, Y4
+	VPADDD       Y0, Y4, Y0
+	VPSLLD       $0x01, Y3, Y4
+	VPADDD       Y4, Y1, Y4
+	VPSLLD       $0x02, Y2, Y2
+	VPADDD       Y2, Y6, Y2
+	VPSLLD       $0x03, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPSLLD       $0x02, Y5, Y3
+	VPADDD       Y3, Y1, Y1
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y4, 192(CX)
+	VMOVUPS      Y2, 384(CX)
+	VMOVUPS      Y1, 576(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDD       Y2, Y1, Y6
+	VPSUBD       Y2, Y1, Y1
+	VPADDD       Y4, Y3, Y2
+	VPSUBD       Y4, Y3, Y3
+	VPADDD       Y2, Y6, Y4
+	VPADDD       Y0, Y4, Y0
+	VPSLLD       $0x01, Y3, Y4
+	VPADDD       Y4, Y1, Y4
+	VPSLLD       $0x02, Y2, Y2
+	VPADDD       Y2, Y6, Y2
+	VPSLLD       $0x03, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPSLLD       $0x02, Y5, Y3
+	VPADDD       Y3, Y1, Y1
+	VMOVUPS      Y0, 32(CX)
+	VMOVUPS      Y4, 224(CX)
+	VMOVUPS      Y2, 416(CX)
+	VMOVUPS      Y1, 608(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDD       Y2, Y1, Y6
+	VPSUBD       Y2, Y1, Y1
+	VPADDD       Y4, Y3, Y2
+	VPSUBD       Y4, Y3, Y3
+	VPADDD       Y2, Y6, Y4
+	VPADDD       Y0, Y4, Y0
+	VPSLLD       $0x01, Y3, Y4
+	VPADDD       Y4, Y1, Y4
+	VPSLLD       $0x02, Y2, Y2
+	VPADDD       Y2, Y6, Y2
+	VPSLLD       $0x03, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPSLLD       $0x02, Y5, Y3
+	VPADDD       Y3, Y1, Y1
+	VMOVUPS      Y0, 64(CX)
+	VMOVUPS      Y4, 256(CX)
+	VMOVUPS      Y2, 448(CX)
+	VMOVUPS      Y1, 640(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDD       Y2, Y1, Y6
+	VPSUBD       Y2, Y1, Y1
+	VPADDD       Y4, Y3, Y2
+	VPSUBD       Y4, Y3, Y3
+	VPADDD       Y2, Y6, Y4
+	VPADDD       Y0, Y4, Y0
+	VPSLLD       $0x01, Y3, Y4
+	VPADDD       Y4, Y1, Y4
+	VPSLLD       $0x02, Y2, Y2
+	VPADDD       Y2, Y6, Y2
+	VPSLLD       $0x03, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPSLLD       $0x02, Y5, Y3
+	VPADDD       Y3, Y1, Y1
+	VMOVUPS      Y0, 96(CX)
+	VMOVUPS      Y4, 288(CX)
+	VMOVUPS      Y2, 480(CX)
+	VMOVUPS      Y1, 672(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDD       Y2, Y1, Y6
+	VPSUBD       Y2, Y1, Y1
+	VPADDD       Y4, Y3, Y2
+	VPSUBD       Y4, Y3, Y3
+	VPADDD       Y2, Y6, Y4
+	VPADDD       Y0, Y4, Y0
+	VPSLLD       $0x01, Y3, Y4
+	VPADDD       Y4, Y1, Y4
+	VPSLLD       $0x02, Y2, Y2
+	VPADDD       Y2, Y6, Y2
+	VPSLLD       $0x03, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPSLLD       $0x02, Y5, Y3
+	VPADDD       Y3, Y1, Y1
+	VMOVUPS      Y0, 128(CX)
+	VMOVUPS      Y4, 320(CX)
+	VMOVUPS      Y2, 512(CX)
+	VMOVUPS      Y1, 704(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Y0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDD       Y2, Y1, Y6
+	VPSUBD       Y2, Y1, Y1
+	VPADDD       Y4, Y3, Y2
+	VPSUBD       Y4, Y3, Y3
+	VPADDD       Y2, Y6, Y4
+	VPADDD       Y0, Y4, Y0
+	VPSLLD       $0x01, Y3, Y4
+	VPADDD       Y4, Y1, Y4
+	VPSLLD       $0x02, Y2, Y2
+	VPADDD       Y2, Y6, Y2
+	VPSLLD       $0x03, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPSLLD       $0x02, Y5, Y3
+	VPADDD       Y3, Y1, Y1
+	VMOVUPS      Y0, 160(CX)
+	VMOVUPS      Y4, 352(CX)
+	VMOVUPS      Y2, 544(CX)
+	VMOVUPS      Y1, 736(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         Transform_Scale+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y0
+	MOVQ         Transform_Bias+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Y1
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VMOVUPS      64(CX), Y4
+	VMOVUPS      96(CX), Y5
+	VMOVUPS      128(CX), Y6
+	VMOVUPS      160(CX), Y7
+	VPADDD       Y4, Y3, Y8
+	VPSUBD       Y4, Y3, Y3
+	VPADDD       Y6, Y5, Y4
+	VPSUBD       Y6, Y5, Y5
+	VPADDD       Y4, Y8, Y6
+	VPADDD       Y2, Y6, Y2
+	VPSLLD       $0x01, Y5, Y6
+	VPADDD       Y6, Y3, Y6
+	VPSLLD       $0x02, Y4, Y4
+	VPADDD       Y4, Y8, Y4
+	VPSLLD       $0x03, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSLLD       $0x02, Y7, Y5
+	VPADDD       Y5, Y3, Y3
+	VBROADCASTSS constants<>+272(SB), Y5
+	VPMULLD      Y5, Y2, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+272(SB), Y2
+	VPMULLD      Y2, Y6, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+272(SB), Y2
+	VPMULLD      Y2, Y4, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+272(SB), Y2
+	VPMULLD      Y2, Y3, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      192(CX), Y2
+	VMOVUPS      224(CX), Y3
+	VMOVUPS      256(CX), Y4
+	VMOVUPS      288(CX), Y5
+	VMOVUPS      320(CX), Y6
+	VMOVUPS      352(CX), Y7
+	VPADDD       Y4, Y3, Y8
+	VPSUBD       Y4, Y3, Y3
+	VPADDD       Y6, Y5, Y4
+	VPSUBD       Y6, Y5, Y5
+	VPADDD       Y4, Y8, Y6
+	VPADDD       Y2, Y6, Y2
+	VPSLLD       $0x01, Y5, Y6
+	VPADDD       Y6, Y3, Y6
+	VPSLLD       $0x02, Y4, Y4
+	VPADDD       Y4, Y8, Y4
+	VPSLLD       $0x03, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSLLD       $0x02, Y7, Y5
+	VPADDD       Y5, Y3, Y3
+	VBROADCASTSS constants<>+272(SB), Y5
+	VPMULLD      Y5, Y2, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+272(SB), Y2
+	VPMULLD      Y2, Y6, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+272(SB), Y2
+	VPMULLD      Y2, Y4, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+272(SB), Y2
+	VPMULLD      Y2, Y3, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Y2
+	VMOVUPS      416(CX), Y3
+	VMOVUPS      448(CX), Y4
+	VMOVUPS      480(CX), Y5
+	VMOVUPS      512(CX), Y6
+	VMOVUPS      544(CX), Y7
+	VPADDD       Y4, Y3, Y8
+	VPSUBD       Y4, Y3, Y3
+	VPADDD       Y6, Y5, Y4
+	VPSUBD       Y6, Y5, Y5
+	VPADDD       Y4, Y8, Y6
+	VPADDD       Y2, Y6, Y2
+	VPSLLD       $0x01, Y5, Y6
+	VPADDD       Y6, Y3, Y6
+	VPSLLD       $0x02, Y4, Y4
+	VPADDD       Y4, Y8, Y4
+	VPSLLD       $0x03, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSLLD       $0x02, Y7, Y5
+	VPADDD       Y5, Y3, Y3
+	VBROADCASTSS constants<>+272(SB), Y5
+	VPMULLD      Y5, Y2, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+272(SB), Y2
+	VPMULLD      Y2, Y6, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+272(SB), Y2
+	VPMULLD      Y2, Y4, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+272(SB), Y2
+	VPMULLD      Y2, Y3, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      576(CX), Y2
+	VMOVUPS      608(CX), Y3
+	VMOVUPS      640(CX), Y4
+	VMOVUPS      672(CX), Y5
+	VMOVUPS      704(CX), Y6
+	VMOVUPS      736(CX), Y7
+	VPADDD       Y4, Y3, Y8
+	VPSUBD       Y4, Y3, Y3
+	VPADDD       Y6, Y5, Y4
+	VPSUBD       Y6, Y5, Y5
+	VPADDD       Y4, Y8, Y6
+	VPADDD       Y2, Y6, Y2
+	VPSLLD       $0x01, Y5, Y6
+	VPADDD       Y6, Y3, Y6
+	VPSLLD       $0x02, Y4, Y4
+	VPADDD       Y4, Y8, Y4
+	VPSLLD       $0x03, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSLLD       $0x02, Y7, Y5
+	VPADDD       Y5, Y3, Y3
+	VBROADCASTSS constants<>+272(SB), Y5
+	VPMULLD      Y5, Y2, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+272(SB), Y2
+	VPMULLD      Y2, Y6, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+272(SB), Y2
+	VPMULLD      Y2, Y4, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+272(SB), Y2
+	VPMULLD      Y2, Y3, Y2
+	VPSRAD       $0x06, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+32, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/4, $0x7fc00000
 DATA constants<>+4(SB)/4, $0x80000000
 DATA constants<>+8(SB)/4, $0x7fffffff
@@ -8715,4 +12361,17 @@ DATA constants<>+208(SB)/4, $0xc2b00f34
 DATA constants<>+212(SB)/4, $0x4b40007f
 DATA constants<>+216(SB)/4, $0x80808080
 DATA constants<>+220(SB)/4, $0x000000ff
-GLOBL constants<>(SB), RODATA|NOPTR, $224
+DATA constants<>+224(SB)/4, $0x40000000
+DATA constants<>+228(SB)/4, $0x00020002
+DATA constants<>+232(SB)/4, $0x40800000
+DATA constants<>+236(SB)/4, $0xc0800000
+DATA constants<>+240(SB)/4, $0xc0000000
+DATA constants<>+244(SB)/4, $0x40c00000
+DATA constants<>+248(SB)/4, $0xfffcfffc
+DATA constants<>+252(SB)/4, $0x00040004
+DATA constants<>+256(SB)/4, $0xfffefffe
+DATA constants<>+260(SB)/4, $0x00060006
+DATA constants<>+264(SB)/4, $0x41000000
+DATA constants<>+268(SB)/4, $0x44100000
+DATA constants<>+272(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $276

@@ -149,6 +149,21 @@ func avx512Kernels() kernels {
 			"transpose":             avx512_transpose,
 			"splat":                 avx512_splat,
 		},
+		transforms: map[string]func(*Transform){
+			"winograd2_data_float32":   avx512_winograd2_data_float32,
+			"winograd2_filter_float32": avx512_winograd2_filter_float32,
+			"winograd2_data_int16":     avx512_winograd2_data_int16,
+			"winograd2_filter_int16":   avx512_winograd2_filter_int16,
+			"winograd2_result_float32": avx512_winograd2_result_float32,
+			"winograd2_result_int32":   avx512_winograd2_result_int32,
+			"winograd4_data_float32":   avx512_winograd4_data_float32,
+			"winograd4_filter_float32": avx512_winograd4_filter_float32,
+			"winograd4_data_int16":     avx512_winograd4_data_int16,
+			"winograd4_filter_int16":   avx512_winograd4_filter_int16,
+			"winograd4_result_float32": avx512_winograd4_result_float32,
+			"winograd4_result_int32":   avx512_winograd4_result_int32,
+		},
+		Tiles: map[TileShape]func(*TileProduct){},
 	}
 }
 
@@ -293,3 +308,15 @@ func avx512_chain_uint8_uint8(args *Block)
 func avx512_scale_uint8_uint8(args *Block)
 func avx512_transpose(args *Block)
 func avx512_splat(args *Block)
+func avx512_winograd2_data_float32(args *Transform)
+func avx512_winograd2_filter_float32(args *Transform)
+func avx512_winograd2_data_int16(args *Transform)
+func avx512_winograd2_filter_int16(args *Transform)
+func avx512_winograd2_result_float32(args *Transform)
+func avx512_winograd2_result_int32(args *Transform)
+func avx512_winograd4_data_float32(args *Transform)
+func avx512_winograd4_filter_float32(args *Transform)
+func avx512_winograd4_data_int16(args *Transform)
+func avx512_winograd4_filter_int16(args *Transform)
+func avx512_winograd4_result_float32(args *Transform)
+func avx512_winograd4_result_int32(args *Transform)

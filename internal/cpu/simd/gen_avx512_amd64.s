@@ -12251,6 +12251,3652 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_winograd2_data_float32(args *byte)
+TEXT ·avx512_winograd2_data_float32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ    (SP), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Z0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VSUBPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z4
+	VSUBPS  Z1, Z2, Z2
+	VSUBPS  Z3, Z1, Z1
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z4, 256(CX)
+	VMOVUPS Z2, 512(CX)
+	VMOVUPS Z1, 768(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Z0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VSUBPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z4
+	VSUBPS  Z1, Z2, Z2
+	VSUBPS  Z3, Z1, Z1
+	VMOVUPS Z0, 64(CX)
+	VMOVUPS Z4, 320(CX)
+	VMOVUPS Z2, 576(CX)
+	VMOVUPS Z1, 832(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Z0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VSUBPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z4
+	VSUBPS  Z1, Z2, Z2
+	VSUBPS  Z3, Z1, Z1
+	VMOVUPS Z0, 128(CX)
+	VMOVUPS Z4, 384(CX)
+	VMOVUPS Z2, 640(CX)
+	VMOVUPS Z1, 896(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Z0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VSUBPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z4
+	VSUBPS  Z1, Z2, Z2
+	VSUBPS  Z3, Z1, Z1
+	VMOVUPS Z0, 192(CX)
+	VMOVUPS Z4, 448(CX)
+	VMOVUPS Z2, 704(CX)
+	VMOVUPS Z1, 960(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    8(SP), BX
+	MOVQ    BX, SI
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VSUBPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z4
+	VSUBPS  Z1, Z2, Z2
+	VSUBPS  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS 256(CX), Z0
+	VMOVUPS 320(CX), Z1
+	VMOVUPS 384(CX), Z2
+	VMOVUPS 448(CX), Z3
+	VSUBPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z4
+	VSUBPS  Z1, Z2, Z2
+	VSUBPS  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS 512(CX), Z0
+	VMOVUPS 576(CX), Z1
+	VMOVUPS 640(CX), Z2
+	VMOVUPS 704(CX), Z3
+	VSUBPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z4
+	VSUBPS  Z1, Z2, Z2
+	VSUBPS  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS 768(CX), Z0
+	VMOVUPS 832(CX), Z1
+	VMOVUPS 896(CX), Z2
+	VMOVUPS 960(CX), Z3
+	VSUBPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z4
+	VSUBPS  Z1, Z2, Z2
+	VSUBPS  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	ADDQ    $+64, DX
+	CMPQ    DX, Transform_Bytes+0(AX)
+	JLT     vector2
+	MOVQ    Transform_SrcTile+0(AX), DX
+	ADDQ    DX, (SP)
+	MOVQ    Transform_DstTile+0(AX), DX
+	ADDQ    DX, 8(SP)
+	ADDQ    $-1, 16(SP)
+	CMPQ    16(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx512_winograd2_filter_float32(args *byte)
+TEXT ·avx512_winograd2_filter_float32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VADDPS       Z1, Z3, Z4
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+220(SB), Z3
+	VMULPS       Z3, Z2, Z2
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z4, 192(CX)
+	VMOVUPS      Z1, 384(CX)
+	VMOVUPS      Z2, 576(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VADDPS       Z1, Z3, Z4
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+220(SB), Z3
+	VMULPS       Z3, Z2, Z2
+	VMOVUPS      Z0, 64(CX)
+	VMOVUPS      Z4, 256(CX)
+	VMOVUPS      Z1, 448(CX)
+	VMOVUPS      Z2, 640(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VADDPS       Z1, Z3, Z4
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+220(SB), Z3
+	VMULPS       Z3, Z2, Z2
+	VMOVUPS      Z0, 128(CX)
+	VMOVUPS      Z4, 320(CX)
+	VMOVUPS      Z1, 512(CX)
+	VMOVUPS      Z2, 704(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Z0
+	VMOVUPS      64(CX), Z1
+	VMOVUPS      128(CX), Z2
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VADDPS       Z1, Z3, Z4
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+220(SB), Z3
+	VMULPS       Z3, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      192(CX), Z0
+	VMOVUPS      256(CX), Z1
+	VMOVUPS      320(CX), Z2
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VADDPS       Z1, Z3, Z4
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+220(SB), Z3
+	VMULPS       Z3, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Z0
+	VMOVUPS      448(CX), Z1
+	VMOVUPS      512(CX), Z2
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VADDPS       Z1, Z3, Z4
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+220(SB), Z3
+	VMULPS       Z3, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      576(CX), Z0
+	VMOVUPS      640(CX), Z1
+	VMOVUPS      704(CX), Z2
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VADDPS       Z1, Z3, Z4
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+220(SB), Z3
+	VMULPS       Z3, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+64, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx512_winograd2_data_int16(args *byte)
+TEXT ·avx512_winograd2_data_int16(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ    (SP), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Z0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VPSUBW  Z2, Z0, Z0
+	VPADDW  Z2, Z1, Z4
+	VPSUBW  Z1, Z2, Z2
+	VPSUBW  Z3, Z1, Z1
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z4, 256(CX)
+	VMOVUPS Z2, 512(CX)
+	VMOVUPS Z1, 768(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Z0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VPSUBW  Z2, Z0, Z0
+	VPADDW  Z2, Z1, Z4
+	VPSUBW  Z1, Z2, Z2
+	VPSUBW  Z3, Z1, Z1
+	VMOVUPS Z0, 64(CX)
+	VMOVUPS Z4, 320(CX)
+	VMOVUPS Z2, 576(CX)
+	VMOVUPS Z1, 832(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Z0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VPSUBW  Z2, Z0, Z0
+	VPADDW  Z2, Z1, Z4
+	VPSUBW  Z1, Z2, Z2
+	VPSUBW  Z3, Z1, Z1
+	VMOVUPS Z0, 128(CX)
+	VMOVUPS Z4, 384(CX)
+	VMOVUPS Z2, 640(CX)
+	VMOVUPS Z1, 896(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(DX*1), Z0
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z1
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z2
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VMOVUPS (SI)(DX*1), Z3
+	ADDQ    Transform_SrcRow+0(AX), SI
+	VPSUBW  Z2, Z0, Z0
+	VPADDW  Z2, Z1, Z4
+	VPSUBW  Z1, Z2, Z2
+	VPSUBW  Z3, Z1, Z1
+	VMOVUPS Z0, 192(CX)
+	VMOVUPS Z4, 448(CX)
+	VMOVUPS Z2, 704(CX)
+	VMOVUPS Z1, 960(CX)
+	ADDQ    Transform_SrcColumn+0(AX), BX
+	MOVQ    8(SP), BX
+	MOVQ    BX, SI
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VPSUBW  Z2, Z0, Z0
+	VPADDW  Z2, Z1, Z4
+	VPSUBW  Z1, Z2, Z2
+	VPSUBW  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS 256(CX), Z0
+	VMOVUPS 320(CX), Z1
+	VMOVUPS 384(CX), Z2
+	VMOVUPS 448(CX), Z3
+	VPSUBW  Z2, Z0, Z0
+	VPADDW  Z2, Z1, Z4
+	VPSUBW  Z1, Z2, Z2
+	VPSUBW  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS 512(CX), Z0
+	VMOVUPS 576(CX), Z1
+	VMOVUPS 640(CX), Z2
+	VMOVUPS 704(CX), Z3
+	VPSUBW  Z2, Z0, Z0
+	VPADDW  Z2, Z1, Z4
+	VPSUBW  Z1, Z2, Z2
+	VPSUBW  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS 768(CX), Z0
+	VMOVUPS 832(CX), Z1
+	VMOVUPS 896(CX), Z2
+	VMOVUPS 960(CX), Z3
+	VPSUBW  Z2, Z0, Z0
+	VPADDW  Z2, Z1, Z4
+	VPSUBW  Z1, Z2, Z2
+	VPSUBW  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z4, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z2, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	VMOVUPS Z1, (SI)(DX*1)
+	ADDQ    Transform_DstColumn+0(AX), SI
+	ADDQ    Transform_DstRow+0(AX), BX
+	ADDQ    $+64, DX
+	CMPQ    DX, Transform_Bytes+0(AX)
+	JLT     vector2
+	MOVQ    Transform_SrcTile+0(AX), DX
+	ADDQ    DX, (SP)
+	MOVQ    Transform_DstTile+0(AX), DX
+	ADDQ    DX, 8(SP)
+	ADDQ    $-1, 16(SP)
+	CMPQ    16(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx512_winograd2_filter_int16(args *byte)
+TEXT ·avx512_winograd2_filter_int16(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+224(SB), Z4
+	VPMULLW      Z4, Z0, Z0
+	VPADDW       Z1, Z3, Z4
+	VPSUBW       Z1, Z3, Z1
+	VBROADCASTSS constants<>+224(SB), Z3
+	VPMULLW      Z3, Z2, Z2
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z4, 192(CX)
+	VMOVUPS      Z1, 384(CX)
+	VMOVUPS      Z2, 576(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+224(SB), Z4
+	VPMULLW      Z4, Z0, Z0
+	VPADDW       Z1, Z3, Z4
+	VPSUBW       Z1, Z3, Z1
+	VBROADCASTSS constants<>+224(SB), Z3
+	VPMULLW      Z3, Z2, Z2
+	VMOVUPS      Z0, 64(CX)
+	VMOVUPS      Z4, 256(CX)
+	VMOVUPS      Z1, 448(CX)
+	VMOVUPS      Z2, 640(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+224(SB), Z4
+	VPMULLW      Z4, Z0, Z0
+	VPADDW       Z1, Z3, Z4
+	VPSUBW       Z1, Z3, Z1
+	VBROADCASTSS constants<>+224(SB), Z3
+	VPMULLW      Z3, Z2, Z2
+	VMOVUPS      Z0, 128(CX)
+	VMOVUPS      Z4, 320(CX)
+	VMOVUPS      Z1, 512(CX)
+	VMOVUPS      Z2, 704(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Z0
+	VMOVUPS      64(CX), Z1
+	VMOVUPS      128(CX), Z2
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+224(SB), Z4
+	VPMULLW      Z4, Z0, Z0
+	VPADDW       Z1, Z3, Z4
+	VPSUBW       Z1, Z3, Z1
+	VBROADCASTSS constants<>+224(SB), Z3
+	VPMULLW      Z3, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      192(CX), Z0
+	VMOVUPS      256(CX), Z1
+	VMOVUPS      320(CX), Z2
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+224(SB), Z4
+	VPMULLW      Z4, Z0, Z0
+	VPADDW       Z1, Z3, Z4
+	VPSUBW       Z1, Z3, Z1
+	VBROADCASTSS constants<>+224(SB), Z3
+	VPMULLW      Z3, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Z0
+	VMOVUPS      448(CX), Z1
+	VMOVUPS      512(CX), Z2
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+224(SB), Z4
+	VPMULLW      Z4, Z0, Z0
+	VPADDW       Z1, Z3, Z4
+	VPSUBW       Z1, Z3, Z1
+	VBROADCASTSS constants<>+224(SB), Z3
+	VPMULLW      Z3, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      576(CX), Z0
+	VMOVUPS      640(CX), Z1
+	VMOVUPS      704(CX), Z2
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+224(SB), Z4
+	VPMULLW      Z4, Z0, Z0
+	VPADDW       Z1, Z3, Z4
+	VPSUBW       Z1, Z3, Z1
+	VBROADCASTSS constants<>+224(SB), Z3
+	VPMULLW      Z3, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+64, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx512_winograd2_result_float32(args *byte)
+TEXT ·avx512_winograd2_result_float32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z1, Z4
+	VADDPS       Z0, Z4, Z0
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z3, Z1, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 256(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z1, Z4
+	VADDPS       Z0, Z4, Z0
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z3, Z1, Z1
+	VMOVUPS      Z0, 64(CX)
+	VMOVUPS      Z1, 320(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z1, Z4
+	VADDPS       Z0, Z4, Z0
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z3, Z1, Z1
+	VMOVUPS      Z0, 128(CX)
+	VMOVUPS      Z1, 384(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z1, Z4
+	VADDPS       Z0, Z4, Z0
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z3, Z1, Z1
+	VMOVUPS      Z0, 192(CX)
+	VMOVUPS      Z1, 448(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         Transform_Scale+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z0
+	MOVQ         Transform_Bias+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	VBROADCASTSS constants<>+228(SB), Z2
+	VDIVPS       Z2, Z0, Z0
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Z2
+	VMOVUPS      64(CX), Z3
+	VMOVUPS      128(CX), Z4
+	VMOVUPS      192(CX), Z5
+	VADDPS       Z4, Z3, Z6
+	VADDPS       Z2, Z6, Z2
+	VSUBPS       Z4, Z3, Z3
+	VSUBPS       Z5, Z3, Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z3, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      256(CX), Z2
+	VMOVUPS      320(CX), Z3
+	VMOVUPS      384(CX), Z4
+	VMOVUPS      448(CX), Z5
+	VADDPS       Z4, Z3, Z6
+	VADDPS       Z2, Z6, Z2
+	VSUBPS       Z4, Z3, Z3
+	VSUBPS       Z5, Z3, Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z3, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+64, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx512_winograd2_result_int32(args *byte)
+TEXT ·avx512_winograd2_result_int32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ        (SP), BX
+	MOVQ        BX, SI
+	VMOVUPS     (SI)(DX*1), Z0
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z1
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z2
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z3
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VPADDD      Z2, Z1, Z4
+	VPADDD      Z0, Z4, Z0
+	VPSUBD      Z2, Z1, Z1
+	VPSUBD      Z3, Z1, Z1
+	VMOVUPS     Z0, (CX)
+	VMOVUPS     Z1, 256(CX)
+	ADDQ        Transform_SrcColumn+0(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     (SI)(DX*1), Z0
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z1
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z2
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z3
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VPADDD      Z2, Z1, Z4
+	VPADDD      Z0, Z4, Z0
+	VPSUBD      Z2, Z1, Z1
+	VPSUBD      Z3, Z1, Z1
+	VMOVUPS     Z0, 64(CX)
+	VMOVUPS     Z1, 320(CX)
+	ADDQ        Transform_SrcColumn+0(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     (SI)(DX*1), Z0
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z1
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z2
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z3
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VPADDD      Z2, Z1, Z4
+	VPADDD      Z0, Z4, Z0
+	VPSUBD      Z2, Z1, Z1
+	VPSUBD      Z3, Z1, Z1
+	VMOVUPS     Z0, 128(CX)
+	VMOVUPS     Z1, 384(CX)
+	ADDQ        Transform_SrcColumn+0(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     (SI)(DX*1), Z0
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z1
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z2
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z3
+	ADDQ        Transform_SrcRow+0(AX), SI
+	VPADDD      Z2, Z1, Z4
+	VPADDD      Z0, Z4, Z0
+	VPSUBD      Z2, Z1, Z1
+	VPSUBD      Z3, Z1, Z1
+	VMOVUPS     Z0, 192(CX)
+	VMOVUPS     Z1, 448(CX)
+	ADDQ        Transform_SrcColumn+0(AX), BX
+	MOVQ        8(SP), BX
+	MOVQ        Transform_Scale+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z0
+	MOVQ        Transform_Bias+0(AX), SI
+	VMOVUPS     (SI)(DX*1), Z1
+	MOVQ        BX, SI
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VPADDD      Z4, Z3, Z6
+	VPADDD      Z2, Z6, Z2
+	VPSUBD      Z4, Z3, Z3
+	VPSUBD      Z5, Z3, Z3
+	VPSRAD      $0x02, Z2, Z2
+	VCVTDQ2PS   Z2, Z2
+	VMOVAPS     Z2, Z2
+	VFMADD213PS Z1, Z0, Z2
+	VMOVUPS     Z2, (SI)(DX*1)
+	ADDQ        Transform_DstColumn+0(AX), SI
+	VPSRAD      $0x02, Z3, Z2
+	VCVTDQ2PS   Z2, Z2
+	VMOVAPS     Z2, Z2
+	VFMADD213PS Z1, Z0, Z2
+	VMOVUPS     Z2, (SI)(DX*1)
+	ADDQ        Transform_DstColumn+0(AX), SI
+	ADDQ        Transform_DstRow+0(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VPADDD      Z4, Z3, Z6
+	VPADDD      Z2, Z6, Z2
+	VPSUBD      Z4, Z3, Z3
+	VPSUBD      Z5, Z3, Z3
+	VPSRAD      $0x02, Z2, Z2
+	VCVTDQ2PS   Z2, Z2
+	VMOVAPS     Z2, Z2
+	VFMADD213PS Z1, Z0, Z2
+	VMOVUPS     Z2, (SI)(DX*1)
+	ADDQ        Transform_DstColumn+0(AX), SI
+	VPSRAD      $0x02, Z3, Z2
+	VCVTDQ2PS   Z2, Z2
+	VMOVAPS     Z2, Z2
+	VFMADD213PS Z1, Z0, Z2
+	VMOVUPS     Z2, (SI)(DX*1)
+	ADDQ        Transform_DstColumn+0(AX), SI
+	ADDQ        Transform_DstRow+0(AX), BX
+	ADDQ        $+64, DX
+	CMPQ        DX, Transform_Bytes+0(AX)
+	JLT         vector2
+	MOVQ        Transform_SrcTile+0(AX), DX
+	ADDQ        DX, (SP)
+	MOVQ        Transform_DstTile+0(AX), DX
+	ADDQ        DX, 8(SP)
+	ADDQ        $-1, 16(SP)
+	CMPQ        16(SP), $+0
+	JGT         tile1
+	VZEROUPPER
+	RET
+
+// func avx512_winograd4_data_float32(args *byte)
+TEXT ·avx512_winograd4_data_float32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z3, Z1, Z7
+	VSUBPS       Z2, Z4, Z4
+	VSUBPS       Z1, Z3, Z1
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z0, Z2
+	VADDPS       Z7, Z6, Z0
+	VSUBPS       Z7, Z6, Z6
+	VBROADCASTSS constants<>+220(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z4, Z1, Z8
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z1, Z4
+	VMOVUPS      Z2, (CX)
+	VMOVUPS      Z0, 384(CX)
+	VMOVUPS      Z6, 768(CX)
+	VMOVUPS      Z7, 1152(CX)
+	VMOVUPS      Z8, 1536(CX)
+	VMOVUPS      Z4, 1920(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z3, Z1, Z7
+	VSUBPS       Z2, Z4, Z4
+	VSUBPS       Z1, Z3, Z1
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z0, Z2
+	VADDPS       Z7, Z6, Z0
+	VSUBPS       Z7, Z6, Z6
+	VBROADCASTSS constants<>+220(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z4, Z1, Z8
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z1, Z4
+	VMOVUPS      Z2, 64(CX)
+	VMOVUPS      Z0, 448(CX)
+	VMOVUPS      Z6, 832(CX)
+	VMOVUPS      Z7, 1216(CX)
+	VMOVUPS      Z8, 1600(CX)
+	VMOVUPS      Z4, 1984(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z3, Z1, Z7
+	VSUBPS       Z2, Z4, Z4
+	VSUBPS       Z1, Z3, Z1
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z0, Z2
+	VADDPS       Z7, Z6, Z0
+	VSUBPS       Z7, Z6, Z6
+	VBROADCASTSS constants<>+220(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z4, Z1, Z8
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z1, Z4
+	VMOVUPS      Z2, 128(CX)
+	VMOVUPS      Z0, 512(CX)
+	VMOVUPS      Z6, 896(CX)
+	VMOVUPS      Z7, 1280(CX)
+	VMOVUPS      Z8, 1664(CX)
+	VMOVUPS      Z4, 2048(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z3, Z1, Z7
+	VSUBPS       Z2, Z4, Z4
+	VSUBPS       Z1, Z3, Z1
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z0, Z2
+	VADDPS       Z7, Z6, Z0
+	VSUBPS       Z7, Z6, Z6
+	VBROADCASTSS constants<>+220(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z4, Z1, Z8
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z1, Z4
+	VMOVUPS      Z2, 192(CX)
+	VMOVUPS      Z0, 576(CX)
+	VMOVUPS      Z6, 960(CX)
+	VMOVUPS      Z7, 1344(CX)
+	VMOVUPS      Z8, 1728(CX)
+	VMOVUPS      Z4, 2112(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z3, Z1, Z7
+	VSUBPS       Z2, Z4, Z4
+	VSUBPS       Z1, Z3, Z1
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z0, Z2
+	VADDPS       Z7, Z6, Z0
+	VSUBPS       Z7, Z6, Z6
+	VBROADCASTSS constants<>+220(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z4, Z1, Z8
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z1, Z4
+	VMOVUPS      Z2, 256(CX)
+	VMOVUPS      Z0, 640(CX)
+	VMOVUPS      Z6, 1024(CX)
+	VMOVUPS      Z7, 1408(CX)
+	VMOVUPS      Z8, 1792(CX)
+	VMOVUPS      Z4, 2176(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z3, Z1, Z7
+	VSUBPS       Z2, Z4, Z4
+	VSUBPS       Z1, Z3, Z1
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z0, Z2
+	VADDPS       Z7, Z6, Z0
+	VSUBPS       Z7, Z6, Z6
+	VBROADCASTSS constants<>+220(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z4, Z1, Z8
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z1, Z4
+	VMOVUPS      Z2, 320(CX)
+	VMOVUPS      Z0, 704(CX)
+	VMOVUPS      Z6, 1088(CX)
+	VMOVUPS      Z7, 1472(CX)
+	VMOVUPS      Z8, 1856(CX)
+	VMOVUPS      Z4, 2240(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Z0
+	VMOVUPS      64(CX), Z1
+	VMOVUPS      128(CX), Z2
+	VMOVUPS      192(CX), Z3
+	VMOVUPS      256(CX), Z4
+	VMOVUPS      320(CX), Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z3, Z1, Z7
+	VSUBPS       Z2, Z4, Z4
+	VSUBPS       Z1, Z3, Z1
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z0, Z2
+	VADDPS       Z7, Z6, Z0
+	VSUBPS       Z7, Z6, Z6
+	VBROADCASTSS constants<>+220(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z4, Z1, Z8
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z1, Z4
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z8, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Z0
+	VMOVUPS      448(CX), Z1
+	VMOVUPS      512(CX), Z2
+	VMOVUPS      576(CX), Z3
+	VMOVUPS      640(CX), Z4
+	VMOVUPS      704(CX), Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z3, Z1, Z7
+	VSUBPS       Z2, Z4, Z4
+	VSUBPS       Z1, Z3, Z1
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z0, Z2
+	VADDPS       Z7, Z6, Z0
+	VSUBPS       Z7, Z6, Z6
+	VBROADCASTSS constants<>+220(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z4, Z1, Z8
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z1, Z4
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z8, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      768(CX), Z0
+	VMOVUPS      832(CX), Z1
+	VMOVUPS      896(CX), Z2
+	VMOVUPS      960(CX), Z3
+	VMOVUPS      1024(CX), Z4
+	VMOVUPS      1088(CX), Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z3, Z1, Z7
+	VSUBPS       Z2, Z4, Z4
+	VSUBPS       Z1, Z3, Z1
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z0, Z2
+	VADDPS       Z7, Z6, Z0
+	VSUBPS       Z7, Z6, Z6
+	VBROADCASTSS constants<>+220(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z4, Z1, Z8
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z1, Z4
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z8, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      1152(CX), Z0
+	VMOVUPS      1216(CX), Z1
+	VMOVUPS      1280(CX), Z2
+	VMOVUPS      1344(CX), Z3
+	VMOVUPS      1408(CX), Z4
+	VMOVUPS      1472(CX), Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z3, Z1, Z7
+	VSUBPS       Z2, Z4, Z4
+	VSUBPS       Z1, Z3, Z1
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z0, Z2
+	VADDPS       Z7, Z6, Z0
+	VSUBPS       Z7, Z6, Z6
+	VBROADCASTSS constants<>+220(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z4, Z1, Z8
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z1, Z4
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z8, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      1536(CX), Z0
+	VMOVUPS      1600(CX), Z1
+	VMOVUPS      1664(CX), Z2
+	VMOVUPS      1728(CX), Z3
+	VMOVUPS      1792(CX), Z4
+	VMOVUPS      1856(CX), Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z3, Z1, Z7
+	VSUBPS       Z2, Z4, Z4
+	VSUBPS       Z1, Z3, Z1
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z0, Z2
+	VADDPS       Z7, Z6, Z0
+	VSUBPS       Z7, Z6, Z6
+	VBROADCASTSS constants<>+220(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z4, Z1, Z8
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z1, Z4
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z8, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      1920(CX), Z0
+	VMOVUPS      1984(CX), Z1
+	VMOVUPS      2048(CX), Z2
+	VMOVUPS      2112(CX), Z3
+	VMOVUPS      2176(CX), Z4
+	VMOVUPS      2240(CX), Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z3, Z1, Z7
+	VSUBPS       Z2, Z4, Z4
+	VSUBPS       Z1, Z3, Z1
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z0, Z2
+	VADDPS       Z7, Z6, Z0
+	VSUBPS       Z7, Z6, Z6
+	VBROADCASTSS constants<>+220(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z4, Z1, Z8
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z1, Z4
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z8, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+64, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx512_winograd4_filter_float32(args *byte)
+TEXT ·avx512_winograd4_filter_float32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+228(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VBROADCASTSS constants<>+240(SB), Z5
+	VMULPS       Z5, Z0, Z0
+	VADDPS       Z1, Z3, Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z5, Z5
+	VSUBPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z3, Z3
+	VBROADCASTSS constants<>+220(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z1, Z6
+	VBROADCASTSS constants<>+236(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+240(SB), Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z5, 192(CX)
+	VMOVUPS      Z3, 384(CX)
+	VMOVUPS      Z6, 576(CX)
+	VMOVUPS      Z7, 768(CX)
+	VMOVUPS      Z1, 960(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+228(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VBROADCASTSS constants<>+240(SB), Z5
+	VMULPS       Z5, Z0, Z0
+	VADDPS       Z1, Z3, Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z5, Z5
+	VSUBPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z3, Z3
+	VBROADCASTSS constants<>+220(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z1, Z6
+	VBROADCASTSS constants<>+236(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+240(SB), Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z0, 64(CX)
+	VMOVUPS      Z5, 256(CX)
+	VMOVUPS      Z3, 448(CX)
+	VMOVUPS      Z6, 640(CX)
+	VMOVUPS      Z7, 832(CX)
+	VMOVUPS      Z1, 1024(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+228(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VBROADCASTSS constants<>+240(SB), Z5
+	VMULPS       Z5, Z0, Z0
+	VADDPS       Z1, Z3, Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z5, Z5
+	VSUBPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z3, Z3
+	VBROADCASTSS constants<>+220(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z1, Z6
+	VBROADCASTSS constants<>+236(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+240(SB), Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z0, 128(CX)
+	VMOVUPS      Z5, 320(CX)
+	VMOVUPS      Z3, 512(CX)
+	VMOVUPS      Z6, 704(CX)
+	VMOVUPS      Z7, 896(CX)
+	VMOVUPS      Z1, 1088(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Z0
+	VMOVUPS      64(CX), Z1
+	VMOVUPS      128(CX), Z2
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+228(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VBROADCASTSS constants<>+240(SB), Z5
+	VMULPS       Z5, Z0, Z0
+	VADDPS       Z1, Z3, Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z5, Z5
+	VSUBPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z3, Z3
+	VBROADCASTSS constants<>+220(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z1, Z6
+	VBROADCASTSS constants<>+236(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+240(SB), Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      192(CX), Z0
+	VMOVUPS      256(CX), Z1
+	VMOVUPS      320(CX), Z2
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+228(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VBROADCASTSS constants<>+240(SB), Z5
+	VMULPS       Z5, Z0, Z0
+	VADDPS       Z1, Z3, Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z5, Z5
+	VSUBPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z3, Z3
+	VBROADCASTSS constants<>+220(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z1, Z6
+	VBROADCASTSS constants<>+236(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+240(SB), Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Z0
+	VMOVUPS      448(CX), Z1
+	VMOVUPS      512(CX), Z2
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+228(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VBROADCASTSS constants<>+240(SB), Z5
+	VMULPS       Z5, Z0, Z0
+	VADDPS       Z1, Z3, Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z5, Z5
+	VSUBPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z3, Z3
+	VBROADCASTSS constants<>+220(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z1, Z6
+	VBROADCASTSS constants<>+236(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+240(SB), Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      576(CX), Z0
+	VMOVUPS      640(CX), Z1
+	VMOVUPS      704(CX), Z2
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+228(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VBROADCASTSS constants<>+240(SB), Z5
+	VMULPS       Z5, Z0, Z0
+	VADDPS       Z1, Z3, Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z5, Z5
+	VSUBPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z3, Z3
+	VBROADCASTSS constants<>+220(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z1, Z6
+	VBROADCASTSS constants<>+236(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+240(SB), Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      768(CX), Z0
+	VMOVUPS      832(CX), Z1
+	VMOVUPS      896(CX), Z2
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+228(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VBROADCASTSS constants<>+240(SB), Z5
+	VMULPS       Z5, Z0, Z0
+	VADDPS       Z1, Z3, Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z5, Z5
+	VSUBPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z3, Z3
+	VBROADCASTSS constants<>+220(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z1, Z6
+	VBROADCASTSS constants<>+236(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+240(SB), Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      960(CX), Z0
+	VMOVUPS      1024(CX), Z1
+	VMOVUPS      1088(CX), Z2
+	VADDPS       Z2, Z0, Z3
+	VBROADCASTSS constants<>+228(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VBROADCASTSS constants<>+240(SB), Z5
+	VMULPS       Z5, Z0, Z0
+	VADDPS       Z1, Z3, Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z5, Z5
+	VSUBPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z3, Z3
+	VBROADCASTSS constants<>+220(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z4, Z1, Z6
+	VBROADCASTSS constants<>+236(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z4, Z1, Z7
+	VBROADCASTSS constants<>+240(SB), Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+64, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx512_winograd4_data_int16(args *byte)
+TEXT ·avx512_winograd4_data_int16(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z2, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+244(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z3, Z7
+	VPSUBW       Z2, Z4, Z4
+	VPSUBW       Z1, Z3, Z1
+	VPSUBW       Z2, Z0, Z0
+	VBROADCASTSS constants<>+248(SB), Z2
+	VPMULLW      Z2, Z0, Z0
+	VPADDW       Z0, Z4, Z0
+	VPADDW       Z7, Z6, Z2
+	VPSUBW       Z7, Z6, Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z4, Z7
+	VBROADCASTSS constants<>+252(SB), Z8
+	VPMULLW      Z8, Z1, Z8
+	VPADDW       Z8, Z4, Z4
+	VPSUBW       Z3, Z5, Z3
+	VBROADCASTSS constants<>+244(SB), Z5
+	VPMULLW      Z5, Z1, Z1
+	VPADDW       Z1, Z3, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z2, 384(CX)
+	VMOVUPS      Z6, 768(CX)
+	VMOVUPS      Z7, 1152(CX)
+	VMOVUPS      Z4, 1536(CX)
+	VMOVUPS      Z1, 1920(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z2, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+244(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z3, Z7
+	VPSUBW       Z2, Z4, Z4
+	VPSUBW       Z1, Z3, Z1
+	VPSUBW       Z2, Z0, Z0
+	VBROADCASTSS constants<>+248(SB), Z2
+	VPMULLW      Z2, Z0, Z0
+	VPADDW       Z0, Z4, Z0
+	VPADDW       Z7, Z6, Z2
+	VPSUBW       Z7, Z6, Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z4, Z7
+	VBROADCASTSS constants<>+252(SB), Z8
+	VPMULLW      Z8, Z1, Z8
+	VPADDW       Z8, Z4, Z4
+	VPSUBW       Z3, Z5, Z3
+	VBROADCASTSS constants<>+244(SB), Z5
+	VPMULLW      Z5, Z1, Z1
+	VPADDW       Z1, Z3, Z1
+	VMOVUPS      Z0, 64(CX)
+	VMOVUPS      Z2, 448(CX)
+	VMOVUPS      Z6, 832(CX)
+	VMOVUPS      Z7, 1216(CX)
+	VMOVUPS      Z4, 1600(CX)
+	VMOVUPS      Z1, 1984(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z2, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+244(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z3, Z7
+	VPSUBW       Z2, Z4, Z4
+	VPSUBW       Z1, Z3, Z1
+	VPSUBW       Z2, Z0, Z0
+	VBROADCASTSS constants<>+248(SB), Z2
+	VPMULLW      Z2, Z0, Z0
+	VPADDW       Z0, Z4, Z0
+	VPADDW       Z7, Z6, Z2
+	VPSUBW       Z7, Z6, Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z4, Z7
+	VBROADCASTSS constants<>+252(SB), Z8
+	VPMULLW      Z8, Z1, Z8
+	VPADDW       Z8, Z4, Z4
+	VPSUBW       Z3, Z5, Z3
+	VBROADCASTSS constants<>+244(SB), Z5
+	VPMULLW      Z5, Z1, Z1
+	VPADDW       Z1, Z3, Z1
+	VMOVUPS      Z0, 128(CX)
+	VMOVUPS      Z2, 512(CX)
+	VMOVUPS      Z6, 896(CX)
+	VMOVUPS      Z7, 1280(CX)
+	VMOVUPS      Z4, 1664(CX)
+	VMOVUPS      Z1, 2048(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z2, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+244(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z3, Z7
+	VPSUBW       Z2, Z4, Z4
+	VPSUBW       Z1, Z3, Z1
+	VPSUBW       Z2, Z0, Z0
+	VBROADCASTSS constants<>+248(SB), Z2
+	VPMULLW      Z2, Z0, Z0
+	VPADDW       Z0, Z4, Z0
+	VPADDW       Z7, Z6, Z2
+	VPSUBW       Z7, Z6, Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z4, Z7
+	VBROADCASTSS constants<>+252(SB), Z8
+	VPMULLW      Z8, Z1, Z8
+	VPADDW       Z8, Z4, Z4
+	VPSUBW       Z3, Z5, Z3
+	VBROADCASTSS constants<>+244(SB), Z5
+	VPMULLW      Z5, Z1, Z1
+	VPADDW       Z1, Z3, Z1
+	VMOVUPS      Z0, 192(CX)
+	VMOVUPS      Z2, 576(CX)
+	VMOVUPS      Z6, 960(CX)
+	VMOVUPS      Z7, 1344(CX)
+	VMOVUPS      Z4, 1728(CX)
+	VMOVUPS      Z1, 2112(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z2, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+244(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z3, Z7
+	VPSUBW       Z2, Z4, Z4
+	VPSUBW       Z1, Z3, Z1
+	VPSUBW       Z2, Z0, Z0
+	VBROADCASTSS constants<>+248(SB), Z2
+	VPMULLW      Z2, Z0, Z0
+	VPADDW       Z0, Z4, Z0
+	VPADDW       Z7, Z6, Z2
+	VPSUBW       Z7, Z6, Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z4, Z7
+	VBROADCASTSS constants<>+252(SB), Z8
+	VPMULLW      Z8, Z1, Z8
+	VPADDW       Z8, Z4, Z4
+	VPSUBW       Z3, Z5, Z3
+	VBROADCASTSS constants<>+244(SB), Z5
+	VPMULLW      Z5, Z1, Z1
+	VPADDW       Z1, Z3, Z1
+	VMOVUPS      Z0, 256(CX)
+	VMOVUPS      Z2, 640(CX)
+	VMOVUPS      Z6, 1024(CX)
+	VMOVUPS      Z7, 1408(CX)
+	VMOVUPS      Z4, 1792(CX)
+	VMOVUPS      Z1, 2176(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z2, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+244(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z3, Z7
+	VPSUBW       Z2, Z4, Z4
+	VPSUBW       Z1, Z3, Z1
+	VPSUBW       Z2, Z0, Z0
+	VBROADCASTSS constants<>+248(SB), Z2
+	VPMULLW      Z2, Z0, Z0
+	VPADDW       Z0, Z4, Z0
+	VPADDW       Z7, Z6, Z2
+	VPSUBW       Z7, Z6, Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z4, Z7
+	VBROADCASTSS constants<>+252(SB), Z8
+	VPMULLW      Z8, Z1, Z8
+	VPADDW       Z8, Z4, Z4
+	VPSUBW       Z3, Z5, Z3
+	VBROADCASTSS constants<>+244(SB), Z5
+	VPMULLW      Z5, Z1, Z1
+	VPADDW       Z1, Z3, Z1
+	VMOVUPS      Z0, 320(CX)
+	VMOVUPS      Z2, 704(CX)
+	VMOVUPS      Z6, 1088(CX)
+	VMOVUPS      Z7, 1472(CX)
+	VMOVUPS      Z4, 1856(CX)
+	VMOVUPS      Z1, 2240(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Z0
+	VMOVUPS      64(CX), Z1
+	VMOVUPS      128(CX), Z2
+	VMOVUPS      192(CX), Z3
+	VMOVUPS      256(CX), Z4
+	VMOVUPS      320(CX), Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z2, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+244(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z3, Z7
+	VPSUBW       Z2, Z4, Z4
+	VPSUBW       Z1, Z3, Z1
+	VPSUBW       Z2, Z0, Z0
+	VBROADCASTSS constants<>+248(SB), Z2
+	VPMULLW      Z2, Z0, Z0
+	VPADDW       Z0, Z4, Z0
+	VPADDW       Z7, Z6, Z2
+	VPSUBW       Z7, Z6, Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z4, Z7
+	VBROADCASTSS constants<>+252(SB), Z8
+	VPMULLW      Z8, Z1, Z8
+	VPADDW       Z8, Z4, Z4
+	VPSUBW       Z3, Z5, Z3
+	VBROADCASTSS constants<>+244(SB), Z5
+	VPMULLW      Z5, Z1, Z1
+	VPADDW       Z1, Z3, Z1
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Z0
+	VMOVUPS      448(CX), Z1
+	VMOVUPS      512(CX), Z2
+	VMOVUPS      576(CX), Z3
+	VMOVUPS      640(CX), Z4
+	VMOVUPS      704(CX), Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z2, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+244(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z3, Z7
+	VPSUBW       Z2, Z4, Z4
+	VPSUBW       Z1, Z3, Z1
+	VPSUBW       Z2, Z0, Z0
+	VBROADCASTSS constants<>+248(SB), Z2
+	VPMULLW      Z2, Z0, Z0
+	VPADDW       Z0, Z4, Z0
+	VPADDW       Z7, Z6, Z2
+	VPSUBW       Z7, Z6, Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z4, Z7
+	VBROADCASTSS constants<>+252(SB), Z8
+	VPMULLW      Z8, Z1, Z8
+	VPADDW       Z8, Z4, Z4
+	VPSUBW       Z3, Z5, Z3
+	VBROADCASTSS constants<>+244(SB), Z5
+	VPMULLW      Z5, Z1, Z1
+	VPADDW       Z1, Z3, Z1
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      768(CX), Z0
+	VMOVUPS      832(CX), Z1
+	VMOVUPS      896(CX), Z2
+	VMOVUPS      960(CX), Z3
+	VMOVUPS      1024(CX), Z4
+	VMOVUPS      1088(CX), Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z2, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+244(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z3, Z7
+	VPSUBW       Z2, Z4, Z4
+	VPSUBW       Z1, Z3, Z1
+	VPSUBW       Z2, Z0, Z0
+	VBROADCASTSS constants<>+248(SB), Z2
+	VPMULLW      Z2, Z0, Z0
+	VPADDW       Z0, Z4, Z0
+	VPADDW       Z7, Z6, Z2
+	VPSUBW       Z7, Z6, Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z4, Z7
+	VBROADCASTSS constants<>+252(SB), Z8
+	VPMULLW      Z8, Z1, Z8
+	VPADDW       Z8, Z4, Z4
+	VPSUBW       Z3, Z5, Z3
+	VBROADCASTSS constants<>+244(SB), Z5
+	VPMULLW      Z5, Z1, Z1
+	VPADDW       Z1, Z3, Z1
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      1152(CX), Z0
+	VMOVUPS      1216(CX), Z1
+	VMOVUPS      1280(CX), Z2
+	VMOVUPS      1344(CX), Z3
+	VMOVUPS      1408(CX), Z4
+	VMOVUPS      1472(CX), Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z2, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+244(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z3, Z7
+	VPSUBW       Z2, Z4, Z4
+	VPSUBW       Z1, Z3, Z1
+	VPSUBW       Z2, Z0, Z0
+	VBROADCASTSS constants<>+248(SB), Z2
+	VPMULLW      Z2, Z0, Z0
+	VPADDW       Z0, Z4, Z0
+	VPADDW       Z7, Z6, Z2
+	VPSUBW       Z7, Z6, Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z4, Z7
+	VBROADCASTSS constants<>+252(SB), Z8
+	VPMULLW      Z8, Z1, Z8
+	VPADDW       Z8, Z4, Z4
+	VPSUBW       Z3, Z5, Z3
+	VBROADCASTSS constants<>+244(SB), Z5
+	VPMULLW      Z5, Z1, Z1
+	VPADDW       Z1, Z3, Z1
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      1536(CX), Z0
+	VMOVUPS      1600(CX), Z1
+	VMOVUPS      1664(CX), Z2
+	VMOVUPS      1728(CX), Z3
+	VMOVUPS      1792(CX), Z4
+	VMOVUPS      1856(CX), Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z2, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+244(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z3, Z7
+	VPSUBW       Z2, Z4, Z4
+	VPSUBW       Z1, Z3, Z1
+	VPSUBW       Z2, Z0, Z0
+	VBROADCASTSS constants<>+248(SB), Z2
+	VPMULLW      Z2, Z0, Z0
+	VPADDW       Z0, Z4, Z0
+	VPADDW       Z7, Z6, Z2
+	VPSUBW       Z7, Z6, Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z4, Z7
+	VBROADCASTSS constants<>+252(SB), Z8
+	VPMULLW      Z8, Z1, Z8
+	VPADDW       Z8, Z4, Z4
+	VPSUBW       Z3, Z5, Z3
+	VBROADCASTSS constants<>+244(SB), Z5
+	VPMULLW      Z5, Z1, Z1
+	VPADDW       Z1, Z3, Z1
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      1920(CX), Z0
+	VMOVUPS      1984(CX), Z1
+	VMOVUPS      2048(CX), Z2
+	VMOVUPS      2112(CX), Z3
+	VMOVUPS      2176(CX), Z4
+	VMOVUPS      2240(CX), Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z2, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+244(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z3, Z7
+	VPSUBW       Z2, Z4, Z4
+	VPSUBW       Z1, Z3, Z1
+	VPSUBW       Z2, Z0, Z0
+	VBROADCASTSS constants<>+248(SB), Z2
+	VPMULLW      Z2, Z0, Z0
+	VPADDW       Z0, Z4, Z0
+	VPADDW       Z7, Z6, Z2
+	VPSUBW       Z7, Z6, Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VPMULLW      Z7, Z1, Z7
+	VPADDW       Z7, Z4, Z7
+	VBROADCASTSS constants<>+252(SB), Z8
+	VPMULLW      Z8, Z1, Z8
+	VPADDW       Z8, Z4, Z4
+	VPSUBW       Z3, Z5, Z3
+	VBROADCASTSS constants<>+244(SB), Z5
+	VPMULLW      Z5, Z1, Z1
+	VPADDW       Z1, Z3, Z1
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z7, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z4, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+64, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx512_winograd4_filter_int16(args *byte)
+TEXT ·avx512_winograd4_filter_int16(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VPMULLW      Z4, Z2, Z4
+	VPADDW       Z4, Z0, Z4
+	VBROADCASTSS constants<>+256(SB), Z5
+	VPMULLW      Z5, Z0, Z0
+	VPADDW       Z1, Z3, Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z5, Z5
+	VPSUBW       Z1, Z3, Z3
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z3, Z3
+	VBROADCASTSS constants<>+224(SB), Z6
+	VPMULLW      Z6, Z1, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+252(SB), Z7
+	VPMULLW      Z7, Z1, Z1
+	VPADDW       Z1, Z4, Z1
+	VBROADCASTSS constants<>+256(SB), Z4
+	VPMULLW      Z4, Z2, Z2
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z5, 192(CX)
+	VMOVUPS      Z3, 384(CX)
+	VMOVUPS      Z6, 576(CX)
+	VMOVUPS      Z1, 768(CX)
+	VMOVUPS      Z2, 960(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VPMULLW      Z4, Z2, Z4
+	VPADDW       Z4, Z0, Z4
+	VBROADCASTSS constants<>+256(SB), Z5
+	VPMULLW      Z5, Z0, Z0
+	VPADDW       Z1, Z3, Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z5, Z5
+	VPSUBW       Z1, Z3, Z3
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z3, Z3
+	VBROADCASTSS constants<>+224(SB), Z6
+	VPMULLW      Z6, Z1, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+252(SB), Z7
+	VPMULLW      Z7, Z1, Z1
+	VPADDW       Z1, Z4, Z1
+	VBROADCASTSS constants<>+256(SB), Z4
+	VPMULLW      Z4, Z2, Z2
+	VMOVUPS      Z0, 64(CX)
+	VMOVUPS      Z5, 256(CX)
+	VMOVUPS      Z3, 448(CX)
+	VMOVUPS      Z6, 640(CX)
+	VMOVUPS      Z1, 832(CX)
+	VMOVUPS      Z2, 1024(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VPMULLW      Z4, Z2, Z4
+	VPADDW       Z4, Z0, Z4
+	VBROADCASTSS constants<>+256(SB), Z5
+	VPMULLW      Z5, Z0, Z0
+	VPADDW       Z1, Z3, Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z5, Z5
+	VPSUBW       Z1, Z3, Z3
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z3, Z3
+	VBROADCASTSS constants<>+224(SB), Z6
+	VPMULLW      Z6, Z1, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+252(SB), Z7
+	VPMULLW      Z7, Z1, Z1
+	VPADDW       Z1, Z4, Z1
+	VBROADCASTSS constants<>+256(SB), Z4
+	VPMULLW      Z4, Z2, Z2
+	VMOVUPS      Z0, 128(CX)
+	VMOVUPS      Z5, 320(CX)
+	VMOVUPS      Z3, 512(CX)
+	VMOVUPS      Z6, 704(CX)
+	VMOVUPS      Z1, 896(CX)
+	VMOVUPS      Z2, 1088(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Z0
+	VMOVUPS      64(CX), Z1
+	VMOVUPS      128(CX), Z2
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VPMULLW      Z4, Z2, Z4
+	VPADDW       Z4, Z0, Z4
+	VBROADCASTSS constants<>+256(SB), Z5
+	VPMULLW      Z5, Z0, Z0
+	VPADDW       Z1, Z3, Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z5, Z5
+	VPSUBW       Z1, Z3, Z3
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z3, Z3
+	VBROADCASTSS constants<>+224(SB), Z6
+	VPMULLW      Z6, Z1, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+252(SB), Z7
+	VPMULLW      Z7, Z1, Z1
+	VPADDW       Z1, Z4, Z1
+	VBROADCASTSS constants<>+256(SB), Z4
+	VPMULLW      Z4, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      192(CX), Z0
+	VMOVUPS      256(CX), Z1
+	VMOVUPS      320(CX), Z2
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VPMULLW      Z4, Z2, Z4
+	VPADDW       Z4, Z0, Z4
+	VBROADCASTSS constants<>+256(SB), Z5
+	VPMULLW      Z5, Z0, Z0
+	VPADDW       Z1, Z3, Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z5, Z5
+	VPSUBW       Z1, Z3, Z3
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z3, Z3
+	VBROADCASTSS constants<>+224(SB), Z6
+	VPMULLW      Z6, Z1, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+252(SB), Z7
+	VPMULLW      Z7, Z1, Z1
+	VPADDW       Z1, Z4, Z1
+	VBROADCASTSS constants<>+256(SB), Z4
+	VPMULLW      Z4, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Z0
+	VMOVUPS      448(CX), Z1
+	VMOVUPS      512(CX), Z2
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VPMULLW      Z4, Z2, Z4
+	VPADDW       Z4, Z0, Z4
+	VBROADCASTSS constants<>+256(SB), Z5
+	VPMULLW      Z5, Z0, Z0
+	VPADDW       Z1, Z3, Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z5, Z5
+	VPSUBW       Z1, Z3, Z3
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z3, Z3
+	VBROADCASTSS constants<>+224(SB), Z6
+	VPMULLW      Z6, Z1, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+252(SB), Z7
+	VPMULLW      Z7, Z1, Z1
+	VPADDW       Z1, Z4, Z1
+	VBROADCASTSS constants<>+256(SB), Z4
+	VPMULLW      Z4, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      576(CX), Z0
+	VMOVUPS      640(CX), Z1
+	VMOVUPS      704(CX), Z2
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VPMULLW      Z4, Z2, Z4
+	VPADDW       Z4, Z0, Z4
+	VBROADCASTSS constants<>+256(SB), Z5
+	VPMULLW      Z5, Z0, Z0
+	VPADDW       Z1, Z3, Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z5, Z5
+	VPSUBW       Z1, Z3, Z3
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z3, Z3
+	VBROADCASTSS constants<>+224(SB), Z6
+	VPMULLW      Z6, Z1, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+252(SB), Z7
+	VPMULLW      Z7, Z1, Z1
+	VPADDW       Z1, Z4, Z1
+	VBROADCASTSS constants<>+256(SB), Z4
+	VPMULLW      Z4, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      768(CX), Z0
+	VMOVUPS      832(CX), Z1
+	VMOVUPS      896(CX), Z2
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VPMULLW      Z4, Z2, Z4
+	VPADDW       Z4, Z0, Z4
+	VBROADCASTSS constants<>+256(SB), Z5
+	VPMULLW      Z5, Z0, Z0
+	VPADDW       Z1, Z3, Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z5, Z5
+	VPSUBW       Z1, Z3, Z3
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z3, Z3
+	VBROADCASTSS constants<>+224(SB), Z6
+	VPMULLW      Z6, Z1, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+252(SB), Z7
+	VPMULLW      Z7, Z1, Z1
+	VPADDW       Z1, Z4, Z1
+	VBROADCASTSS constants<>+256(SB), Z4
+	VPMULLW      Z4, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      960(CX), Z0
+	VMOVUPS      1024(CX), Z1
+	VMOVUPS      1088(CX), Z2
+	VPADDW       Z2, Z0, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VPMULLW      Z4, Z2, Z4
+	VPADDW       Z4, Z0, Z4
+	VBROADCASTSS constants<>+256(SB), Z5
+	VPMULLW      Z5, Z0, Z0
+	VPADDW       Z1, Z3, Z5
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z5, Z5
+	VPSUBW       Z1, Z3, Z3
+	VBROADCASTSS constants<>+244(SB), Z6
+	VPMULLW      Z6, Z3, Z3
+	VBROADCASTSS constants<>+224(SB), Z6
+	VPMULLW      Z6, Z1, Z6
+	VPADDW       Z6, Z4, Z6
+	VBROADCASTSS constants<>+252(SB), Z7
+	VPMULLW      Z7, Z1, Z1
+	VPADDW       Z1, Z4, Z1
+	VBROADCASTSS constants<>+256(SB), Z4
+	VPMULLW      Z4, Z2, Z2
+	VMOVUPS      Z0, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z5, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z3, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z6, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z1, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+64, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx512_winograd4_result_float32(args *byte)
+TEXT ·avx512_winograd4_result_float32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z1, Z6
+	VSUBPS       Z2, Z1, Z1
+	VADDPS       Z4, Z3, Z2
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z2, Z6, Z4
+	VADDPS       Z0, Z4, Z0
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+228(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z6, Z2, Z7
+	VBROADCASTSS constants<>+260(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+228(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z5, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z4, 384(CX)
+	VMOVUPS      Z7, 768(CX)
+	VMOVUPS      Z1, 1152(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z1, Z6
+	VSUBPS       Z2, Z1, Z1
+	VADDPS       Z4, Z3, Z2
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z2, Z6, Z4
+	VADDPS       Z0, Z4, Z0
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+228(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z6, Z2, Z7
+	VBROADCASTSS constants<>+260(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+228(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z5, Z1
+	VMOVUPS      Z0, 64(CX)
+	VMOVUPS      Z4, 448(CX)
+	VMOVUPS      Z7, 832(CX)
+	VMOVUPS      Z1, 1216(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z1, Z6
+	VSUBPS       Z2, Z1, Z1
+	VADDPS       Z4, Z3, Z2
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z2, Z6, Z4
+	VADDPS       Z0, Z4, Z0
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+228(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z6, Z2, Z7
+	VBROADCASTSS constants<>+260(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+228(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z5, Z1
+	VMOVUPS      Z0, 128(CX)
+	VMOVUPS      Z4, 512(CX)
+	VMOVUPS      Z7, 896(CX)
+	VMOVUPS      Z1, 1280(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z1, Z6
+	VSUBPS       Z2, Z1, Z1
+	VADDPS       Z4, Z3, Z2
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z2, Z6, Z4
+	VADDPS       Z0, Z4, Z0
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+228(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z6, Z2, Z7
+	VBROADCASTSS constants<>+260(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+228(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z5, Z1
+	VMOVUPS      Z0, 192(CX)
+	VMOVUPS      Z4, 576(CX)
+	VMOVUPS      Z7, 960(CX)
+	VMOVUPS      Z1, 1344(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z1, Z6
+	VSUBPS       Z2, Z1, Z1
+	VADDPS       Z4, Z3, Z2
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z2, Z6, Z4
+	VADDPS       Z0, Z4, Z0
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+228(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z6, Z2, Z7
+	VBROADCASTSS constants<>+260(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+228(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z5, Z1
+	VMOVUPS      Z0, 256(CX)
+	VMOVUPS      Z4, 640(CX)
+	VMOVUPS      Z7, 1024(CX)
+	VMOVUPS      Z1, 1408(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VADDPS       Z2, Z1, Z6
+	VSUBPS       Z2, Z1, Z1
+	VADDPS       Z4, Z3, Z2
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z2, Z6, Z4
+	VADDPS       Z0, Z4, Z0
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+228(SB), Z7
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z6, Z2, Z7
+	VBROADCASTSS constants<>+260(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+228(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z5, Z1
+	VMOVUPS      Z0, 320(CX)
+	VMOVUPS      Z4, 704(CX)
+	VMOVUPS      Z7, 1088(CX)
+	VMOVUPS      Z1, 1472(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         Transform_Scale+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z0
+	MOVQ         Transform_Bias+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	VBROADCASTSS constants<>+264(SB), Z2
+	VDIVPS       Z2, Z0, Z0
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Z2
+	VMOVUPS      64(CX), Z3
+	VMOVUPS      128(CX), Z4
+	VMOVUPS      192(CX), Z5
+	VMOVUPS      256(CX), Z6
+	VMOVUPS      320(CX), Z7
+	VADDPS       Z4, Z3, Z8
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z6, Z5, Z4
+	VSUBPS       Z6, Z5, Z5
+	VADDPS       Z4, Z8, Z6
+	VADDPS       Z2, Z6, Z2
+	VBROADCASTSS constants<>+220(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+228(SB), Z9
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS constants<>+260(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z5, Z4
+	VBROADCASTSS constants<>+228(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z7, Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z6, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z9, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z3, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Z2
+	VMOVUPS      448(CX), Z3
+	VMOVUPS      512(CX), Z4
+	VMOVUPS      576(CX), Z5
+	VMOVUPS      640(CX), Z6
+	VMOVUPS      704(CX), Z7
+	VADDPS       Z4, Z3, Z8
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z6, Z5, Z4
+	VSUBPS       Z6, Z5, Z5
+	VADDPS       Z4, Z8, Z6
+	VADDPS       Z2, Z6, Z2
+	VBROADCASTSS constants<>+220(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+228(SB), Z9
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS constants<>+260(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z5, Z4
+	VBROADCASTSS constants<>+228(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z7, Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z6, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z9, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z3, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      768(CX), Z2
+	VMOVUPS      832(CX), Z3
+	VMOVUPS      896(CX), Z4
+	VMOVUPS      960(CX), Z5
+	VMOVUPS      1024(CX), Z6
+	VMOVUPS      1088(CX), Z7
+	VADDPS       Z4, Z3, Z8
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z6, Z5, Z4
+	VSUBPS       Z6, Z5, Z5
+	VADDPS       Z4, Z8, Z6
+	VADDPS       Z2, Z6, Z2
+	VBROADCASTSS constants<>+220(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+228(SB), Z9
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS constants<>+260(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z5, Z4
+	VBROADCASTSS constants<>+228(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z7, Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z6, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z9, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z3, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      1152(CX), Z2
+	VMOVUPS      1216(CX), Z3
+	VMOVUPS      1280(CX), Z4
+	VMOVUPS      1344(CX), Z5
+	VMOVUPS      1408(CX), Z6
+	VMOVUPS      1472(CX), Z7
+	VADDPS       Z4, Z3, Z8
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z6, Z5, Z4
+	VSUBPS       Z6, Z5, Z5
+	VADDPS       Z4, Z8, Z6
+	VADDPS       Z2, Z6, Z2
+	VBROADCASTSS constants<>+220(SB), Z6
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+228(SB), Z9
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS constants<>+260(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z3, Z5, Z4
+	VBROADCASTSS constants<>+228(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z7, Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z6, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z9, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VMOVAPS      Z3, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+64, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
+// func avx512_winograd4_result_int32(args *byte)
+TEXT ·avx512_winograd4_result_int32(SB), NOSPLIT, $24-8
+	MOVQ args+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Transform_Dst+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Transform_Spare+0(AX), CX
+	MOVQ Transform_Tiles+0(AX), DX
+	MOVQ DX, 16(SP)
+
+tile1:
+	MOVQ $+0, DX
+
+vector2:
+	MOVQ         (SP), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDD       Z2, Z1, Z6
+	VPSUBD       Z2, Z1, Z1
+	VPADDD       Z4, Z3, Z2
+	VPSUBD       Z4, Z3, Z3
+	VPADDD       Z2, Z6, Z4
+	VPADDD       Z0, Z4, Z0
+	VPSLLD       $0x01, Z3, Z4
+	VPADDD       Z4, Z1, Z4
+	VPSLLD       $0x02, Z2, Z2
+	VPADDD       Z2, Z6, Z2
+	VPSLLD       $0x03, Z3, Z3
+	VPADDD       Z3, Z1, Z1
+	VPSLLD       $0x02, Z5, Z3
+	VPADDD       Z3, Z1, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z4, 384(CX)
+	VMOVUPS      Z2, 768(CX)
+	VMOVUPS      Z1, 1152(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDD       Z2, Z1, Z6
+	VPSUBD       Z2, Z1, Z1
+	VPADDD       Z4, Z3, Z2
+	VPSUBD       Z4, Z3, Z3
+	VPADDD       Z2, Z6, Z4
+	VPADDD       Z0, Z4, Z0
+	VPSLLD       $0x01, Z3, Z4
+	VPADDD       Z4, Z1, Z4
+	VPSLLD       $0x02, Z2, Z2
+	VPADDD       Z2, Z6, Z2
+	VPSLLD       $0x03, Z3, Z3
+	VPADDD       Z3, Z1, Z1
+	VPSLLD       $0x02, Z5, Z3
+	VPADDD       Z3, Z1, Z1
+	VMOVUPS      Z0, 64(CX)
+	VMOVUPS      Z4, 448(CX)
+	VMOVUPS      Z2, 832(CX)
+	VMOVUPS      Z1, 1216(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDD       Z2, Z1, Z6
+	VPSUBD       Z2, Z1, Z1
+	VPADDD       Z4, Z3, Z2
+	VPSUBD       Z4, Z3, Z3
+	VPADDD       Z2, Z6, Z4
+	VPADDD       Z0, Z4, Z0
+	VPSLLD       $0x01, Z3, Z4
+	VPADDD       Z4, Z1, Z4
+	VPSLLD       $0x02, Z2, Z2
+	VPADDD       Z2, Z6, Z2
+	VPSLLD       $0x03, Z3, Z3
+	VPADDD       Z3, Z1, Z1
+	VPSLLD       $0x02, Z5, Z3
+	VPADDD       Z3, Z1, Z1
+	VMOVUPS      Z0, 128(CX)
+	VMOVUPS      Z4, 512(CX)
+	VMOVUPS      Z2, 896(CX)
+	VMOVUPS      Z1, 1280(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDD       Z2, Z1, Z6
+	VPSUBD       Z2, Z1, Z1
+	VPADDD       Z4, Z3, Z2
+	VPSUBD       Z4, Z3, Z3
+	VPADDD       Z2, Z6, Z4
+	VPADDD       Z0, Z4, Z0
+	VPSLLD       $0x01, Z3, Z4
+	VPADDD       Z4, Z1, Z4
+	VPSLLD       $0x02, Z2, Z2
+	VPADDD       Z2, Z6, Z2
+	VPSLLD       $0x03, Z3, Z3
+	VPADDD       Z3, Z1, Z1
+	VPSLLD       $0x02, Z5, Z3
+	VPADDD       Z3, Z1, Z1
+	VMOVUPS      Z0, 192(CX)
+	VMOVUPS      Z4, 576(CX)
+	VMOVUPS      Z2, 960(CX)
+	VMOVUPS      Z1, 1344(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDD       Z2, Z1, Z6
+	VPSUBD       Z2, Z1, Z1
+	VPADDD       Z4, Z3, Z2
+	VPSUBD       Z4, Z3, Z3
+	VPADDD       Z2, Z6, Z4
+	VPADDD       Z0, Z4, Z0
+	VPSLLD       $0x01, Z3, Z4
+	VPADDD       Z4, Z1, Z4
+	VPSLLD       $0x02, Z2, Z2
+	VPADDD       Z2, Z6, Z2
+	VPSLLD       $0x03, Z3, Z3
+	VPADDD       Z3, Z1, Z1
+	VPSLLD       $0x02, Z5, Z3
+	VPADDD       Z3, Z1, Z1
+	VMOVUPS      Z0, 256(CX)
+	VMOVUPS      Z4, 640(CX)
+	VMOVUPS      Z2, 1024(CX)
+	VMOVUPS      Z1, 1408(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      (SI)(DX*1), Z0
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z2
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z3
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z4
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z5
+	ADDQ         Transform_SrcRow+0(AX), SI
+	VPADDD       Z2, Z1, Z6
+	VPSUBD       Z2, Z1, Z1
+	VPADDD       Z4, Z3, Z2
+	VPSUBD       Z4, Z3, Z3
+	VPADDD       Z2, Z6, Z4
+	VPADDD       Z0, Z4, Z0
+	VPSLLD       $0x01, Z3, Z4
+	VPADDD       Z4, Z1, Z4
+	VPSLLD       $0x02, Z2, Z2
+	VPADDD       Z2, Z6, Z2
+	VPSLLD       $0x03, Z3, Z3
+	VPADDD       Z3, Z1, Z1
+	VPSLLD       $0x02, Z5, Z3
+	VPADDD       Z3, Z1, Z1
+	VMOVUPS      Z0, 320(CX)
+	VMOVUPS      Z4, 704(CX)
+	VMOVUPS      Z2, 1088(CX)
+	VMOVUPS      Z1, 1472(CX)
+	ADDQ         Transform_SrcColumn+0(AX), BX
+	MOVQ         8(SP), BX
+	MOVQ         Transform_Scale+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z0
+	MOVQ         Transform_Bias+0(AX), SI
+	VMOVUPS      (SI)(DX*1), Z1
+	MOVQ         BX, SI
+	VMOVUPS      (CX), Z2
+	VMOVUPS      64(CX), Z3
+	VMOVUPS      128(CX), Z4
+	VMOVUPS      192(CX), Z5
+	VMOVUPS      256(CX), Z6
+	VMOVUPS      320(CX), Z7
+	VPADDD       Z4, Z3, Z8
+	VPSUBD       Z4, Z3, Z3
+	VPADDD       Z6, Z5, Z4
+	VPSUBD       Z6, Z5, Z5
+	VPADDD       Z4, Z8, Z6
+	VPADDD       Z2, Z6, Z2
+	VPSLLD       $0x01, Z5, Z6
+	VPADDD       Z6, Z3, Z6
+	VPSLLD       $0x02, Z4, Z4
+	VPADDD       Z4, Z8, Z4
+	VPSLLD       $0x03, Z5, Z5
+	VPADDD       Z5, Z3, Z3
+	VPSLLD       $0x02, Z7, Z5
+	VPADDD       Z5, Z3, Z3
+	VBROADCASTSS constants<>+268(SB), Z5
+	VPMULLD      Z5, Z2, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+268(SB), Z2
+	VPMULLD      Z2, Z6, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+268(SB), Z2
+	VPMULLD      Z2, Z4, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+268(SB), Z2
+	VPMULLD      Z2, Z3, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      384(CX), Z2
+	VMOVUPS      448(CX), Z3
+	VMOVUPS      512(CX), Z4
+	VMOVUPS      576(CX), Z5
+	VMOVUPS      640(CX), Z6
+	VMOVUPS      704(CX), Z7
+	VPADDD       Z4, Z3, Z8
+	VPSUBD       Z4, Z3, Z3
+	VPADDD       Z6, Z5, Z4
+	VPSUBD       Z6, Z5, Z5
+	VPADDD       Z4, Z8, Z6
+	VPADDD       Z2, Z6, Z2
+	VPSLLD       $0x01, Z5, Z6
+	VPADDD       Z6, Z3, Z6
+	VPSLLD       $0x02, Z4, Z4
+	VPADDD       Z4, Z8, Z4
+	VPSLLD       $0x03, Z5, Z5
+	VPADDD       Z5, Z3, Z3
+	VPSLLD       $0x02, Z7, Z5
+	VPADDD       Z5, Z3, Z3
+	VBROADCASTSS constants<>+268(SB), Z5
+	VPMULLD      Z5, Z2, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+268(SB), Z2
+	VPMULLD      Z2, Z6, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+268(SB), Z2
+	VPMULLD      Z2, Z4, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+268(SB), Z2
+	VPMULLD      Z2, Z3, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      768(CX), Z2
+	VMOVUPS      832(CX), Z3
+	VMOVUPS      896(CX), Z4
+	VMOVUPS      960(CX), Z5
+	VMOVUPS      1024(CX), Z6
+	VMOVUPS      1088(CX), Z7
+	VPADDD       Z4, Z3, Z8
+	VPSUBD       Z4, Z3, Z3
+	VPADDD       Z6, Z5, Z4
+	VPSUBD       Z6, Z5, Z5
+	VPADDD       Z4, Z8, Z6
+	VPADDD       Z2, Z6, Z2
+	VPSLLD       $0x01, Z5, Z6
+	VPADDD       Z6, Z3, Z6
+	VPSLLD       $0x02, Z4, Z4
+	VPADDD       Z4, Z8, Z4
+	VPSLLD       $0x03, Z5, Z5
+	VPADDD       Z5, Z3, Z3
+	VPSLLD       $0x02, Z7, Z5
+	VPADDD       Z5, Z3, Z3
+	VBROADCASTSS constants<>+268(SB), Z5
+	VPMULLD      Z5, Z2, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+268(SB), Z2
+	VPMULLD      Z2, Z6, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+268(SB), Z2
+	VPMULLD      Z2, Z4, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+268(SB), Z2
+	VPMULLD      Z2, Z3, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	MOVQ         BX, SI
+	VMOVUPS      1152(CX), Z2
+	VMOVUPS      1216(CX), Z3
+	VMOVUPS      1280(CX), Z4
+	VMOVUPS      1344(CX), Z5
+	VMOVUPS      1408(CX), Z6
+	VMOVUPS      1472(CX), Z7
+	VPADDD       Z4, Z3, Z8
+	VPSUBD       Z4, Z3, Z3
+	VPADDD       Z6, Z5, Z4
+	VPSUBD       Z6, Z5, Z5
+	VPADDD       Z4, Z8, Z6
+	VPADDD       Z2, Z6, Z2
+	VPSLLD       $0x01, Z5, Z6
+	VPADDD       Z6, Z3, Z6
+	VPSLLD       $0x02, Z4, Z4
+	VPADDD       Z4, Z8, Z4
+	VPSLLD       $0x03, Z5, Z5
+	VPADDD       Z5, Z3, Z3
+	VPSLLD       $0x02, Z7, Z5
+	VPADDD       Z5, Z3, Z3
+	VBROADCASTSS constants<>+268(SB), Z5
+	VPMULLD      Z5, Z2, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+268(SB), Z2
+	VPMULLD      Z2, Z6, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+268(SB), Z2
+	VPMULLD      Z2, Z4, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	VBROADCASTSS constants<>+268(SB), Z2
+	VPMULLD      Z2, Z3, Z2
+	VPSRAD       $0x06, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (SI)(DX*1)
+	ADDQ         Transform_DstColumn+0(AX), SI
+	ADDQ         Transform_DstRow+0(AX), BX
+	ADDQ         $+64, DX
+	CMPQ         DX, Transform_Bytes+0(AX)
+	JLT          vector2
+	MOVQ         Transform_SrcTile+0(AX), DX
+	ADDQ         DX, (SP)
+	MOVQ         Transform_DstTile+0(AX), DX
+	ADDQ         DX, 8(SP)
+	ADDQ         $-1, 16(SP)
+	CMPQ         16(SP), $+0
+	JGT          tile1
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/4, $0x7fc00000
 DATA constants<>+4(SB)/4, $0x80000000
 DATA constants<>+8(SB)/4, $0x7fffffff
@@ -12306,4 +15952,17 @@ DATA constants<>+204(SB)/4, $0x00000001
 DATA constants<>+208(SB)/4, $0xc2b00f34
 DATA constants<>+212(SB)/4, $0x4b40007f
 DATA constants<>+216(SB)/4, $0x80808080
-GLOBL constants<>(SB), RODATA|NOPTR, $220
+DATA constants<>+220(SB)/4, $0x40000000
+DATA constants<>+224(SB)/4, $0x00020002
+DATA constants<>+228(SB)/4, $0x40800000
+DATA constants<>+232(SB)/4, $0xc0800000
+DATA constants<>+236(SB)/4, $0xc0000000
+DATA constants<>+240(SB)/4, $0x40c00000
+DATA constants<>+244(SB)/4, $0xfffcfffc
+DATA constants<>+248(SB)/4, $0x00040004
+DATA constants<>+252(SB)/4, $0xfffefffe
+DATA constants<>+256(SB)/4, $0x00060006
+DATA constants<>+260(SB)/4, $0x41000000
+DATA constants<>+264(SB)/4, $0x44100000
+DATA constants<>+268(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $272

@@ -29,8 +29,22 @@ func avx512vnniKernels() kernels {
 			{Quads, 6, 4}: avx512vnni_Quads_6x4,
 			{Quads, 3, 4}: avx512vnni_Quads_3x4,
 			{Quads, 1, 4}: avx512vnni_Quads_1x4,
+			{Sums, 8, 1}:  avx512vnni_Sums_8x1,
+			{Sums, 3, 1}:  avx512vnni_Sums_3x1,
+			{Sums, 1, 1}:  avx512vnni_Sums_1x1,
+			{Sums, 8, 2}:  avx512vnni_Sums_8x2,
+			{Sums, 3, 2}:  avx512vnni_Sums_3x2,
+			{Sums, 1, 2}:  avx512vnni_Sums_1x2,
+			{Sums, 6, 3}:  avx512vnni_Sums_6x3,
+			{Sums, 3, 3}:  avx512vnni_Sums_3x3,
+			{Sums, 1, 3}:  avx512vnni_Sums_1x3,
+			{Sums, 6, 4}:  avx512vnni_Sums_6x4,
+			{Sums, 3, 4}:  avx512vnni_Sums_3x4,
+			{Sums, 1, 4}:  avx512vnni_Sums_1x4,
 		},
-		blocks: map[string]func(*Block){},
+		blocks:     map[string]func(*Block){},
+		transforms: map[string]func(*Transform){},
+		Tiles:      map[TileShape]func(*TileProduct){},
 	}
 }
 
@@ -58,3 +72,15 @@ func avx512vnni_Quads_1x3(args *Product)
 func avx512vnni_Quads_6x4(args *Product)
 func avx512vnni_Quads_3x4(args *Product)
 func avx512vnni_Quads_1x4(args *Product)
+func avx512vnni_Sums_8x1(args *Product)
+func avx512vnni_Sums_3x1(args *Product)
+func avx512vnni_Sums_1x1(args *Product)
+func avx512vnni_Sums_8x2(args *Product)
+func avx512vnni_Sums_3x2(args *Product)
+func avx512vnni_Sums_1x2(args *Product)
+func avx512vnni_Sums_6x3(args *Product)
+func avx512vnni_Sums_3x3(args *Product)
+func avx512vnni_Sums_1x3(args *Product)
+func avx512vnni_Sums_6x4(args *Product)
+func avx512vnni_Sums_3x4(args *Product)
+func avx512vnni_Sums_1x4(args *Product)

@@ -3378,3 +3378,1699 @@ after_clamp4:
 	JGT     tile1
 	VZEROUPPER
 	RET
+
+// func avx512vnni_Sums_8x1(args *byte)
+TEXT ·avx512vnni_Sums_8x1(SB), NOSPLIT, $40-8
+	MOVQ args+0(FP), AX
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Product_Initial+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Product_Dst+0(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ Product_Prefetch+0(AX), CX
+	MOVQ Product_Words+0(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 24(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 32(SP)
+
+tile1:
+	MOVQ    8(SP), CX
+	VMOVUPS (CX), Z0
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z1
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z2
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z3
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z4
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z5
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z6
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z7
+	ADDQ    Product_InitialStride+0(AX), CX
+	MOVQ    CX, 8(SP)
+	MOVQ    (SP), CX
+	MOVQ    (CX), DX
+	ADDQ    Product_Data+0(AX), DX
+	MOVQ    8(CX), BX
+	ADDQ    Product_Data+0(AX), BX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    32(CX), R8
+	ADDQ    Product_Data+0(AX), R8
+	MOVQ    40(CX), R9
+	ADDQ    Product_Data+0(AX), R9
+	MOVQ    48(CX), R10
+	ADDQ    Product_Data+0(AX), R10
+	MOVQ    56(CX), CX
+	ADDQ    Product_Data+0(AX), CX
+	ADDQ    $+64, (SP)
+	MOVQ    Product_Words+0(AX), R11
+	MOVQ    Product_Weights+0(AX), R12
+
+word2:
+	MOVQ        (R11), R13
+	VMOVUPS     (DX)(R13*1), Z8
+	VPADDD      Z8, Z0, Z0
+	VMOVUPS     (BX)(R13*1), Z8
+	VPADDD      Z8, Z1, Z1
+	VMOVUPS     (SI)(R13*1), Z8
+	VPADDD      Z8, Z2, Z2
+	VMOVUPS     (DI)(R13*1), Z8
+	VPADDD      Z8, Z3, Z3
+	VMOVUPS     (R8)(R13*1), Z8
+	VPADDD      Z8, Z4, Z4
+	VMOVUPS     (R9)(R13*1), Z8
+	VPADDD      Z8, Z5, Z5
+	VMOVUPS     (R10)(R13*1), Z8
+	VPADDD      Z8, Z6, Z6
+	VMOVUPS     (CX)(R13*1), Z8
+	VPADDD      Z8, Z7, Z7
+	ADDQ        Product_WeightStep+0(AX), R12
+	ADDQ        $+8, R11
+	CMPQ        R11, 24(SP)
+	JNE         word2
+	CMPQ        Product_Scale+0(AX), $+0
+	JEQ         after_scale3
+	MOVQ        Product_Scale+0(AX), CX
+	MOVQ        Product_Bias+0(AX), DX
+	VMOVUPS     (CX), Z8
+	VMOVUPS     (DX), Z9
+	VCVTDQ2PS   Z0, Z0
+	VFMADD213PS Z9, Z8, Z0
+	VCVTDQ2PS   Z1, Z1
+	VFMADD213PS Z9, Z8, Z1
+	VCVTDQ2PS   Z2, Z2
+	VFMADD213PS Z9, Z8, Z2
+	VCVTDQ2PS   Z3, Z3
+	VFMADD213PS Z9, Z8, Z3
+	VCVTDQ2PS   Z4, Z4
+	VFMADD213PS Z9, Z8, Z4
+	VCVTDQ2PS   Z5, Z5
+	VFMADD213PS Z9, Z8, Z5
+	VCVTDQ2PS   Z6, Z6
+	VFMADD213PS Z9, Z8, Z6
+	VCVTDQ2PS   Z7, Z7
+	VFMADD213PS Z9, Z8, Z7
+
+after_scale3:
+	CMPQ         Product_Clamps+0(AX), $+0
+	JEQ          after_clamp4
+	VBROADCASTSS Product_Lo+0(AX), Z8
+	VBROADCASTSS Product_Hi+0(AX), Z9
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+after_clamp4:
+	MOVQ    16(SP), CX
+	VMOVUPS Z0, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z4, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z5, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z6, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z7, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	MOVQ    CX, 16(SP)
+	ADDQ    $-1, 32(SP)
+	CMPQ    32(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx512vnni_Sums_3x1(args *byte)
+TEXT ·avx512vnni_Sums_3x1(SB), NOSPLIT, $40-8
+	MOVQ args+0(FP), AX
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Product_Initial+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Product_Dst+0(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ Product_Prefetch+0(AX), CX
+	MOVQ Product_Words+0(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 24(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 32(SP)
+
+tile1:
+	MOVQ    8(SP), CX
+	VMOVUPS (CX), Z0
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z1
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z2
+	ADDQ    Product_InitialStride+0(AX), CX
+	MOVQ    CX, 8(SP)
+	MOVQ    (SP), CX
+	MOVQ    (CX), DX
+	ADDQ    Product_Data+0(AX), DX
+	MOVQ    8(CX), BX
+	ADDQ    Product_Data+0(AX), BX
+	MOVQ    16(CX), CX
+	ADDQ    Product_Data+0(AX), CX
+	ADDQ    $+24, (SP)
+	MOVQ    Product_Words+0(AX), SI
+	MOVQ    Product_Weights+0(AX), DI
+
+word2:
+	MOVQ        (SI), R8
+	VMOVUPS     (DX)(R8*1), Z3
+	VPADDD      Z3, Z0, Z0
+	VMOVUPS     (BX)(R8*1), Z3
+	VPADDD      Z3, Z1, Z1
+	VMOVUPS     (CX)(R8*1), Z3
+	VPADDD      Z3, Z2, Z2
+	ADDQ        Product_WeightStep+0(AX), DI
+	ADDQ        $+8, SI
+	CMPQ        SI, 24(SP)
+	JNE         word2
+	CMPQ        Product_Scale+0(AX), $+0
+	JEQ         after_scale3
+	MOVQ        Product_Scale+0(AX), CX
+	MOVQ        Product_Bias+0(AX), DX
+	VMOVUPS     (CX), Z3
+	VMOVUPS     (DX), Z4
+	VCVTDQ2PS   Z0, Z0
+	VFMADD213PS Z4, Z3, Z0
+	VCVTDQ2PS   Z1, Z1
+	VFMADD213PS Z4, Z3, Z1
+	VCVTDQ2PS   Z2, Z2
+	VFMADD213PS Z4, Z3, Z2
+
+after_scale3:
+	CMPQ         Product_Clamps+0(AX), $+0
+	JEQ          after_clamp4
+	VBROADCASTSS Product_Lo+0(AX), Z3
+	VBROADCASTSS Product_Hi+0(AX), Z4
+	VMAXPS       Z0, Z3, Z0
+	VMINPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMINPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z3, Z2
+	VMINPS       Z2, Z4, Z2
+
+after_clamp4:
+	MOVQ    16(SP), CX
+	VMOVUPS Z0, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	MOVQ    CX, 16(SP)
+	ADDQ    $-1, 32(SP)
+	CMPQ    32(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx512vnni_Sums_1x1(args *byte)
+TEXT ·avx512vnni_Sums_1x1(SB), NOSPLIT, $40-8
+	MOVQ args+0(FP), AX
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Product_Initial+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Product_Dst+0(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ Product_Prefetch+0(AX), CX
+	MOVQ Product_Words+0(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 24(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 32(SP)
+
+tile1:
+	MOVQ    8(SP), CX
+	VMOVUPS (CX), Z0
+	ADDQ    Product_InitialStride+0(AX), CX
+	MOVQ    CX, 8(SP)
+	MOVQ    (SP), CX
+	MOVQ    (CX), CX
+	ADDQ    Product_Data+0(AX), CX
+	ADDQ    $+8, (SP)
+	MOVQ    Product_Words+0(AX), DX
+	MOVQ    Product_Weights+0(AX), BX
+
+word2:
+	MOVQ        (DX), SI
+	VMOVUPS     (CX)(SI*1), Z1
+	VPADDD      Z1, Z0, Z0
+	ADDQ        Product_WeightStep+0(AX), BX
+	ADDQ        $+8, DX
+	CMPQ        DX, 24(SP)
+	JNE         word2
+	CMPQ        Product_Scale+0(AX), $+0
+	JEQ         after_scale3
+	MOVQ        Product_Scale+0(AX), CX
+	MOVQ        Product_Bias+0(AX), DX
+	VMOVUPS     (CX), Z1
+	VMOVUPS     (DX), Z2
+	VCVTDQ2PS   Z0, Z0
+	VFMADD213PS Z2, Z1, Z0
+
+after_scale3:
+	CMPQ         Product_Clamps+0(AX), $+0
+	JEQ          after_clamp4
+	VBROADCASTSS Product_Lo+0(AX), Z1
+	VBROADCASTSS Product_Hi+0(AX), Z2
+	VMAXPS       Z0, Z1, Z0
+	VMINPS       Z0, Z2, Z0
+
+after_clamp4:
+	MOVQ    16(SP), CX
+	VMOVUPS Z0, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	MOVQ    CX, 16(SP)
+	ADDQ    $-1, 32(SP)
+	CMPQ    32(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx512vnni_Sums_8x2(args *byte)
+TEXT ·avx512vnni_Sums_8x2(SB), NOSPLIT, $40-8
+	MOVQ args+0(FP), AX
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Product_Initial+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Product_Dst+0(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ Product_Prefetch+0(AX), CX
+	MOVQ Product_Words+0(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 24(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 32(SP)
+
+tile1:
+	MOVQ    8(SP), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	ADDQ    Product_InitialStride+0(AX), CX
+	MOVQ    CX, 8(SP)
+	MOVQ    (SP), CX
+	MOVQ    (CX), DX
+	ADDQ    Product_Data+0(AX), DX
+	MOVQ    8(CX), BX
+	ADDQ    Product_Data+0(AX), BX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    32(CX), R8
+	ADDQ    Product_Data+0(AX), R8
+	MOVQ    40(CX), R9
+	ADDQ    Product_Data+0(AX), R9
+	MOVQ    48(CX), R10
+	ADDQ    Product_Data+0(AX), R10
+	MOVQ    56(CX), CX
+	ADDQ    Product_Data+0(AX), CX
+	ADDQ    $+64, (SP)
+	MOVQ    Product_Words+0(AX), R11
+	MOVQ    Product_Weights+0(AX), R12
+
+word2:
+	MOVQ        (R11), R13
+	VMOVUPS     (DX)(R13*1), Z16
+	VPADDD      Z16, Z0, Z0
+	VMOVUPS     64(DX)(R13*1), Z16
+	VPADDD      Z16, Z1, Z1
+	VMOVUPS     (BX)(R13*1), Z16
+	VPADDD      Z16, Z2, Z2
+	VMOVUPS     64(BX)(R13*1), Z16
+	VPADDD      Z16, Z3, Z3
+	VMOVUPS     (SI)(R13*1), Z16
+	VPADDD      Z16, Z4, Z4
+	VMOVUPS     64(SI)(R13*1), Z16
+	VPADDD      Z16, Z5, Z5
+	VMOVUPS     (DI)(R13*1), Z16
+	VPADDD      Z16, Z6, Z6
+	VMOVUPS     64(DI)(R13*1), Z16
+	VPADDD      Z16, Z7, Z7
+	VMOVUPS     (R8)(R13*1), Z16
+	VPADDD      Z16, Z8, Z8
+	VMOVUPS     64(R8)(R13*1), Z16
+	VPADDD      Z16, Z9, Z9
+	VMOVUPS     (R9)(R13*1), Z16
+	VPADDD      Z16, Z10, Z10
+	VMOVUPS     64(R9)(R13*1), Z16
+	VPADDD      Z16, Z11, Z11
+	VMOVUPS     (R10)(R13*1), Z16
+	VPADDD      Z16, Z12, Z12
+	VMOVUPS     64(R10)(R13*1), Z16
+	VPADDD      Z16, Z13, Z13
+	VMOVUPS     (CX)(R13*1), Z16
+	VPADDD      Z16, Z14, Z14
+	VMOVUPS     64(CX)(R13*1), Z16
+	VPADDD      Z16, Z15, Z15
+	ADDQ        Product_WeightStep+0(AX), R12
+	ADDQ        $+8, R11
+	CMPQ        R11, 24(SP)
+	JNE         word2
+	CMPQ        Product_Scale+0(AX), $+0
+	JEQ         after_scale3
+	MOVQ        Product_Scale+0(AX), CX
+	MOVQ        Product_Bias+0(AX), DX
+	VMOVUPS     (CX), Z16
+	VMOVUPS     (DX), Z17
+	VCVTDQ2PS   Z0, Z0
+	VFMADD213PS Z17, Z16, Z0
+	VCVTDQ2PS   Z2, Z2
+	VFMADD213PS Z17, Z16, Z2
+	VCVTDQ2PS   Z4, Z4
+	VFMADD213PS Z17, Z16, Z4
+	VCVTDQ2PS   Z6, Z6
+	VFMADD213PS Z17, Z16, Z6
+	VCVTDQ2PS   Z8, Z8
+	VFMADD213PS Z17, Z16, Z8
+	VCVTDQ2PS   Z10, Z10
+	VFMADD213PS Z17, Z16, Z10
+	VCVTDQ2PS   Z12, Z12
+	VFMADD213PS Z17, Z16, Z12
+	VCVTDQ2PS   Z14, Z14
+	VFMADD213PS Z17, Z16, Z14
+	VMOVUPS     64(CX), Z16
+	VMOVUPS     64(DX), Z17
+	VCVTDQ2PS   Z1, Z1
+	VFMADD213PS Z17, Z16, Z1
+	VCVTDQ2PS   Z3, Z3
+	VFMADD213PS Z17, Z16, Z3
+	VCVTDQ2PS   Z5, Z5
+	VFMADD213PS Z17, Z16, Z5
+	VCVTDQ2PS   Z7, Z7
+	VFMADD213PS Z17, Z16, Z7
+	VCVTDQ2PS   Z9, Z9
+	VFMADD213PS Z17, Z16, Z9
+	VCVTDQ2PS   Z11, Z11
+	VFMADD213PS Z17, Z16, Z11
+	VCVTDQ2PS   Z13, Z13
+	VFMADD213PS Z17, Z16, Z13
+	VCVTDQ2PS   Z15, Z15
+	VFMADD213PS Z17, Z16, Z15
+
+after_scale3:
+	CMPQ         Product_Clamps+0(AX), $+0
+	JEQ          after_clamp4
+	VBROADCASTSS Product_Lo+0(AX), Z16
+	VBROADCASTSS Product_Hi+0(AX), Z17
+	VMAXPS       Z0, Z16, Z0
+	VMINPS       Z0, Z17, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMINPS       Z1, Z17, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMINPS       Z2, Z17, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMINPS       Z3, Z17, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMINPS       Z4, Z17, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMINPS       Z5, Z17, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMINPS       Z6, Z17, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMINPS       Z7, Z17, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMINPS       Z8, Z17, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMINPS       Z9, Z17, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMINPS       Z10, Z17, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMINPS       Z11, Z17, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMINPS       Z12, Z17, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMINPS       Z13, Z17, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMINPS       Z14, Z17, Z14
+	VMAXPS       Z15, Z16, Z15
+	VMINPS       Z15, Z17, Z15
+
+after_clamp4:
+	MOVQ    16(SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z10, (CX)
+	VMOVUPS Z11, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z14, (CX)
+	VMOVUPS Z15, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	MOVQ    CX, 16(SP)
+	ADDQ    $-1, 32(SP)
+	CMPQ    32(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx512vnni_Sums_3x2(args *byte)
+TEXT ·avx512vnni_Sums_3x2(SB), NOSPLIT, $40-8
+	MOVQ args+0(FP), AX
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Product_Initial+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Product_Dst+0(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ Product_Prefetch+0(AX), CX
+	MOVQ Product_Words+0(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 24(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 32(SP)
+
+tile1:
+	MOVQ    8(SP), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	ADDQ    Product_InitialStride+0(AX), CX
+	MOVQ    CX, 8(SP)
+	MOVQ    (SP), CX
+	MOVQ    (CX), DX
+	ADDQ    Product_Data+0(AX), DX
+	MOVQ    8(CX), BX
+	ADDQ    Product_Data+0(AX), BX
+	MOVQ    16(CX), CX
+	ADDQ    Product_Data+0(AX), CX
+	ADDQ    $+24, (SP)
+	MOVQ    Product_Words+0(AX), SI
+	MOVQ    Product_Weights+0(AX), DI
+
+word2:
+	MOVQ        (SI), R8
+	VMOVUPS     (DX)(R8*1), Z6
+	VPADDD      Z6, Z0, Z0
+	VMOVUPS     64(DX)(R8*1), Z6
+	VPADDD      Z6, Z1, Z1
+	VMOVUPS     (BX)(R8*1), Z6
+	VPADDD      Z6, Z2, Z2
+	VMOVUPS     64(BX)(R8*1), Z6
+	VPADDD      Z6, Z3, Z3
+	VMOVUPS     (CX)(R8*1), Z6
+	VPADDD      Z6, Z4, Z4
+	VMOVUPS     64(CX)(R8*1), Z6
+	VPADDD      Z6, Z5, Z5
+	ADDQ        Product_WeightStep+0(AX), DI
+	ADDQ        $+8, SI
+	CMPQ        SI, 24(SP)
+	JNE         word2
+	CMPQ        Product_Scale+0(AX), $+0
+	JEQ         after_scale3
+	MOVQ        Product_Scale+0(AX), CX
+	MOVQ        Product_Bias+0(AX), DX
+	VMOVUPS     (CX), Z6
+	VMOVUPS     (DX), Z7
+	VCVTDQ2PS   Z0, Z0
+	VFMADD213PS Z7, Z6, Z0
+	VCVTDQ2PS   Z2, Z2
+	VFMADD213PS Z7, Z6, Z2
+	VCVTDQ2PS   Z4, Z4
+	VFMADD213PS Z7, Z6, Z4
+	VMOVUPS     64(CX), Z6
+	VMOVUPS     64(DX), Z7
+	VCVTDQ2PS   Z1, Z1
+	VFMADD213PS Z7, Z6, Z1
+	VCVTDQ2PS   Z3, Z3
+	VFMADD213PS Z7, Z6, Z3
+	VCVTDQ2PS   Z5, Z5
+	VFMADD213PS Z7, Z6, Z5
+
+after_scale3:
+	CMPQ         Product_Clamps+0(AX), $+0
+	JEQ          after_clamp4
+	VBROADCASTSS Product_Lo+0(AX), Z6
+	VBROADCASTSS Product_Hi+0(AX), Z7
+	VMAXPS       Z0, Z6, Z0
+	VMINPS       Z0, Z7, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMINPS       Z1, Z7, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMINPS       Z2, Z7, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMINPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMINPS       Z4, Z7, Z4
+	VMAXPS       Z5, Z6, Z5
+	VMINPS       Z5, Z7, Z5
+
+after_clamp4:
+	MOVQ    16(SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	MOVQ    CX, 16(SP)
+	ADDQ    $-1, 32(SP)
+	CMPQ    32(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx512vnni_Sums_1x2(args *byte)
+TEXT ·avx512vnni_Sums_1x2(SB), NOSPLIT, $40-8
+	MOVQ args+0(FP), AX
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Product_Initial+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Product_Dst+0(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ Product_Prefetch+0(AX), CX
+	MOVQ Product_Words+0(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 24(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 32(SP)
+
+tile1:
+	MOVQ    8(SP), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	ADDQ    Product_InitialStride+0(AX), CX
+	MOVQ    CX, 8(SP)
+	MOVQ    (SP), CX
+	MOVQ    (CX), CX
+	ADDQ    Product_Data+0(AX), CX
+	ADDQ    $+8, (SP)
+	MOVQ    Product_Words+0(AX), DX
+	MOVQ    Product_Weights+0(AX), BX
+
+word2:
+	MOVQ        (DX), SI
+	VMOVUPS     (CX)(SI*1), Z2
+	VPADDD      Z2, Z0, Z0
+	VMOVUPS     64(CX)(SI*1), Z2
+	VPADDD      Z2, Z1, Z1
+	ADDQ        Product_WeightStep+0(AX), BX
+	ADDQ        $+8, DX
+	CMPQ        DX, 24(SP)
+	JNE         word2
+	CMPQ        Product_Scale+0(AX), $+0
+	JEQ         after_scale3
+	MOVQ        Product_Scale+0(AX), CX
+	MOVQ        Product_Bias+0(AX), DX
+	VMOVUPS     (CX), Z2
+	VMOVUPS     (DX), Z3
+	VCVTDQ2PS   Z0, Z0
+	VFMADD213PS Z3, Z2, Z0
+	VMOVUPS     64(CX), Z2
+	VMOVUPS     64(DX), Z3
+	VCVTDQ2PS   Z1, Z1
+	VFMADD213PS Z3, Z2, Z1
+
+after_scale3:
+	CMPQ         Product_Clamps+0(AX), $+0
+	JEQ          after_clamp4
+	VBROADCASTSS Product_Lo+0(AX), Z2
+	VBROADCASTSS Product_Hi+0(AX), Z3
+	VMAXPS       Z0, Z2, Z0
+	VMINPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z2, Z1
+	VMINPS       Z1, Z3, Z1
+
+after_clamp4:
+	MOVQ    16(SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	MOVQ    CX, 16(SP)
+	ADDQ    $-1, 32(SP)
+	CMPQ    32(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx512vnni_Sums_6x3(args *byte)
+TEXT ·avx512vnni_Sums_6x3(SB), NOSPLIT, $40-8
+	MOVQ args+0(FP), AX
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Product_Initial+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Product_Dst+0(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ Product_Prefetch+0(AX), CX
+	MOVQ Product_Words+0(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 24(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 32(SP)
+
+tile1:
+	MOVQ    8(SP), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z4
+	VMOVUPS 128(CX), Z5
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS 128(CX), Z8
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z10
+	VMOVUPS 128(CX), Z11
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z15
+	VMOVUPS 64(CX), Z16
+	VMOVUPS 128(CX), Z17
+	ADDQ    Product_InitialStride+0(AX), CX
+	MOVQ    CX, 8(SP)
+	MOVQ    (SP), CX
+	MOVQ    (CX), DX
+	ADDQ    Product_Data+0(AX), DX
+	MOVQ    8(CX), BX
+	ADDQ    Product_Data+0(AX), BX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    32(CX), R8
+	ADDQ    Product_Data+0(AX), R8
+	MOVQ    40(CX), CX
+	ADDQ    Product_Data+0(AX), CX
+	ADDQ    $+48, (SP)
+	MOVQ    Product_Words+0(AX), R9
+	MOVQ    Product_Weights+0(AX), R10
+
+word2:
+	MOVQ        (R9), R11
+	VMOVUPS     (DX)(R11*1), Z18
+	VPADDD      Z18, Z0, Z0
+	VMOVUPS     64(DX)(R11*1), Z18
+	VPADDD      Z18, Z1, Z1
+	VMOVUPS     128(DX)(R11*1), Z18
+	VPADDD      Z18, Z2, Z2
+	VMOVUPS     (BX)(R11*1), Z18
+	VPADDD      Z18, Z3, Z3
+	VMOVUPS     64(BX)(R11*1), Z18
+	VPADDD      Z18, Z4, Z4
+	VMOVUPS     128(BX)(R11*1), Z18
+	VPADDD      Z18, Z5, Z5
+	VMOVUPS     (SI)(R11*1), Z18
+	VPADDD      Z18, Z6, Z6
+	VMOVUPS     64(SI)(R11*1), Z18
+	VPADDD      Z18, Z7, Z7
+	VMOVUPS     128(SI)(R11*1), Z18
+	VPADDD      Z18, Z8, Z8
+	VMOVUPS     (DI)(R11*1), Z18
+	VPADDD      Z18, Z9, Z9
+	VMOVUPS     64(DI)(R11*1), Z18
+	VPADDD      Z18, Z10, Z10
+	VMOVUPS     128(DI)(R11*1), Z18
+	VPADDD      Z18, Z11, Z11
+	VMOVUPS     (R8)(R11*1), Z18
+	VPADDD      Z18, Z12, Z12
+	VMOVUPS     64(R8)(R11*1), Z18
+	VPADDD      Z18, Z13, Z13
+	VMOVUPS     128(R8)(R11*1), Z18
+	VPADDD      Z18, Z14, Z14
+	VMOVUPS     (CX)(R11*1), Z18
+	VPADDD      Z18, Z15, Z15
+	VMOVUPS     64(CX)(R11*1), Z18
+	VPADDD      Z18, Z16, Z16
+	VMOVUPS     128(CX)(R11*1), Z18
+	VPADDD      Z18, Z17, Z17
+	ADDQ        Product_WeightStep+0(AX), R10
+	ADDQ        $+8, R9
+	CMPQ        R9, 24(SP)
+	JNE         word2
+	CMPQ        Product_Scale+0(AX), $+0
+	JEQ         after_scale3
+	MOVQ        Product_Scale+0(AX), CX
+	MOVQ        Product_Bias+0(AX), DX
+	VMOVUPS     (CX), Z18
+	VMOVUPS     (DX), Z19
+	VCVTDQ2PS   Z0, Z0
+	VFMADD213PS Z19, Z18, Z0
+	VCVTDQ2PS   Z3, Z3
+	VFMADD213PS Z19, Z18, Z3
+	VCVTDQ2PS   Z6, Z6
+	VFMADD213PS Z19, Z18, Z6
+	VCVTDQ2PS   Z9, Z9
+	VFMADD213PS Z19, Z18, Z9
+	VCVTDQ2PS   Z12, Z12
+	VFMADD213PS Z19, Z18, Z12
+	VCVTDQ2PS   Z15, Z15
+	VFMADD213PS Z19, Z18, Z15
+	VMOVUPS     64(CX), Z18
+	VMOVUPS     64(DX), Z19
+	VCVTDQ2PS   Z1, Z1
+	VFMADD213PS Z19, Z18, Z1
+	VCVTDQ2PS   Z4, Z4
+	VFMADD213PS Z19, Z18, Z4
+	VCVTDQ2PS   Z7, Z7
+	VFMADD213PS Z19, Z18, Z7
+	VCVTDQ2PS   Z10, Z10
+	VFMADD213PS Z19, Z18, Z10
+	VCVTDQ2PS   Z13, Z13
+	VFMADD213PS Z19, Z18, Z13
+	VCVTDQ2PS   Z16, Z16
+	VFMADD213PS Z19, Z18, Z16
+	VMOVUPS     128(CX), Z18
+	VMOVUPS     128(DX), Z19
+	VCVTDQ2PS   Z2, Z2
+	VFMADD213PS Z19, Z18, Z2
+	VCVTDQ2PS   Z5, Z5
+	VFMADD213PS Z19, Z18, Z5
+	VCVTDQ2PS   Z8, Z8
+	VFMADD213PS Z19, Z18, Z8
+	VCVTDQ2PS   Z11, Z11
+	VFMADD213PS Z19, Z18, Z11
+	VCVTDQ2PS   Z14, Z14
+	VFMADD213PS Z19, Z18, Z14
+	VCVTDQ2PS   Z17, Z17
+	VFMADD213PS Z19, Z18, Z17
+
+after_scale3:
+	CMPQ         Product_Clamps+0(AX), $+0
+	JEQ          after_clamp4
+	VBROADCASTSS Product_Lo+0(AX), Z18
+	VBROADCASTSS Product_Hi+0(AX), Z19
+	VMAXPS       Z0, Z18, Z0
+	VMINPS       Z0, Z19, Z0
+	VMAXPS       Z1, Z18, Z1
+	VMINPS       Z1, Z19, Z1
+	VMAXPS       Z2, Z18, Z2
+	VMINPS       Z2, Z19, Z2
+	VMAXPS       Z3, Z18, Z3
+	VMINPS       Z3, Z19, Z3
+	VMAXPS       Z4, Z18, Z4
+	VMINPS       Z4, Z19, Z4
+	VMAXPS       Z5, Z18, Z5
+	VMINPS       Z5, Z19, Z5
+	VMAXPS       Z6, Z18, Z6
+	VMINPS       Z6, Z19, Z6
+	VMAXPS       Z7, Z18, Z7
+	VMINPS       Z7, Z19, Z7
+	VMAXPS       Z8, Z18, Z8
+	VMINPS       Z8, Z19, Z8
+	VMAXPS       Z9, Z18, Z9
+	VMINPS       Z9, Z19, Z9
+	VMAXPS       Z10, Z18, Z10
+	VMINPS       Z10, Z19, Z10
+	VMAXPS       Z11, Z18, Z11
+	VMINPS       Z11, Z19, Z11
+	VMAXPS       Z12, Z18, Z12
+	VMINPS       Z12, Z19, Z12
+	VMAXPS       Z13, Z18, Z13
+	VMINPS       Z13, Z19, Z13
+	VMAXPS       Z14, Z18, Z14
+	VMINPS       Z14, Z19, Z14
+	VMAXPS       Z15, Z18, Z15
+	VMINPS       Z15, Z19, Z15
+	VMAXPS       Z16, Z18, Z16
+	VMINPS       Z16, Z19, Z16
+	VMAXPS       Z17, Z18, Z17
+	VMINPS       Z17, Z19, Z17
+
+after_clamp4:
+	MOVQ    16(SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, 128(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z8, 128(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z9, (CX)
+	VMOVUPS Z10, 64(CX)
+	VMOVUPS Z11, 128(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z15, (CX)
+	VMOVUPS Z16, 64(CX)
+	VMOVUPS Z17, 128(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	MOVQ    CX, 16(SP)
+	ADDQ    $-1, 32(SP)
+	CMPQ    32(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx512vnni_Sums_3x3(args *byte)
+TEXT ·avx512vnni_Sums_3x3(SB), NOSPLIT, $40-8
+	MOVQ args+0(FP), AX
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Product_Initial+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Product_Dst+0(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ Product_Prefetch+0(AX), CX
+	MOVQ Product_Words+0(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 24(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 32(SP)
+
+tile1:
+	MOVQ    8(SP), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z4
+	VMOVUPS 128(CX), Z5
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS 128(CX), Z8
+	ADDQ    Product_InitialStride+0(AX), CX
+	MOVQ    CX, 8(SP)
+	MOVQ    (SP), CX
+	MOVQ    (CX), DX
+	ADDQ    Product_Data+0(AX), DX
+	MOVQ    8(CX), BX
+	ADDQ    Product_Data+0(AX), BX
+	MOVQ    16(CX), CX
+	ADDQ    Product_Data+0(AX), CX
+	ADDQ    $+24, (SP)
+	MOVQ    Product_Words+0(AX), SI
+	MOVQ    Product_Weights+0(AX), DI
+
+word2:
+	MOVQ        (SI), R8
+	VMOVUPS     (DX)(R8*1), Z9
+	VPADDD      Z9, Z0, Z0
+	VMOVUPS     64(DX)(R8*1), Z9
+	VPADDD      Z9, Z1, Z1
+	VMOVUPS     128(DX)(R8*1), Z9
+	VPADDD      Z9, Z2, Z2
+	VMOVUPS     (BX)(R8*1), Z9
+	VPADDD      Z9, Z3, Z3
+	VMOVUPS     64(BX)(R8*1), Z9
+	VPADDD      Z9, Z4, Z4
+	VMOVUPS     128(BX)(R8*1), Z9
+	VPADDD      Z9, Z5, Z5
+	VMOVUPS     (CX)(R8*1), Z9
+	VPADDD      Z9, Z6, Z6
+	VMOVUPS     64(CX)(R8*1), Z9
+	VPADDD      Z9, Z7, Z7
+	VMOVUPS     128(CX)(R8*1), Z9
+	VPADDD      Z9, Z8, Z8
+	ADDQ        Product_WeightStep+0(AX), DI
+	ADDQ        $+8, SI
+	CMPQ        SI, 24(SP)
+	JNE         word2
+	CMPQ        Product_Scale+0(AX), $+0
+	JEQ         after_scale3
+	MOVQ        Product_Scale+0(AX), CX
+	MOVQ        Product_Bias+0(AX), DX
+	VMOVUPS     (CX), Z9
+	VMOVUPS     (DX), Z10
+	VCVTDQ2PS   Z0, Z0
+	VFMADD213PS Z10, Z9, Z0
+	VCVTDQ2PS   Z3, Z3
+	VFMADD213PS Z10, Z9, Z3
+	VCVTDQ2PS   Z6, Z6
+	VFMADD213PS Z10, Z9, Z6
+	VMOVUPS     64(CX), Z9
+	VMOVUPS     64(DX), Z10
+	VCVTDQ2PS   Z1, Z1
+	VFMADD213PS Z10, Z9, Z1
+	VCVTDQ2PS   Z4, Z4
+	VFMADD213PS Z10, Z9, Z4
+	VCVTDQ2PS   Z7, Z7
+	VFMADD213PS Z10, Z9, Z7
+	VMOVUPS     128(CX), Z9
+	VMOVUPS     128(DX), Z10
+	VCVTDQ2PS   Z2, Z2
+	VFMADD213PS Z10, Z9, Z2
+	VCVTDQ2PS   Z5, Z5
+	VFMADD213PS Z10, Z9, Z5
+	VCVTDQ2PS   Z8, Z8
+	VFMADD213PS Z10, Z9, Z8
+
+after_scale3:
+	CMPQ         Product_Clamps+0(AX), $+0
+	JEQ          after_clamp4
+	VBROADCASTSS Product_Lo+0(AX), Z9
+	VBROADCASTSS Product_Hi+0(AX), Z10
+	VMAXPS       Z0, Z9, Z0
+	VMINPS       Z0, Z10, Z0
+	VMAXPS       Z1, Z9, Z1
+	VMINPS       Z1, Z10, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMINPS       Z2, Z10, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMINPS       Z3, Z10, Z3
+	VMAXPS       Z4, Z9, Z4
+	VMINPS       Z4, Z10, Z4
+	VMAXPS       Z5, Z9, Z5
+	VMINPS       Z5, Z10, Z5
+	VMAXPS       Z6, Z9, Z6
+	VMINPS       Z6, Z10, Z6
+	VMAXPS       Z7, Z9, Z7
+	VMINPS       Z7, Z10, Z7
+	VMAXPS       Z8, Z9, Z8
+	VMINPS       Z8, Z10, Z8
+
+after_clamp4:
+	MOVQ    16(SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, 128(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z8, 128(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	MOVQ    CX, 16(SP)
+	ADDQ    $-1, 32(SP)
+	CMPQ    32(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx512vnni_Sums_1x3(args *byte)
+TEXT ·avx512vnni_Sums_1x3(SB), NOSPLIT, $40-8
+	MOVQ args+0(FP), AX
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Product_Initial+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Product_Dst+0(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ Product_Prefetch+0(AX), CX
+	MOVQ Product_Words+0(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 24(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 32(SP)
+
+tile1:
+	MOVQ    8(SP), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	ADDQ    Product_InitialStride+0(AX), CX
+	MOVQ    CX, 8(SP)
+	MOVQ    (SP), CX
+	MOVQ    (CX), CX
+	ADDQ    Product_Data+0(AX), CX
+	ADDQ    $+8, (SP)
+	MOVQ    Product_Words+0(AX), DX
+	MOVQ    Product_Weights+0(AX), BX
+
+word2:
+	MOVQ        (DX), SI
+	VMOVUPS     (CX)(SI*1), Z3
+	VPADDD      Z3, Z0, Z0
+	VMOVUPS     64(CX)(SI*1), Z3
+	VPADDD      Z3, Z1, Z1
+	VMOVUPS     128(CX)(SI*1), Z3
+	VPADDD      Z3, Z2, Z2
+	ADDQ        Product_WeightStep+0(AX), BX
+	ADDQ        $+8, DX
+	CMPQ        DX, 24(SP)
+	JNE         word2
+	CMPQ        Product_Scale+0(AX), $+0
+	JEQ         after_scale3
+	MOVQ        Product_Scale+0(AX), CX
+	MOVQ        Product_Bias+0(AX), DX
+	VMOVUPS     (CX), Z3
+	VMOVUPS     (DX), Z4
+	VCVTDQ2PS   Z0, Z0
+	VFMADD213PS Z4, Z3, Z0
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     64(DX), Z4
+	VCVTDQ2PS   Z1, Z1
+	VFMADD213PS Z4, Z3, Z1
+	VMOVUPS     128(CX), Z3
+	VMOVUPS     128(DX), Z4
+	VCVTDQ2PS   Z2, Z2
+	VFMADD213PS Z4, Z3, Z2
+
+after_scale3:
+	CMPQ         Product_Clamps+0(AX), $+0
+	JEQ          after_clamp4
+	VBROADCASTSS Product_Lo+0(AX), Z3
+	VBROADCASTSS Product_Hi+0(AX), Z4
+	VMAXPS       Z0, Z3, Z0
+	VMINPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMINPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z3, Z2
+	VMINPS       Z2, Z4, Z2
+
+after_clamp4:
+	MOVQ    16(SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	MOVQ    CX, 16(SP)
+	ADDQ    $-1, 32(SP)
+	CMPQ    32(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx512vnni_Sums_6x4(args *byte)
+TEXT ·avx512vnni_Sums_6x4(SB), NOSPLIT, $40-8
+	MOVQ args+0(FP), AX
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Product_Initial+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Product_Dst+0(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ Product_Prefetch+0(AX), CX
+	MOVQ Product_Words+0(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 24(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 32(SP)
+
+tile1:
+	MOVQ    8(SP), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS 128(CX), Z10
+	VMOVUPS 192(CX), Z11
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS 192(CX), Z15
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VMOVUPS 128(CX), Z18
+	VMOVUPS 192(CX), Z19
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z20
+	VMOVUPS 64(CX), Z21
+	VMOVUPS 128(CX), Z22
+	VMOVUPS 192(CX), Z23
+	ADDQ    Product_InitialStride+0(AX), CX
+	MOVQ    CX, 8(SP)
+	MOVQ    (SP), CX
+	MOVQ    (CX), DX
+	ADDQ    Product_Data+0(AX), DX
+	MOVQ    8(CX), BX
+	ADDQ    Product_Data+0(AX), BX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    32(CX), R8
+	ADDQ    Product_Data+0(AX), R8
+	MOVQ    40(CX), CX
+	ADDQ    Product_Data+0(AX), CX
+	ADDQ    $+48, (SP)
+	MOVQ    Product_Words+0(AX), R9
+	MOVQ    Product_Weights+0(AX), R10
+
+word2:
+	MOVQ        (R9), R11
+	VMOVUPS     (DX)(R11*1), Z24
+	VPADDD      Z24, Z0, Z0
+	VMOVUPS     64(DX)(R11*1), Z24
+	VPADDD      Z24, Z1, Z1
+	VMOVUPS     128(DX)(R11*1), Z24
+	VPADDD      Z24, Z2, Z2
+	VMOVUPS     192(DX)(R11*1), Z24
+	VPADDD      Z24, Z3, Z3
+	VMOVUPS     (BX)(R11*1), Z24
+	VPADDD      Z24, Z4, Z4
+	VMOVUPS     64(BX)(R11*1), Z24
+	VPADDD      Z24, Z5, Z5
+	VMOVUPS     128(BX)(R11*1), Z24
+	VPADDD      Z24, Z6, Z6
+	VMOVUPS     192(BX)(R11*1), Z24
+	VPADDD      Z24, Z7, Z7
+	VMOVUPS     (SI)(R11*1), Z24
+	VPADDD      Z24, Z8, Z8
+	VMOVUPS     64(SI)(R11*1), Z24
+	VPADDD      Z24, Z9, Z9
+	VMOVUPS     128(SI)(R11*1), Z24
+	VPADDD      Z24, Z10, Z10
+	VMOVUPS     192(SI)(R11*1), Z24
+	VPADDD      Z24, Z11, Z11
+	VMOVUPS     (DI)(R11*1), Z24
+	VPADDD      Z24, Z12, Z12
+	VMOVUPS     64(DI)(R11*1), Z24
+	VPADDD      Z24, Z13, Z13
+	VMOVUPS     128(DI)(R11*1), Z24
+	VPADDD      Z24, Z14, Z14
+	VMOVUPS     192(DI)(R11*1), Z24
+	VPADDD      Z24, Z15, Z15
+	VMOVUPS     (R8)(R11*1), Z24
+	VPADDD      Z24, Z16, Z16
+	VMOVUPS     64(R8)(R11*1), Z24
+	VPADDD      Z24, Z17, Z17
+	VMOVUPS     128(R8)(R11*1), Z24
+	VPADDD      Z24, Z18, Z18
+	VMOVUPS     192(R8)(R11*1), Z24
+	VPADDD      Z24, Z19, Z19
+	VMOVUPS     (CX)(R11*1), Z24
+	VPADDD      Z24, Z20, Z20
+	VMOVUPS     64(CX)(R11*1), Z24
+	VPADDD      Z24, Z21, Z21
+	VMOVUPS     128(CX)(R11*1), Z24
+	VPADDD      Z24, Z22, Z22
+	VMOVUPS     192(CX)(R11*1), Z24
+	VPADDD      Z24, Z23, Z23
+	ADDQ        Product_WeightStep+0(AX), R10
+	ADDQ        $+8, R9
+	CMPQ        R9, 24(SP)
+	JNE         word2
+	CMPQ        Product_Scale+0(AX), $+0
+	JEQ         after_scale3
+	MOVQ        Product_Scale+0(AX), CX
+	MOVQ        Product_Bias+0(AX), DX
+	VMOVUPS     (CX), Z24
+	VMOVUPS     (DX), Z25
+	VCVTDQ2PS   Z0, Z0
+	VFMADD213PS Z25, Z24, Z0
+	VCVTDQ2PS   Z4, Z4
+	VFMADD213PS Z25, Z24, Z4
+	VCVTDQ2PS   Z8, Z8
+	VFMADD213PS Z25, Z24, Z8
+	VCVTDQ2PS   Z12, Z12
+	VFMADD213PS Z25, Z24, Z12
+	VCVTDQ2PS   Z16, Z16
+	VFMADD213PS Z25, Z24, Z16
+	VCVTDQ2PS   Z20, Z20
+	VFMADD213PS Z25, Z24, Z20
+	VMOVUPS     64(CX), Z24
+	VMOVUPS     64(DX), Z25
+	VCVTDQ2PS   Z1, Z1
+	VFMADD213PS Z25, Z24, Z1
+	VCVTDQ2PS   Z5, Z5
+	VFMADD213PS Z25, Z24, Z5
+	VCVTDQ2PS   Z9, Z9
+	VFMADD213PS Z25, Z24, Z9
+	VCVTDQ2PS   Z13, Z13
+	VFMADD213PS Z25, Z24, Z13
+	VCVTDQ2PS   Z17, Z17
+	VFMADD213PS Z25, Z24, Z17
+	VCVTDQ2PS   Z21, Z21
+	VFMADD213PS Z25, Z24, Z21
+	VMOVUPS     128(CX), Z24
+	VMOVUPS     128(DX), Z25
+	VCVTDQ2PS   Z2, Z2
+	VFMADD213PS Z25, Z24, Z2
+	VCVTDQ2PS   Z6, Z6
+	VFMADD213PS Z25, Z24, Z6
+	VCVTDQ2PS   Z10, Z10
+	VFMADD213PS Z25, Z24, Z10
+	VCVTDQ2PS   Z14, Z14
+	VFMADD213PS Z25, Z24, Z14
+	VCVTDQ2PS   Z18, Z18
+	VFMADD213PS Z25, Z24, Z18
+	VCVTDQ2PS   Z22, Z22
+	VFMADD213PS Z25, Z24, Z22
+	VMOVUPS     192(CX), Z24
+	VMOVUPS     192(DX), Z25
+	VCVTDQ2PS   Z3, Z3
+	VFMADD213PS Z25, Z24, Z3
+	VCVTDQ2PS   Z7, Z7
+	VFMADD213PS Z25, Z24, Z7
+	VCVTDQ2PS   Z11, Z11
+	VFMADD213PS Z25, Z24, Z11
+	VCVTDQ2PS   Z15, Z15
+	VFMADD213PS Z25, Z24, Z15
+	VCVTDQ2PS   Z19, Z19
+	VFMADD213PS Z25, Z24, Z19
+	VCVTDQ2PS   Z23, Z23
+	VFMADD213PS Z25, Z24, Z23
+
+after_scale3:
+	CMPQ         Product_Clamps+0(AX), $+0
+	JEQ          after_clamp4
+	VBROADCASTSS Product_Lo+0(AX), Z24
+	VBROADCASTSS Product_Hi+0(AX), Z25
+	VMAXPS       Z0, Z24, Z0
+	VMINPS       Z0, Z25, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMINPS       Z1, Z25, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMINPS       Z2, Z25, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMINPS       Z3, Z25, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMINPS       Z4, Z25, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMINPS       Z5, Z25, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMINPS       Z6, Z25, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMINPS       Z7, Z25, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMINPS       Z8, Z25, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMINPS       Z9, Z25, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMINPS       Z10, Z25, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMINPS       Z11, Z25, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMINPS       Z12, Z25, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMINPS       Z13, Z25, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMINPS       Z14, Z25, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMINPS       Z15, Z25, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMINPS       Z16, Z25, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMINPS       Z17, Z25, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMINPS       Z18, Z25, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMINPS       Z19, Z25, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMINPS       Z20, Z25, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMINPS       Z21, Z25, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMINPS       Z22, Z25, Z22
+	VMAXPS       Z23, Z24, Z23
+	VMINPS       Z23, Z25, Z23
+
+after_clamp4:
+	MOVQ    16(SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z16, (CX)
+	VMOVUPS Z17, 64(CX)
+	VMOVUPS Z18, 128(CX)
+	VMOVUPS Z19, 192(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z20, (CX)
+	VMOVUPS Z21, 64(CX)
+	VMOVUPS Z22, 128(CX)
+	VMOVUPS Z23, 192(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	MOVQ    CX, 16(SP)
+	ADDQ    $-1, 32(SP)
+	CMPQ    32(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx512vnni_Sums_3x4(args *byte)
+TEXT ·avx512vnni_Sums_3x4(SB), NOSPLIT, $40-8
+	MOVQ args+0(FP), AX
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Product_Initial+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Product_Dst+0(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ Product_Prefetch+0(AX), CX
+	MOVQ Product_Words+0(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 24(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 32(SP)
+
+tile1:
+	MOVQ    8(SP), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS 128(CX), Z10
+	VMOVUPS 192(CX), Z11
+	ADDQ    Product_InitialStride+0(AX), CX
+	MOVQ    CX, 8(SP)
+	MOVQ    (SP), CX
+	MOVQ    (CX), DX
+	ADDQ    Product_Data+0(AX), DX
+	MOVQ    8(CX), BX
+	ADDQ    Product_Data+0(AX), BX
+	MOVQ    16(CX), CX
+	ADDQ    Product_Data+0(AX), CX
+	ADDQ    $+24, (SP)
+	MOVQ    Product_Words+0(AX), SI
+	MOVQ    Product_Weights+0(AX), DI
+
+word2:
+	MOVQ        (SI), R8
+	VMOVUPS     (DX)(R8*1), Z12
+	VPADDD      Z12, Z0, Z0
+	VMOVUPS     64(DX)(R8*1), Z12
+	VPADDD      Z12, Z1, Z1
+	VMOVUPS     128(DX)(R8*1), Z12
+	VPADDD      Z12, Z2, Z2
+	VMOVUPS     192(DX)(R8*1), Z12
+	VPADDD      Z12, Z3, Z3
+	VMOVUPS     (BX)(R8*1), Z12
+	VPADDD      Z12, Z4, Z4
+	VMOVUPS     64(BX)(R8*1), Z12
+	VPADDD      Z12, Z5, Z5
+	VMOVUPS     128(BX)(R8*1), Z12
+	VPADDD      Z12, Z6, Z6
+	VMOVUPS     192(BX)(R8*1), Z12
+	VPADDD      Z12, Z7, Z7
+	VMOVUPS     (CX)(R8*1), Z12
+	VPADDD      Z12, Z8, Z8
+	VMOVUPS     64(CX)(R8*1), Z12
+	VPADDD      Z12, Z9, Z9
+	VMOVUPS     128(CX)(R8*1), Z12
+	VPADDD      Z12, Z10, Z10
+	VMOVUPS     192(CX)(R8*1), Z12
+	VPADDD      Z12, Z11, Z11
+	ADDQ        Product_WeightStep+0(AX), DI
+	ADDQ        $+8, SI
+	CMPQ        SI, 24(SP)
+	JNE         word2
+	CMPQ        Product_Scale+0(AX), $+0
+	JEQ         after_scale3
+	MOVQ        Product_Scale+0(AX), CX
+	MOVQ        Product_Bias+0(AX), DX
+	VMOVUPS     (CX), Z12
+	VMOVUPS     (DX), Z13
+	VCVTDQ2PS   Z0, Z0
+	VFMADD213PS Z13, Z12, Z0
+	VCVTDQ2PS   Z4, Z4
+	VFMADD213PS Z13, Z12, Z4
+	VCVTDQ2PS   Z8, Z8
+	VFMADD213PS Z13, Z12, Z8
+	VMOVUPS     64(CX), Z12
+	VMOVUPS     64(DX), Z13
+	VCVTDQ2PS   Z1, Z1
+	VFMADD213PS Z13, Z12, Z1
+	VCVTDQ2PS   Z5, Z5
+	VFMADD213PS Z13, Z12, Z5
+	VCVTDQ2PS   Z9, Z9
+	VFMADD213PS Z13, Z12, Z9
+	VMOVUPS     128(CX), Z12
+	VMOVUPS     128(DX), Z13
+	VCVTDQ2PS   Z2, Z2
+	VFMADD213PS Z13, Z12, Z2
+	VCVTDQ2PS   Z6, Z6
+	VFMADD213PS Z13, Z12, Z6
+	VCVTDQ2PS   Z10, Z10
+	VFMADD213PS Z13, Z12, Z10
+	VMOVUPS     192(CX), Z12
+	VMOVUPS     192(DX), Z13
+	VCVTDQ2PS   Z3, Z3
+	VFMADD213PS Z13, Z12, Z3
+	VCVTDQ2PS   Z7, Z7
+	VFMADD213PS Z13, Z12, Z7
+	VCVTDQ2PS   Z11, Z11
+	VFMADD213PS Z13, Z12, Z11
+
+after_scale3:
+	CMPQ         Product_Clamps+0(AX), $+0
+	JEQ          after_clamp4
+	VBROADCASTSS Product_Lo+0(AX), Z12
+	VBROADCASTSS Product_Hi+0(AX), Z13
+	VMAXPS       Z0, Z12, Z0
+	VMINPS       Z0, Z13, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMINPS       Z1, Z13, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMINPS       Z2, Z13, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMINPS       Z3, Z13, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMINPS       Z4, Z13, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMINPS       Z5, Z13, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMINPS       Z6, Z13, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMINPS       Z7, Z13, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMINPS       Z8, Z13, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMINPS       Z9, Z13, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMINPS       Z10, Z13, Z10
+	VMAXPS       Z11, Z12, Z11
+	VMINPS       Z11, Z13, Z11
+
+after_clamp4:
+	MOVQ    16(SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	MOVQ    CX, 16(SP)
+	ADDQ    $-1, 32(SP)
+	CMPQ    32(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET
+
+// func avx512vnni_Sums_1x4(args *byte)
+TEXT ·avx512vnni_Sums_1x4(SB), NOSPLIT, $40-8
+	MOVQ args+0(FP), AX
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, (SP)
+	MOVQ Product_Initial+0(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ Product_Dst+0(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ Product_Prefetch+0(AX), CX
+	MOVQ Product_Words+0(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 24(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 32(SP)
+
+tile1:
+	MOVQ    8(SP), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	ADDQ    Product_InitialStride+0(AX), CX
+	MOVQ    CX, 8(SP)
+	MOVQ    (SP), CX
+	MOVQ    (CX), CX
+	ADDQ    Product_Data+0(AX), CX
+	ADDQ    $+8, (SP)
+	MOVQ    Product_Words+0(AX), DX
+	MOVQ    Product_Weights+0(AX), BX
+
+word2:
+	MOVQ        (DX), SI
+	VMOVUPS     (CX)(SI*1), Z4
+	VPADDD      Z4, Z0, Z0
+	VMOVUPS     64(CX)(SI*1), Z4
+	VPADDD      Z4, Z1, Z1
+	VMOVUPS     128(CX)(SI*1), Z4
+	VPADDD      Z4, Z2, Z2
+	VMOVUPS     192(CX)(SI*1), Z4
+	VPADDD      Z4, Z3, Z3
+	ADDQ        Product_WeightStep+0(AX), BX
+	ADDQ        $+8, DX
+	CMPQ        DX, 24(SP)
+	JNE         word2
+	CMPQ        Product_Scale+0(AX), $+0
+	JEQ         after_scale3
+	MOVQ        Product_Scale+0(AX), CX
+	MOVQ        Product_Bias+0(AX), DX
+	VMOVUPS     (CX), Z4
+	VMOVUPS     (DX), Z5
+	VCVTDQ2PS   Z0, Z0
+	VFMADD213PS Z5, Z4, Z0
+	VMOVUPS     64(CX), Z4
+	VMOVUPS     64(DX), Z5
+	VCVTDQ2PS   Z1, Z1
+	VFMADD213PS Z5, Z4, Z1
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     128(DX), Z5
+	VCVTDQ2PS   Z2, Z2
+	VFMADD213PS Z5, Z4, Z2
+	VMOVUPS     192(CX), Z4
+	VMOVUPS     192(DX), Z5
+	VCVTDQ2PS   Z3, Z3
+	VFMADD213PS Z5, Z4, Z3
+
+after_scale3:
+	CMPQ         Product_Clamps+0(AX), $+0
+	JEQ          after_clamp4
+	VBROADCASTSS Product_Lo+0(AX), Z4
+	VBROADCASTSS Product_Hi+0(AX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+
+after_clamp4:
+	MOVQ    16(SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    Product_DstStride+0(AX), CX
+	MOVQ    CX, 16(SP)
+	ADDQ    $-1, 32(SP)
+	CMPQ    32(SP), $+0
+	JGT     tile1
+	VZEROUPPER
+	RET

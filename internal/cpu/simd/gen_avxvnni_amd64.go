@@ -18,7 +18,9 @@ func avxvnniKernels() kernels {
 			{Quads, 3, 2}: avxvnni_Quads_3x2,
 			{Quads, 1, 2}: avxvnni_Quads_1x2,
 		},
-		blocks: map[string]func(*Block){},
+		blocks:     map[string]func(*Block){},
+		transforms: map[string]func(*Transform){},
+		Tiles:      map[TileShape]func(*TileProduct){},
 	}
 }
 

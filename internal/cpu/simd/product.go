@@ -13,13 +13,14 @@ const (
 	NarrowPairs               // Pairs, with each weight stored as an int8
 	Quads                     // four uint8 by four int8, summed in int32
 	Lanewise                  // float32 by float32
+	Sums                      // int32, with no weights
 	Greatest                  // the maximum of float32, with no weights
 	GreatestInt8              // the same for each of a word's four bytes
 	GreatestUint8             // likewise
 )
 
 func (f Form) String() string {
-	return [...]string{"floats", "pairs", "narrow pairs", "quads", "lanewise", "float32", "int8", "uint8"}[f]
+	return [...]string{"floats", "pairs", "narrow pairs", "quads", "lanewise", "sums", "float32", "int8", "uint8"}[f]
 }
 
 type tile struct {

@@ -21,6 +21,9 @@ func native() []*Set {
 		sets = append(sets, avx512)
 		if x.HasAVX512VNNI {
 			sets = append(sets, avx512.extend("avx512vnni", Quads, avx512vnniKernels()))
+			if x.HasAMXTile && x.HasAMXInt8 && permitTiles() {
+				sets = append(sets, sets[len(sets)-1].extend("amx", Quads, amxKernels()))
+			}
 		}
 	}
 	slices.Reverse(sets)

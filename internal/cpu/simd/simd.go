@@ -27,15 +27,17 @@ type Set struct {
 }
 
 type kernels struct {
-	products map[tile]func(*Product)
-	blocks   map[string]func(*Block)
+	products   map[tile]func(*Product)
+	blocks     map[string]func(*Block)
+	transforms map[string]func(*Transform)
+	// Tiles is empty without AMX.
+	Tiles map[TileShape]func(*TileProduct)
 }
 
-// extend returns a copy of s in which more kernels replace or join its own.
+// extend returns a copy of s in which more products replace or join its own.
 func (s Set) extend(name string, codes Form, more kernels) *Set {
-	s.Name, s.Codes, s.products, s.blocks = name, codes, maps.Clone(s.products), maps.Clone(s.blocks)
+	s.Name, s.Codes, s.Tiles, s.products = name, codes, more.Tiles, maps.Clone(s.products)
 	maps.Copy(s.products, more.products)
-	maps.Copy(s.blocks, more.blocks)
 	return &s
 }
 

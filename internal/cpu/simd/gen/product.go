@@ -10,6 +10,7 @@ const (
 	pairs       product = "Pairs"
 	narrowPairs product = "NarrowPairs"
 	quads       product = "Quads"
+	sums        product = "Sums"
 	lanewise    product = "Lanewise"
 	greatest    product = "Greatest"
 	greatestS8  product = "GreatestInt8"
@@ -23,7 +24,10 @@ func (p product) isMaximum() bool {
 	return ok
 }
 
-func (p product) isInteger() bool { return p == pairs || p == narrowPairs || p == quads }
+func (p product) isInteger() bool { return p == pairs || p == narrowPairs || p == quads || p == sums }
+
+// isLanewise reports whether each lane of the data feeds only its own sum.
+func (p product) isLanewise() bool { return p == lanewise || p == sums || p.isMaximum() }
 
 // tile is a block of sums that stays in registers.
 type tile struct {
@@ -57,11 +61,11 @@ func (t *tile) emit() {
 	t.Add(wordsEnd, t.Field("WordBytes"))
 	t.repeat("tile", t.Field("Tiles"), func() {
 		t.start(initial)
-		data := t.locateRows(rows)
+		data := t.locate(rows, t.height)
 		word, weights := t.pointer("Words"), t.pointer("Weights")
 		t.doWhile("word", word, unequal, wordsEnd, func() {
 			t.step(data, word, weights)
-			if !t.product.isMaximum() && t.product != lanewise {
+			if !t.product.isLanewise() {
 				t.Prefetch(at(ahead, 0))
 				t.Add(ahead, t.Field("PrefetchStep"))
 			}
@@ -96,14 +100,15 @@ func (t *tile) eachSum(cursor scalar, stride string, visit func(*vector, address
 	t.Move(cursor, place)
 }
 
-func (t *tile) locateRows(cursor scalar) []scalar {
-	offsets, data := t.register(cursor), make([]scalar, t.height)
+// locate returns where count rows of Data start, by the offsets at cursor, which it advances.
+func (b *builder) locate(cursor scalar, count int) []scalar {
+	offsets, data := b.register(cursor), make([]scalar, count)
 	for row := range data {
-		data[row] = t.Register()
-		t.Fetch(data[row], at(offsets, 8*row))
-		t.Add(data[row], t.Field("Data"))
+		data[row] = b.Register()
+		b.Fetch(data[row], at(offsets, 8*row))
+		b.Add(data[row], b.Field("Data"))
 	}
-	t.Add(cursor, 8*t.height)
+	b.Add(cursor, 8*count)
 	return data
 }
 
@@ -112,20 +117,23 @@ func (t *tile) step(data []scalar, word, weights scalar) {
 	offset := t.Register()
 	t.Fetch(offset, at(word, 0))
 	w := t.loadWeights(weights)
-	for row, sums := range t.sums {
+	for row, line := range t.sums {
 		place := address{base: data[row], index: offset, scale: 1}
-		if t.product != lanewise && !t.product.isMaximum() {
+		if !t.product.isLanewise() {
 			x := t.Word(place)
-			for column, sum := range sums {
+			for column, sum := range line {
 				t.Accumulate(t.product, sum, x, w[column])
 			}
 			continue
 		}
-		for column, sum := range sums {
+		for column, sum := range line {
 			place.offset = column * t.vectorBytes()
-			if x := t.Load(f32, place); t.product == lanewise {
+			switch x := t.Load(f32, place); t.product {
+			case lanewise:
 				t.Accumulate(lanewise, sum, x, w[column])
-			} else {
+			case sums:
+				t.Update(sum, addInt, x)
+			default:
 				t.Update(sum, maxima[t.product], x)
 			}
 		}
@@ -138,7 +146,7 @@ func (t *tile) loadWeights(weights scalar) []vector {
 		switch {
 		case t.product == narrowPairs:
 			w[column] = t.Load(bytePairs, at(weights, column*t.vectorBytes()/2))
-		case !t.product.isMaximum():
+		case !t.product.isMaximum() && t.product != sums:
 			w[column] = t.Load(f32, at(weights, column*t.vectorBytes()))
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/pass"
 	"github.com/mmcloughlin/avo/printer"
-	"github.com/mmcloughlin/avo/reg"
 )
 
 // Assembly allocates registers and prints the functions.
@@ -28,7 +27,7 @@ func (m *x86) Assembly() []byte {
 	for _, function := range file.Functions() {
 		function.ISA = nil // avo cannot know of the VEX encodings
 		for _, instruction := range function.Instructions() {
-			if !m.wide() {
+			if encodeTiles(instruction); !m.wide() {
 				keepToVEX(function, instruction)
 			}
 		}
@@ -41,19 +40,16 @@ func (m *x86) Assembly() []byte {
 // keepToVEX checks that an instruction has no register that only AVX-512 has,
 // and spells out AVX-VNNI, which Go's assembler would encode for AVX-512.
 func keepToVEX(function *ir.Function, instruction *ir.Instruction) {
-	var numbers []uint64
+	var numbers []byte
+	var names []string
 	for _, r := range instruction.Registers() {
-		numbers = append(numbers, uint64(reg.ToPhysical(r).PhysicalIndex()))
+		numbers, names = append(numbers, physical(r)), append(names, r.Asm())
 	}
-	if slices.ContainsFunc(numbers, func(n uint64) bool { return n >= 16 }) {
+	if slices.ContainsFunc(numbers, func(n byte) bool { return n >= 16 }) {
 		check(fmt.Errorf("%s needs more than 16 vector registers", function.Name))
 	}
-	opcode, ok := map[string]uint64{"VPDPBUSD": 0x50, "VPDPWSSD": 0x52}[instruction.Opcode]
-	if !ok {
-		return
+	if opcode, ok := map[string]byte{"VPDPBUSD": 0x50, "VPDPWSSD": 0x52}[instruction.Opcode]; ok {
+		w, x, sum := numbers[0], numbers[1], numbers[2]
+		spell(instruction, []byte{0xc4, 0x42 | ^sum&8<<4 | ^w&8<<2, ^x&15<<3 | 0x05, opcode, 0xc0 | sum&7<<3 | w&7}, names)
 	}
-	w, x, sum := numbers[0], numbers[1], numbers[2]
-	prefix := 0xc4 | (^sum>>3&1<<7|1<<6|^w>>3&1<<5|0x02)<<8 | (^x&15<<3|0x05)<<16
-	instruction.Opcode = fmt.Sprintf("LONG $%#x; BYTE $%#x // %s Y%d, Y%d, Y%d", prefix|opcode<<24, 0xc0|sum&7<<3|w&7, instruction.Opcode, w, x, sum)
-	instruction.Operands = nil
 }

@@ -1,0 +1,61 @@
+package cpu
+
+import (
+	"iter"
+
+	"github.com/octane/octane/internal/plan"
+)
+
+// The estimates assume a core with two vector multipliers, and caches no larger than these.
+const (
+	firstLevelBytes  = 24 << 10
+	secondLevelBytes = 256 << 10
+	farBytesPerCycle = 10 // from the last-level cache
+)
+
+// The cycles that a task should last: enough to repay waking a thread, and few enough to balance the load.
+const (
+	leastTaskCycles = 8_000
+	mostTaskCycles  = 400_000
+)
+
+// share returns how many of count items, which cost some cycles each, make a task.
+func (c *compiler) share(count int, cycles float64) int {
+	const tasksPerThread = 4
+	even := plan.CeilDiv(count, tasksPerThread*c.threads)
+	length := max(1, min(max(even, int(leastTaskCycles/cycles)), int(mostTaskCycles/cycles)))
+	return plan.CeilDiv(count, plan.CeilDiv(count, length))
+}
+
+// shares yields lengths that divide count evenly.
+func shares(count int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for parts := 1; parts <= count && yield(plan.CeilDiv(count, parts)); {
+			parts += 1 + parts/8
+		}
+	}
+}
+
+// elapsed estimates the cycles that equal tasks take on all threads.
+func (c *compiler) elapsed(tasks int, cycles float64) float64 {
+	const wake, straggling = 2500, 0.1
+	if tasks == 1 || c.threads == 1 {
+		return float64(tasks) * cycles
+	}
+	return wake + cycles*(float64(plan.CeilDiv(tasks, c.threads))+straggling)
+}
+
+// withWeights adds that a layer's weights come from memory once, which threads speed up less than they do arithmetic.
+func (c *compiler) withWeights(cycles float64, bytes int) float64 {
+	return overlapped(cycles, float64(bytes)/(6+2*float64(min(c.threads, 16))))
+}
+
+// overlapped is the time for two activities that mostly hide each other.
+func overlapped(a, b float64) float64 { return max(a, b) + 0.2*min(a, b) }
+
+// productCycles estimates one panel's product. Rows that fill no tile wait on each other.
+func productCycles(p *panel, rows, depth int) float64 {
+	rest := rows % p.multiplier.Height()
+	padded := float64(rows*p.vectors) + float64(rest%3*max(8-p.vectors, 0)) + float64(rest/3*max(8-3*p.vectors, 0))
+	return padded * (float64(depth)/2 + 2)
+}
