@@ -36,7 +36,8 @@ type chain [roles]*problem
 type chainConfig struct {
 	Warpgroups int
 	Halo       halo
-	Warm       bool
+	Warm       bool // the operand can be fetched into the cache
+	Ahead      bool // a block of rows early, and the data too
 	Links      [roles]link
 }
 
@@ -163,10 +164,13 @@ func (c chain) config(warpgroups int, target kernel.Target) (chainConfig, bool) 
 			Held:    role == roleNarrow || c[roleHead] != nil && p.in.Same(c[roleHead].out),
 			Strided: role != roleHead && !p.pointwise(), Finish: p.finish(chunkColumns, chunkColumns/quad),
 		}
+		if role == roleSide { // its result is not stored, so it can take the runs of the wide one whatever its type
+			l.Finish.Run = vectorBytes / wide.out.DType.Size()
+		}
 		padded := slices.ContainsFunc(p.sweeps, func(s ops.Sweep) bool { return s.Before+s.After > 0 })
 		switch size := p.out.DType.Size(); {
 		case l.Data != tensor.Float16 && !l.Data.IsQuantized(), p.groups > 1, len(p.sweeps) != 2, l.Depth%spanBytes != 0,
-			l.Filters%chunkColumns != 0, size > 2, size != l.Data.Size(), role != roleWide && len(p.Operands) > 0,
+			l.Filters%chunkColumns != 0, size > 2, role != roleSide && size != l.Data.Size(), role != roleWide && len(p.Operands) > 0,
 			role != roleHead && (p.taps > 1 || padded), l.Held && l.Strided:
 			return config, false
 		case l.Held && role != roleNarrow:
@@ -229,9 +233,15 @@ func (c chain) tactics(step *plan.Step, target kernel.Target) (tactics []kernel.
 	t := chainTiling{c, step.Backwards}
 	grid := min(t.tiles(), target.Multiprocessors)
 	for warpgroups := 1; warpgroups <= min(4, plan.CeilDiv(t.tiles(), grid)); warpgroups++ {
-		if config, ok := c.config(warpgroups, target); ok {
+		config, ok := c.config(warpgroups, target)
+		for _, ahead := range []bool{false, true} {
+			if !ok || ahead && t.tiles() <= warpgroups*grid {
+				continue
+			}
+			config := config
+			config.Ahead = ahead
 			tactics = append(tactics, kernel.Tactic{
-				Name: fmt.Sprint("wgmma chain warpgroups=", warpgroups),
+				Name: fmt.Sprint("wgmma chain warpgroups=", warpgroups, " ahead=", ahead),
 				Cost: 2 + float64(step.Traffic())/float64(memoryBytesPerClock*clocksPerMicrosecond*grid)*(1+0.5/float64(warpgroups)),
 				Launches: func() []kernel.Launch {
 					return []kernel.Launch{kernel.Generate(config, generateChain).Launch(t, grid, config.sharedBytes())}

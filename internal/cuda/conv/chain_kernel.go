@@ -54,7 +54,7 @@ func generateChain(c chainConfig) *kernel.Template[chainTiling] {
 	}
 	constants.Wait(0)
 	t.For(first, tiles, stride, func(tile ptx.Value) {
-		k.runBlock(order(tile), func(rows []row) (held words) {
+		k.runBlock(order(tile), order(tile.Add(stride).Min(tiles.Sub(1))), func(rows []row) (held words) {
 			k.arrived().Wait(parity)
 			parity.Set(parity.Xor(1))
 			sums := k.multiplyHead()
@@ -175,7 +175,7 @@ func (k *chainKernel) multiplyHead() []ptx.Value {
 	return sums
 }
 
-func (k *chainKernel) runBlock(block ptx.Value, runHead func([]row) words) {
+func (k *chainKernel) runBlock(block, next ptx.Value, runHead func([]row) words) {
 	side, wide, narrow := k.links[roleSide], k.links[roleWide], k.links[roleNarrow]
 	rows := k.ownRows(block, k.warp, k.place.Mul(wide.Run))
 	var data [roles]words
@@ -189,12 +189,16 @@ func (k *chainKernel) runBlock(block ptx.Value, runHead func([]row) words) {
 		spare = -1 << 20 // the operand does not come from memory
 	}
 	results := wide.begin(rows, spare)
-	if k.Warm && len(results.loaded) < results.spans {
-		k.If(k.lead, func() {
-			for column := 0; column < wide.Filters; column += maxColumns {
-				k.warm(k.operandMap, block, 1, column)
+	if !k.Ahead && len(results.loaded) < results.spans {
+		k.warmOperand(block)
+	}
+	if k.Ahead {
+		k.warmOperand(next)
+		for _, l := range k.links {
+			if l != nil && l.source != nil {
+				l.warmData(k.ownRows(next, k.warp, ptx.Value{}))
 			}
-		})
+		}
 	}
 	if k.links[roleHead] != nil {
 		held := runHead(rows)
@@ -241,6 +245,26 @@ func (k *chainKernel) runBlock(block ptx.Value, runHead func([]row) words) {
 	if narrow != nil {
 		k.AwaitProducts(0)
 		narrow.begin(rows, 0).finishAll([][]ptx.Value{narrowSums}, narrow.table)
+	}
+}
+
+func (k *chainKernel) warmOperand(block ptx.Value) {
+	if !k.Warm {
+		return
+	}
+	k.If(k.lead, func() {
+		for column := 0; column < k.Links[roleWide].Filters; column += maxColumns {
+			k.warm(k.operandMap, block, 1, column)
+		}
+	})
+}
+
+func (l *linkState) warmData(rows []row) {
+	for _, r := range rows {
+		from := l.source(r.valid.Select(r.pixel, 0))
+		for at := 0; at < l.Depth; at += spanBytes {
+			from.At(at).Prefetch()
+		}
 	}
 }
 

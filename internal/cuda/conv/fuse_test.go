@@ -36,10 +36,13 @@ func (n network) image(shape ...int) *graph.Value {
 // conv is followed by a ReLU. It may add one residual.
 func (n network) conv(x *graph.Value, filters int, window ops.Window, residual ...*graph.Value) *graph.Value {
 	inputs := []*graph.Value{x}
-	for _, c := range randomConstants(n.random, n.data, append(tensor.Shape{filters, x.Shape[1]}, window.Kernel...)) {
+	for _, c := range randomConstants(n.random, x.DType, append(tensor.Shape{filters, x.Shape[1]}, window.Kernel...)) {
 		inputs = append(inputs, n.Const(c))
 	}
-	chain := expr.Chain{Hi: float32(math.Inf(1)), Type: n.data, Residual: len(residual), ResidualType: n.data, Factor: 0.3}
+	chain := expr.Chain{Hi: float32(math.Inf(1)), Type: n.data, Factor: 0.3}
+	if len(residual) > 0 {
+		chain.Residual, chain.ResidualType = 1, residual[0].DType
+	}
 	return n.Add(ops.Map{Expr: chain.Expr()}, append([]*graph.Value{n.Add(ops.Conv{Window: window, Groups: 1}, inputs...)}, residual...)...)
 }
 
@@ -77,6 +80,10 @@ var fusions = []struct {
 	{name: "bottleneck with a projection", parts: 4, hopperOnly: true, describe: func(n network) *graph.Value {
 		x := n.features(1, 64, 9, 30)
 		return n.conv(n.conv(x, 128, pointwise, n.conv(n.conv(x, 64, spatial), 128, pointwise)), 64, pointwise)
+	}},
+	{name: "projection to float16", parts: 2, hopperOnly: true, describe: func(n network) *graph.Value {
+		x := n.features(1, 64, 23, 29)
+		return n.conv(x, 128, pointwise, network{n.Builder, n.random, tensor.Float16}.conv(x, 128, pointwise))
 	}},
 	{name: "pair", parts: 2, hopperOnly: true, bytesOnly: true, describe: func(n network) *graph.Value {
 		return n.conv(n.conv(n.features(1, 128, 23, 29), 512, pointwise, n.features(1, 512, 23, 29)), 128, pointwise)
