@@ -1,7 +1,6 @@
 package octane
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"math"
@@ -135,9 +134,7 @@ func TestPortsKeepTheModelsOrder(t *testing.T) {
 		b.Output("y", b.Add(ops.Concat{}, in...))
 		b.Output("a", in[1])
 	}), BuildOptions{})
-	var file bytes.Buffer
-	must(e.WriteTo(&file))
-	for _, e := range []*Engine{e, keep(r, must(LoadBytes(t.Context(), file.Bytes(), r.options())))} {
+	for _, e := range []*Engine{e, keep(r, must(LoadBytes(t.Context(), bytesOf(e), r.options())))} {
 		c, outputs := r.context(e), make([]*Tensor, 2)
 		r.ok(c.Run(t.Context(), []*Tensor{tensor.OfInts(1), tensor.OfInts(2), tensor.OfInts(3)}, outputs))
 		if in := e.Inputs(); in[0].Name+in[1].Name+in[2].Name != "zam" || !slices.Equal(outputs[0].Ints(), []int{1, 2, 3}) || outputs[1].Int(0) != 2 {

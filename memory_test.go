@@ -1,7 +1,6 @@
 package octane
 
 import (
-	"bytes"
 	"maps"
 	"runtime"
 	"testing"
@@ -72,10 +71,9 @@ func TestMemoryStaysFlatOverInferences(t *testing.T) {
 
 func TestMemoryStaysFlatOverLoads(t *testing.T) {
 	onEachDevice(t, func(r rig) {
-		var file bytes.Buffer
-		must(r.build(classifier(), BuildOptions{Shapes: batches}).WriteTo(&file))
+		file := bytesOf(r.build(classifier(), BuildOptions{Shapes: batches}))
 		r.staysFlat(10, 1000, func(int) {
-			e := must(LoadBytes(r.Context(), file.Bytes(), r.options()))
+			e := must(LoadBytes(r.Context(), file, r.options()))
 			must(e.Run(r.Context(), Tensors{"image": images(1)}))
 			r.ok(e.Close())
 		})

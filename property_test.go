@@ -1,7 +1,6 @@
 package octane
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"flag"
@@ -32,7 +31,7 @@ const shelfLength = 4
 func (s *shelf[T]) pick(random *rand.Rand) T {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.items[random.IntN(len(s.items))]
+	return s.items[max(random.IntN(len(s.items)), random.IntN(len(s.items)))]
 }
 
 // put shelves a new object, unless making it failed.
@@ -252,9 +251,7 @@ func newPlayground(r rig) *playground {
 		g.scans, g.canvases = append(g.scans, scan(count)), append(g.canvases, reference(m, scan(count))["canvas"])
 	}
 	e := r.build(m, BuildOptions{Shapes: map[string]Profile{"voxels": must(ParseProfile("1x4:4x4:12x4")), "coors": must(ParseProfile("1:4:12"))}})
-	var file bytes.Buffer
-	must(e.WriteTo(&file))
-	g.file = file.Bytes()
+	g.file = bytesOf(e)
 	s := must(r.NewStream())
 	r.ok(g.engines.put(e, nil), g.contexts.put(e.NewContext()), g.streams.put(s, nil), g.events.put(s.Record()), g.pools.put(r.NewPool(), nil))
 	for _, port := range playPorts {
@@ -262,6 +259,11 @@ func newPlayground(r rig) *playground {
 		r.ok(g.buffers[port.Name].put(r.Alloc(port.DType, Shape{0})))
 	}
 	return g
+}
+
+// covered reports whether enough calls were made, and enough of them were refused, run and verified.
+func (g *playground) covered(calls int64) bool {
+	return g.calls.Load() >= calls && min(g.refused.Load(), g.enqueued.Load(), g.verified.Load()) >= calls/200
 }
 
 func TestRandomCallsFromManyGoroutines(t *testing.T) {
@@ -273,7 +275,7 @@ func TestRandomCallsFromManyGoroutines(t *testing.T) {
 		var group sync.WaitGroup
 		for id := range uint64(6) {
 			group.Go(func() {
-				for p := (player{g, rand.New(rand.NewPCG(*randomSeed, id))}); g.calls.Load() < calls && !r.Failed(); {
+				for p := (player{g, rand.New(rand.NewPCG(*randomSeed, id))}); !g.covered(calls) && g.calls.Load() < 20*calls && !r.Failed(); {
 					p.play()
 				}
 			})
@@ -283,8 +285,8 @@ func TestRandomCallsFromManyGoroutines(t *testing.T) {
 			&g.engines, &g.pools, &g.streams, &g.events, &g.contexts, g.buffers["voxels"], g.buffers["coors"], g.buffers["canvas"],
 		})
 		r.Logf("%d calls, %d refused; %d runs on shared buffers, %d verified", g.calls.Load(), g.refused.Load(), g.enqueued.Load(), g.verified.Load())
-		if least := calls / 400; min(g.refused.Load(), g.enqueued.Load(), g.verified.Load()) < least {
-			r.Errorf("one kind of call came up fewer than %d times", least)
+		if !g.covered(calls) {
+			r.Error("one kind of call hardly came up")
 		}
 	})
 }

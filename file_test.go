@@ -1,0 +1,163 @@
+package octane
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/octane/octane/internal/enginefile"
+	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/graph/graphtest"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/panics"
+	"github.com/octane/octane/npy"
+	"github.com/octane/octane/preprocess"
+)
+
+func bytesOf(e *Engine) []byte {
+	var file bytes.Buffer
+	must(e.WriteTo(&file))
+	return file.Bytes()
+}
+
+func TestAnEngineTravelsFromTheCPUToAnyDevice(t *testing.T) {
+	m, path := classifier(), filepath.Join(t.TempDir(), "a.engine")
+	built := onCPU(t).build(m, BuildOptions{
+		Shapes: batches, Calibration: yielding(Tensors{"image": images(8)}), Preprocess: &preprocess.Spec{Mean: []float32{3}},
+	})
+	if err := built.Save(path); err != nil || !IsEngine(path) {
+		t.Fatal(err)
+	}
+	inputs := Tensors{"image": images(3)}
+	want := must(built.Run(t.Context(), inputs))["scores"]
+	onEachDevice(t, func(r rig) {
+		e := keep(r, must(Load(r.Context(), path, r.options())))
+		r.ok(graphtest.Compare(must(e.Run(r.Context(), inputs))["scores"], want, floatError))
+		if !reflect.DeepEqual(e.Inputs(), built.Inputs()) || e.Info().Preprocess.Mean[0] != 3 || !bytes.Equal(bytesOf(e), bytesOf(built)) {
+			r.Errorf("got %+v and %+v", e.Inputs(), e.Info())
+		}
+	})
+}
+
+// The file was written by the first release, and is never to be replaced. A new format gets a file beside it.
+func TestAnEngineOfFormat1StillRuns(t *testing.T) {
+	const count = 4
+	image := must(npy.Load("examples/digits/test.npz"))["image"].Rows(0, count)
+	want := must(npy.Load("examples/digits/onnxruntime.npz"))["scores"].Rows(0, count)
+	onEachDevice(t, func(r rig) {
+		e := keep(r, must(Load(r.Context(), "testdata/digits-format1.engine", r.options())))
+		r.ok(graphtest.Compare(must(e.Run(r.Context(), Tensors{"image": image}))["scores"], want, 0.05))
+		if info := e.Info(); info.Precision != INT8 || info.Preprocess == nil || info.Report.Samples == 0 || e.Inputs()[0].Profile == nil {
+			r.Errorf("got %+v", info)
+		}
+	})
+}
+
+func TestLoadNamesTheFileAndTheTrouble(t *testing.T) {
+	r, folder := onCPU(t), t.TempDir()
+	file := bytesOf(r.build(classifier(), BuildOptions{}))
+	changed := func(at int, value byte) []byte { return slices.Replace(slices.Clone(file), at, at+1, value) }
+	for says, contents := range map[string][]byte{
+		"is empty":             nil,
+		"cut off after 5":      file[:5],
+		"cut off: it has 100":  file[:100],
+		"should have":          append(slices.Clone(file), '\n'),
+		"checksum":             changed(len(file)-100, ^file[len(file)-100]),
+		"upgrade Octane":       changed(8, enginefile.Version+1),
+		"not an Octane engine": must(os.ReadFile("examples/digits/model.onnx")),
+		"TensorRT engine":      []byte("ftrt\x00\x00\x00\x00"),
+	} {
+		path := filepath.Join(folder, "model.engine")
+		r.ok(os.WriteFile(path, contents, 0o600))
+		r.refused(errorOf(Load(t.Context(), path, r.options())), path, says)
+	}
+	r.refused(errorOf(Load(t.Context(), folder, r.options())), folder, "not a regular file")
+	if err := errorOf(Load(t.Context(), filepath.Join(folder, "absent"), r.options())); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("got %v", err)
+	}
+	r.refused(errorOf(Open("testdata/digits-format1.engine", ModelOptions{})), "is an engine")
+}
+
+type unstorable struct{ ops.Map }
+
+func TestAFailedSaveLeavesTheOldFile(t *testing.T) {
+	r, folder := onCPU(t), t.TempDir()
+	path := filepath.Join(folder, "model.engine")
+	r.ok(os.WriteFile(path, []byte("old"), 0o600))
+	e := &Engine{graph: modelOf(func(b *graph.Builder) {
+		b.Output("y", b.Add(unstorable{ops.Map{Expr: expr.Arg(0, Float32)}}, b.Input("x", Float32, nil)))
+	}).graph}
+	r.refused(e.Save(path), path, "cannot be stored")
+	if string(must(os.ReadFile(path))) != "old" || len(must(os.ReadDir(folder))) != 1 {
+		t.Error("the folder has changed")
+	}
+}
+
+// split and seal let the fuzzer change a file's header and data, behind a preamble and a checksum that are right.
+func split(file []byte) (header, data []byte) {
+	end := enginefile.PreambleSize + int(binary.LittleEndian.Uint32(file[12:]))
+	return file[enginefile.PreambleSize:end], file[(end+63)&^63 : len(file)-4]
+}
+
+func seal(header, data []byte) []byte {
+	file := slices.Concat([]byte("\x89OCTANE\n\x01\x00\x00\x00"), make([]byte, 12), header)
+	file = slices.Concat(file, make([]byte, -len(file)&63), data)
+	binary.LittleEndian.PutUint32(file[12:], uint32(len(header)))
+	binary.LittleEndian.PutUint64(file[16:], uint64(len(file)+4))
+	return binary.LittleEndian.AppendUint32(file, crc32.Checksum(file, crc32.MakeTable(crc32.Castagnoli)))
+}
+
+// modest reports whether a graph is small enough to run many times a second.
+func modest(g *graph.Graph) bool {
+	for _, node := range g.Nodes {
+		for _, v := range slices.Concat(node.Inputs, node.Outputs) {
+			if size := v.Shape.Size(); size > 1<<14 || size == Unknown {
+				return false
+			}
+		}
+		if pool, ok := node.Op.(ops.Pool); ok && slices.Max(pool.Kernel) > 32 {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(g.Inputs, func(in graph.Port) bool { return in.Shape.Size() > 1<<14 || !in.Shape.Static() })
+}
+
+func FuzzLoad(f *testing.F) {
+	r := onCPU(f)
+	for seed := range uint64(60) {
+		if file := bytesOf(&Engine{graph: must(graphtest.Random(seed)).Graph}); len(file) < 8<<10 {
+			f.Add(split(file))
+		}
+	}
+	for _, e := range []*Engine{
+		r.build(head(), BuildOptions{}),
+		r.build(pillars(), BuildOptions{Shapes: map[string]Profile{"voxels": must(ParseProfile("1x4:2x4:3x4"))}, Preprocess: &preprocess.Spec{}}),
+		{graph: graphtest.Looping()},
+	} {
+		f.Add(split(bytesOf(e)))
+	}
+	f.Fuzz(func(t *testing.T, header, data []byte) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_ = errorOf(LoadBytes(ctx, header, r.options()))
+		e, err := LoadBytes(ctx, seal(header, data), Options{Device: "cpu", Threads: 1})
+		if err == nil {
+			defer e.Close()
+			if _, _ = e.Info(), bytesOf(e); modest(e.graph) {
+				_, err = e.Layers(ctx, nil, 1)
+			}
+		}
+		if caught, ok := errors.AsType[*panics.Error](err); ok {
+			t.Fatalf("%v\n%s", caught, caught.Stack)
+		}
+	})
+}
