@@ -133,18 +133,17 @@ func modest(g *graph.Graph) bool {
 
 func FuzzLoad(f *testing.F) {
 	r := onCPU(f)
-	for seed := range uint64(60) {
-		if file := bytesOf(&Engine{graph: must(graphtest.Random(seed)).Graph}); len(file) < 8<<10 {
-			f.Add(split(file))
+	add := func(e *Engine) {
+		if header, data := split(bytesOf(e)); len(data) < 6<<10 {
+			f.Add(header, data)
 		}
 	}
-	for _, e := range []*Engine{
-		r.build(head(), BuildOptions{}),
-		r.build(pillars(), BuildOptions{Shapes: map[string]Profile{"voxels": must(ParseProfile("1x4:2x4:3x4"))}, Preprocess: &preprocess.Spec{}}),
-		{graph: graphtest.Looping()},
-	} {
-		f.Add(split(bytesOf(e)))
+	for seed := range uint64(60) {
+		add(&Engine{graph: must(graphtest.Random(seed)).Graph})
 	}
+	add(&Engine{graph: graphtest.Looping()})
+	add(r.build(head(), BuildOptions{}))
+	add(r.build(pillars(), BuildOptions{Shapes: map[string]Profile{"voxels": must(ParseProfile("1x4:2x4:3x4"))}, Preprocess: &preprocess.Spec{}}))
 	f.Fuzz(func(t *testing.T, header, data []byte) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()

@@ -21,7 +21,9 @@ func Looping() *graph.Graph {
 	}
 	n := expr.Arg(0, tensor.Int64)
 	branch := func(formula *expr.Expr) *graph.Graph {
-		return build(func(b *graph.Builder, scalar func(string) value) { b.Output("next", b.Add(ops.Map{Expr: formula}, scalar("n"))) })
+		return build(func(b *graph.Builder, scalar func(string) value) {
+			b.Output("next", b.Add(ops.Map{Expr: formula}, scalar("n")))
+		})
 	}
 	step := ops.If{Then: branch(n.Mul(n.Like(3)).Add(n.Like(1))), Else: branch(n.Div(n.Like(2)))}
 	body := build(func(b *graph.Builder, scalar func(string) value) {
