@@ -22,6 +22,8 @@ type BuildOptions struct {
 	Precision Precision
 	// Shapes fixes, or gives a range to, the open dimensions of inputs, by name.
 	Shapes map[string]Profile
+	// MaxBatch gives the other inputs whose first dimension is open a batch from 1 up to it, which is also tuned for.
+	MaxBatch int
 	// Preprocess is stored in the engine, for whoever feeds it images.
 	Preprocess *preprocess.Spec
 	// Labels are the caller's own notes, such as a version. They are stored in the engine.
@@ -56,17 +58,24 @@ func Build(ctx context.Context, model *Model, options BuildOptions) (_ *Engine, 
 		return nil, err
 	}
 	about := metadata{Producer: Version(), Precision: options.precision(model), Profiles: map[string]Profile{}, Labels: maps.Clone(options.Labels)}
+	about.Origin = model.origin()
 	for name, p := range options.Shapes {
 		about.Profiles[name] = p.clone()
 	}
 	if options.Preprocess != nil {
 		about.Preprocess = new(*options.Preprocess)
 	}
-	if err := about.check(model.graph); err != nil {
+	g, err := model.shaped(about.Profiles)
+	if err != nil {
 		return nil, err
 	}
-	g, err := about.narrow(model.graph)
-	if err != nil {
+	if err := about.limitBatch(g, options.MaxBatch); err != nil {
+		return nil, err
+	}
+	if err := about.check(g); err != nil {
+		return nil, err
+	}
+	if g, err = about.narrow(g); err != nil {
 		return nil, err
 	}
 	if g, err = pass.Simplify(g); err != nil {
@@ -101,6 +110,22 @@ func (m metadata) check(g *graph.Graph) error {
 		}
 	}
 	return checkProfiles(g, m.Profiles)
+}
+
+func (m metadata) limitBatch(g *graph.Graph, most int) error {
+	if most < 0 {
+		return fmt.Errorf("the greatest batch cannot be %d", most)
+	}
+	for _, in := range g.Inputs {
+		if _, given := m.Profiles[in.Name]; given || most == 0 {
+			continue
+		}
+		if len(in.Shape) == 0 || in.Shape[0] != Unknown || !in.Shape[1:].Static() {
+			return fmt.Errorf("a greatest batch suits inputs that are open in their first dimension alone, but %q has shape %v; give its shapes in full", in.Name, in.Shape)
+		}
+		m.Profiles[in.Name] = Profile{in.Shape.With(0, 1), in.Shape.With(0, most), in.Shape.With(0, most)}
+	}
+	return nil
 }
 
 // narrow fixes the dimensions that the profiles leave no room in, and drops the profiles that then say nothing.

@@ -22,6 +22,13 @@ type Info struct {
 	Producer string `json:"producer,omitempty"`
 	// Labels are those that the build was given.
 	Labels map[string]string `json:"labels,omitempty"`
+	Origin
+}
+
+// Origin says what the model's format implies about the images that it expects.
+type Origin struct {
+	Caffe         bool `json:"caffe,omitempty"`
+	SubtractsMean bool `json:"subtracts_mean,omitempty"` // it was given a mean image
 }
 
 // metadata is what an engine holds besides its graph.
@@ -32,10 +39,11 @@ type metadata struct {
 	Preprocess *preprocess.Spec   `json:"preprocess,omitempty"`
 	Report     *Report            `json:"report,omitempty"`
 	Labels     map[string]string  `json:"labels,omitempty"`
+	Origin
 }
 
 func describe(g *graph.Graph, m metadata) Info {
-	info := Info{Precision: m.Precision, Operators: map[string]int{}, Preprocess: m.Preprocess, Report: m.Report, Producer: m.Producer, Labels: m.Labels}
+	info := Info{Precision: m.Precision, Operators: map[string]int{}, Preprocess: m.Preprocess, Report: m.Report, Producer: m.Producer, Labels: m.Labels, Origin: m.Origin}
 	counted := map[*Tensor]bool{nil: true}
 	for _, node := range g.Nodes {
 		info.Operators[graph.OpName(node.Op)]++

@@ -3,7 +3,10 @@ package octane
 import (
 	"bytes"
 	"fmt"
+	"path/filepath"
+	"strings"
 
+	"github.com/octane/octane/internal/caffe"
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/onnx"
 	"github.com/octane/octane/internal/panics"
@@ -13,12 +16,15 @@ import (
 type Model struct {
 	graph *graph.Graph
 	half  bool // the file stored it in 16-bit floats
+	caffe *caffe.Network
 }
 
 // ModelOptions say how to read a model. The zero value suits an ONNX file.
 type ModelOptions struct {
-	// Weights is the path of a Caffe model's .caffemodel file.
+	// Weights is the path of a Caffe model's .caffemodel file, or RandomWeights. It defaults to the file of that name beside the .prototxt.
 	Weights string
+	// Mean is the path of a Caffe model's mean image, a .binaryproto file. The network subtracts it from its first input.
+	Mean string
 	// Outputs names the tensors to compute, in place of the model's own outputs.
 	Outputs []string
 }
@@ -28,6 +34,14 @@ func Open(path string, options ModelOptions) (_ *Model, err error) {
 	defer panics.Catch(&err)
 	if IsEngine(path) {
 		return nil, fmt.Errorf("%s is an engine, not a model", path)
+	}
+	switch extension := strings.ToLower(filepath.Ext(path)); {
+	case extension == ".caffemodel":
+		return nil, fmt.Errorf("%s holds only weights; give the network's .prototxt, and this file as --weights", path)
+	case extension == ".prototxt", extension != ".onnx" && options.Weights != "":
+		return openCaffe(path, options)
+	case options.Weights != "" || options.Mean != "":
+		return nil, fmt.Errorf("%s is not a Caffe model, so it takes no separate weights or mean image", path)
 	}
 	m, err := onnx.Load(path, options.Outputs...)
 	if err != nil {
@@ -53,7 +67,9 @@ func (m *Model) Inputs() []Port { return describePorts(m.graph.Inputs, nil) }
 func (m *Model) Outputs() []Port { return describePorts(m.graph.Outputs, nil) }
 
 // Info describes the model as it was read, before any optimisation.
-func (m *Model) Info() Info { return describe(m.graph, metadata{Precision: m.precision()}) }
+func (m *Model) Info() Info {
+	return describe(m.graph, metadata{Precision: m.precision(), Origin: m.origin()})
+}
 
 func (m *Model) precision() Precision {
 	if m.half {

@@ -35,6 +35,15 @@ func (s Spec) Apply(img image.Image, dtype tensor.DType) (*tensor.Tensor, error)
 	return s.normalize(resize(pixels, height, width, window, kernels[s.Filter]), dtype), nil
 }
 
+// Geometry returns the size that Apply gives an image, and the factor by which it multiplies its height on the way.
+func (s Spec) Geometry(bounds image.Rectangle) (height, width int, factor float64) {
+	height, width = s.resized(bounds.Dy(), bounds.Dx())
+	if factor = float64(height) / float64(bounds.Dy()); len(s.Crop) > 0 {
+		height, width = pair(s.Crop)
+	}
+	return height, width, factor
+}
+
 func checkSize(height, width int) error {
 	if !withinLimit(height, width) {
 		return fmt.Errorf("the image is %d by %d pixels; it must have from 1 to %d in all", width, height, MaxPixels)

@@ -23,7 +23,7 @@ type engineFlags struct {
 	build        octane.BuildOptions
 	calib, cache string
 	images       imageFlags
-	isCaffe      bool
+	origin       octane.Origin
 }
 
 func addEngineFlags(cmd *cobra.Command) *engineFlags {
@@ -73,6 +73,7 @@ func (f *engineFlags) open(path string) (*octane.Engine, error) {
 		engine.Close()
 		return nil, fmt.Errorf("%s cannot change the preprocessing that %s was built with (%v)", flag, path, stored)
 	}
+	f.origin = engine.Info().Origin
 	f.noteDevice(engine)
 	return engine, nil
 }
@@ -82,7 +83,7 @@ func (f *engineFlags) buildModel(path string) (*octane.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.isCaffe = hasExtension(path, ".prototxt")
+	f.origin = model.Info().Origin
 	bar := &progress{w: f.cmd.ErrOrStderr()}
 	options, err := f.buildOptions(model, bar)
 	if err != nil {
@@ -114,7 +115,7 @@ func (f *engineFlags) buildOptions(model *octane.Model, bar *progress) (o octane
 	}
 	inputs := flags.Narrowed(model.Inputs(), o.Shapes)
 	if givenOf(f.images.set) != "" {
-		if o.Preprocess, err = f.images.spec(inputs, f.isCaffe); err != nil {
+		if o.Preprocess, err = f.images.spec(inputs, f.origin); err != nil {
 			return o, err
 		}
 	}
@@ -142,7 +143,7 @@ func (f *engineFlags) preprocessing(inputs []octane.Port, spec **preprocess.Spec
 		if *spec != nil {
 			return *spec, nil
 		}
-		if *spec, err = f.images.spec(inputs, f.isCaffe); err == nil && givenOf(f.images.set) == "" {
+		if *spec, err = f.images.spec(inputs, f.origin); err == nil && givenOf(f.images.set) == "" {
 			notef(f.cmd, "No --preprocess was given, so assuming: %v", *spec)
 		}
 		return *spec, err

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/octane/octane"
+	"github.com/octane/octane/dataset"
 	"github.com/octane/octane/internal/flags"
 	"github.com/octane/octane/preprocess"
 )
@@ -36,19 +37,22 @@ func (f *imageFlags) init() {
 	f.set.Float32SliceVar(&f.std, "std", nil, "or divide them by `A,B,C`")
 }
 
-// spec returns the preprocessing for a network's only input.
-func (f *imageFlags) spec(inputs []octane.Port, isCaffe bool) (*preprocess.Spec, error) {
-	if len(inputs) != 1 {
-		return nil, fmt.Errorf("images suit a network with one input, but this one has %d; give an .npz file", len(inputs))
+// spec returns the preprocessing for a network's images.
+func (f *imageFlags) spec(inputs []octane.Port, origin octane.Origin) (*preprocess.Spec, error) {
+	input, err := dataset.ImageInput(inputs)
+	if err != nil {
+		return nil, err
 	}
-	input, changes := inputs[0], f.changes
-	likely := preprocess.LikelyPreset(input.DType, input.Shape)
-	if isCaffe {
+	changes, likely := f.changes, preprocess.LikelyPreset(input.DType, input.Shape)
+	if origin.Caffe {
 		likely = cmp.Or(map[string]string{"torchvision": "caffe"}[likely], "raw")
 	}
 	s, err := preprocess.Preset(cmp.Or(f.preset, likely), input.Shape)
 	if err != nil {
 		return nil, err
+	}
+	if origin.SubtractsMean {
+		s.Mean = nil
 	}
 	if changes.Scale, err = f.scale(); err != nil {
 		return nil, err

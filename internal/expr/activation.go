@@ -35,3 +35,20 @@ func Log1p(x *Expr) *Expr {
 	log := Apply(OpLog, sum)
 	return Apply(OpEq, sum, one).Select(x, one.Less(x).Select(log, log.Mul(x.Div(sum.Sub(one)))))
 }
+
+// Swish is x times Sigmoid(alpha * x).
+func Swish(x *Expr, alpha float64) *Expr { return x.Mul(Sigmoid(x.Mul(x.Like(alpha)))) }
+
+// Softplus is log(1 + exp(x)), in a form that does not overflow.
+func Softplus(x *Expr) *Expr { return Relu(x).Add(Log1p(Apply(OpExp, Apply(OpNeg, Apply(OpAbs, x))))) }
+
+// Expm1 goes by the hyperbolic tangent near zero, where exp(x)-1 cancels.
+func Expm1(x *Expr) *Expr {
+	one, t := x.Like(1), Apply(OpTanh, x.Mul(x.Like(0.5)))
+	return Apply(OpAbs, x).Less(x.Like(0.5)).Select(t.Add(t).Div(one.Sub(t)), Apply(OpExp, x).Sub(one))
+}
+
+// Elu is alpha * (exp(x) - 1) for negative x.
+func Elu(x *Expr, alpha float64) *Expr {
+	return x.Less(x.Like(0)).Select(Expm1(x).Mul(x.Like(alpha)), x)
+}

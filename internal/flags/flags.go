@@ -30,7 +30,8 @@ func AddDevice(set *pflag.FlagSet, o *octane.Options) {
 
 // AddModel adds the flags that say how a model is read.
 func AddModel(set *pflag.FlagSet, o *octane.ModelOptions) {
-	set.StringVar(&o.Weights, "weights", "", "a Caffe model's .caffemodel `FILE`")
+	set.StringVar(&o.Weights, "weights", "", "a Caffe model's .caffemodel `FILE`, or \"random\" (default: the one named like the .prototxt)")
+	set.StringVar(&o.Mean, "mean-file", "", "a Caffe model's mean image, a .binaryproto `FILE`, for the network to subtract")
 	set.StringArrayVar(&o.Outputs, "output", nil, "compute the tensor `NAME` in place of the model's outputs; repeatable")
 }
 
@@ -46,6 +47,7 @@ func AddBuild(set *pflag.FlagSet, o *octane.BuildOptions, calib, cache *string) 
 	set.Func("layer-precision", "pin a layer's precision: `NAME=fp32|fp16|int8`; repeatable", byName(&o.Precisions, parsePrecision))
 	set.Func("range", "pin the greatest magnitude of an INT8 tensor: `NAME=X`; repeatable", byName(&o.Ranges, parsePositive))
 	set.Func("shape", "fix an input's shape, or give it a range: `NAME=1x3x224x224|NAME=MIN:OPT:MAX`; repeatable", byName(&o.Shapes, octane.ParseProfile))
+	set.IntVar(&o.MaxBatch, "max-batch", 0, "give the inputs that have no --shape a batch from 1 to `N`")
 	set.Func("label", "store a note of your own in the engine: `NAME=TEXT`; repeatable", func(text string) error {
 		name, note, ok := strings.Cut(text, "=")
 		if !ok || name == "" {
@@ -113,8 +115,8 @@ func Narrowed(inputs []octane.Port, shapes map[string]octane.Profile) []octane.P
 		}
 		inputs[i].Profile = &p
 		for axis, d := range p.Min {
-			if d == p.Max[axis] {
-				input.Shape[axis] = d
+			if input.Shape[axis] = d; d != p.Max[axis] {
+				input.Shape[axis] = octane.Unknown
 			}
 		}
 	}

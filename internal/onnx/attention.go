@@ -213,7 +213,7 @@ func causalConvWithState(n *node) []value {
 	window := ops.Window{Kernel: []int{taps}, Dilations: []int{dilation}, Pads: []int{0, 1}}
 	y := joined.Conv(window, n.fixed(weights, 0), weights, n.optional(2)).Slice(2, 0, -1)
 	if n.choice("activation", "none", "silu", "swish") != "none" {
-		y = y.Map(func(x *expr.Expr) *expr.Expr { return swish(x, 1) })
+		y = y.Map(func(x *expr.Expr) *expr.Expr { return expr.Swish(x, 1) })
 	}
 	return []value{y, joined.Slice(2, x.Dim(2), compose.End)}
 }

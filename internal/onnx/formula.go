@@ -24,8 +24,7 @@ func isNaN(x *expr.Expr) *expr.Expr      { return expr.Apply(expr.OpNot, equal(x
 func reciprocal(x *expr.Expr) *expr.Expr { return x.Like(1).Div(x) }
 func tan(x *expr.Expr) *expr.Expr        { return expr.Apply(expr.OpSin, x).Div(expr.Apply(expr.OpCos, x)) }
 func softsign(x *expr.Expr) *expr.Expr   { return x.Div(abs(x).Add(x.Like(1))) }
-func softplus(x *expr.Expr) *expr.Expr   { return expr.Relu(x).Add(expr.Log1p(exp(neg(abs(x))))) }
-func mish(x *expr.Expr) *expr.Expr       { return x.Mul(tanh(softplus(x))) }
+func mish(x *expr.Expr) *expr.Expr       { return x.Mul(tanh(expr.Softplus(x))) }
 func hardSwish(x *expr.Expr) *expr.Expr  { return x.Mul(hardSigmoid(x, 1.0/6, 0.5)) }
 
 func erf(x *expr.Expr) *expr.Expr {
@@ -53,12 +52,6 @@ func asin(x *expr.Expr) *expr.Expr {
 func acos(x *expr.Expr) *expr.Expr {
 	one := x.Like(1)
 	return atan(sqrt(one.Sub(x).Div(one.Add(x)))).Mul(x.Like(2))
-}
-
-// expm1 goes by the hyperbolic tangent near zero, where exp(x)-1 cancels.
-func expm1(x *expr.Expr) *expr.Expr {
-	one, t := x.Like(1), tanh(x.Mul(x.Like(0.5)))
-	return abs(x).Less(x.Like(0.5)).Select(t.Add(t).Div(one.Sub(t)), exp(x).Sub(one))
 }
 
 func cosh(x *expr.Expr) *expr.Expr {
@@ -92,20 +85,8 @@ func hardSigmoid(x *expr.Expr, alpha, beta float64) *expr.Expr {
 	return expr.Clamp(x.FMA(x.Like(alpha), x.Like(beta)), 0, 1)
 }
 
-func elu(x *expr.Expr, alpha float64) *expr.Expr {
-	return x.Less(x.Like(0)).Select(expm1(x).Mul(x.Like(alpha)), x)
-}
-
 func thresholdedRelu(x *expr.Expr, alpha float64) *expr.Expr {
 	return x.Like(alpha).Less(x).Select(x, x.Like(0))
-}
-
-func swish(x *expr.Expr, alpha float64) *expr.Expr { return x.Mul(expr.Sigmoid(x.Mul(x.Like(alpha)))) }
-
-func geluTanh(x *expr.Expr) *expr.Expr {
-	scale := math.Sqrt(2 / math.Pi)
-	inner := x.Mul(square(x).FMA(x.Like(0.044715*scale), x.Like(scale)))
-	return x.Mul(tanh(inner).FMA(x.Like(0.5), x.Like(0.5)))
 }
 
 // activation is an operator whose formula depends on its attributes.
@@ -123,12 +104,12 @@ func withAlpha(f func(x *expr.Expr, alpha float64) *expr.Expr, absent float64) t
 func leakyRelu(x *expr.Expr, alpha float64) *expr.Expr { return expr.LeakyRelu(x, x.Like(alpha)) }
 
 func celu(x *expr.Expr, alpha float64) *expr.Expr {
-	return expr.Relu(x).Add(expm1(x.Div(x.Like(alpha))).Mul(x.Like(alpha)).Min(x.Like(0)))
+	return expr.Relu(x).Add(expr.Expm1(x.Div(x.Like(alpha))).Mul(x.Like(alpha)).Min(x.Like(0)))
 }
 
 func selu(n *node) formula {
 	alpha, gamma := n.float("alpha", 1.67326319217681884765625), n.float("gamma", 1.05070102214813232421875)
-	return func(x *expr.Expr) *expr.Expr { return elu(x, alpha).Mul(x.Like(gamma)) }
+	return func(x *expr.Expr) *expr.Expr { return expr.Elu(x, alpha).Mul(x.Like(gamma)) }
 }
 
 func hardSigmoidOf(n *node) formula {
@@ -138,7 +119,7 @@ func hardSigmoidOf(n *node) formula {
 
 func gelu(n *node) formula {
 	if n.choice("approximate", "none", "tanh") == "tanh" {
-		return geluTanh
+		return expr.GeluTanh
 	}
 	return expr.Gelu
 }

@@ -30,7 +30,7 @@ func init() {
 		"Dropout":    dropout,
 		"Erf":        unary(erf),
 		"Exp":        primitive(expr.OpExp),
-		"Expm1":      unary(expm1),
+		"Expm1":      unary(expr.Expm1),
 		"Floor":      primitive(expr.OpFloor),
 		"Identity":   single(identity),
 		"IsInf":      single(isInf),
@@ -49,7 +49,7 @@ func init() {
 
 		// Activations.
 		"Celu":            withAlpha(celu, 1),
-		"Elu":             withAlpha(elu, 1),
+		"Elu":             withAlpha(expr.Elu, 1),
 		"Gelu":            activation(gelu),
 		"HardSigmoid":     activation(hardSigmoidOf),
 		"HardSwish":       unary(hardSwish),
@@ -60,9 +60,9 @@ func init() {
 		"Selu":            activation(selu),
 		"Shrink":          activation(shrink),
 		"Sigmoid":         unary(expr.Sigmoid),
-		"Softplus":        unary(softplus),
+		"Softplus":        unary(expr.Softplus),
 		"Softsign":        unary(softsign),
-		"Swish":           withAlpha(swish, 1),
+		"Swish":           withAlpha(expr.Swish, 1),
 		"Tanh":            primitive(expr.OpTanh),
 		"ThresholdedRelu": withAlpha(thresholdedRelu, 1),
 
@@ -225,7 +225,7 @@ func init() {
 		"GroupedMatMul":                 single(groupedMatMul),
 		"LinearAttention":               linearAttention,
 		"RotaryEmbedding":               single(rotaryEmbedding),
-		"SwiGLU":                        gated(withAlpha(swish, 1)),
+		"SwiGLU":                        gated(withAlpha(expr.Swish, 1)),
 		"ai.onnx.preview.FlexAttention": single(flexAttention),
 
 		// Signals.
@@ -247,12 +247,17 @@ func init() {
 		"QuantizeLinear":        single(quantizeLinear),
 		"Unpack":                single(unpack),
 
+		// TensorRT's plugins.
+		"BatchedNMS_TRT":        batchedNMS,
+		"BatchedNMSDynamic_TRT": batchedNMS,
+		"EfficientNMS_TRT":      efficientNMS,
+
 		// What ONNX Runtime's optimiser writes.
 		"SimplifiedLayerNormalization":                   single(rmsNormalization),
 		"com.microsoft.BiasGelu":                         biased(expr.Gelu),
-		"com.microsoft.FastGelu":                         biased(geluTanh),
+		"com.microsoft.FastGelu":                         biased(expr.GeluTanh),
 		"com.microsoft.Gelu":                             unary(expr.Gelu),
-		"com.microsoft.QuickGelu":                        withAlpha(swish, 1.702),
+		"com.microsoft.QuickGelu":                        withAlpha(expr.Swish, 1.702),
 		"com.microsoft.SkipLayerNormalization":           skipNormalization(false),
 		"com.microsoft.SkipSimplifiedLayerNormalization": skipNormalization(true),
 

@@ -205,8 +205,8 @@ func alphaGate(f func(*expr.Expr, float64) *expr.Expr, absent float32) gateFormu
 
 var gateFormulas = map[string]gateFormula{
 	"relu": fixedGate(expr.Relu), "tanh": fixedGate(tanh), "sigmoid": fixedGate(expr.Sigmoid),
-	"softsign": fixedGate(softsign), "softplus": fixedGate(softplus),
-	"leakyrelu": alphaGate(leakyRelu, 0.01), "thresholdedrelu": alphaGate(thresholdedRelu, 1), "elu": alphaGate(elu, 1),
+	"softsign": fixedGate(softsign), "softplus": fixedGate(expr.Softplus),
+	"leakyrelu": alphaGate(leakyRelu, 0.01), "thresholdedrelu": alphaGate(thresholdedRelu, 1), "elu": alphaGate(expr.Elu, 1),
 	"hardsigmoid": {hardSigmoid, []float32{0.2, 0.5}},
 	"affine":      {func(x *expr.Expr, a, b float64) *expr.Expr { return x.FMA(x.Like(a), x.Like(b)) }, []float32{1, 0}},
 	"scaledtanh":  {func(x *expr.Expr, a, b float64) *expr.Expr { return tanh(x.Mul(x.Like(b))).Mul(x.Like(a)) }, []float32{1, 1}},

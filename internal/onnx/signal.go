@@ -40,7 +40,7 @@ func melWeightMatrix(n *node) value {
 	low, high := scalar(3).Div(700).Map(expr.Log1p), scalar(4).Div(700).Map(expr.Log1p)
 	edge := func(offset int) value {
 		mel := n.Iota(bands).Cast(tensor.Float64).Add(offset).Mul(high.Sub(low).Div(bands.Add(2))).Add(low)
-		return mel.Map(expm1).Mul(700).Mul(length.Add(1)).Div(rate).Apply(expr.OpFloor)
+		return mel.Map(expr.Expm1).Mul(700).Mul(length.Add(1)).Div(rate).Apply(expr.OpFloor)
 	}
 	left, peak, right := edge(0), edge(1), edge(2)
 	bin := n.Iota(length.Div(2).Add(1)).Cast(tensor.Float64).Unsqueeze(1)
