@@ -75,7 +75,7 @@ func (c *Context) SetShape(input string, shape Shape) error {
 		return err
 	}
 	defer c.mu.Unlock()
-	i, err := findPort("input", c.engine.graph.Inputs, input)
+	i, err := findInput(c.engine.graph, input)
 	if err != nil {
 		return err
 	}

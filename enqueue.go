@@ -24,7 +24,7 @@ func bindingsOf(g *graph.Graph) []binding {
 	var bindings []binding
 	for i, port := range slices.Concat(g.Inputs, g.Outputs) {
 		// A model may pass an input through under the same name, but the output needs a buffer of its own.
-		if _, err := findPort("input", g.Inputs, port.Name); err == nil && i >= len(g.Inputs) {
+		if _, err := findInput(g, port.Name); err == nil && i >= len(g.Inputs) {
 			port.Name += ":output"
 		}
 		bindings = append(bindings, binding{port, "the buffer of " + exec.BindingName(g, i)})
@@ -121,7 +121,8 @@ func (c *Context) checkBuffers(ports []Port) error {
 }
 
 func (c *Context) uses() []queue.Use {
-	uses := append(c.call.uses[:0], queue.Use{Resource: c.jobs, Writes: true})
+	uses := c.call.uses[:0]
+	uses = append(uses, queue.Use{Resource: c.jobs, Writes: true})
 	for i, b := range c.buffers {
 		uses = append(uses, queue.Use{Resource: b.jobs, Writes: i >= len(c.shapes), Name: c.engine.bindings[i].buffer})
 	}

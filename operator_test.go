@@ -42,17 +42,17 @@ const shiftPTX = `.version 6.0
 .address_size 64
 
 .visible .entry shift(
-	.param .u64 p0,
-	.param .u64 p1,
-	.param .f32 p2
+	.param .b64 arg0,
+	.param .b64 arg1,
+	.param .b32 arg2
 )
-.maxntid 256, 1, 1
+.maxntid 256,1,1
 {
 	.reg .b64 %rd<3>;
 	.reg .b32 %r<4>;
-	ld.param.u64 %rd0, [p0];
-	ld.param.u64 %rd1, [p1];
-	ld.param.f32 %r0, [p2];
+	ld.param.u64 %rd0, [arg0];
+	ld.param.u64 %rd1, [arg1];
+	ld.param.f32 %r0, [arg2];
 	mov.u32 %r1, %tid.x;
 	mul.wide.u32 %rd2, %r1, 4;
 	add.u64 %rd0, %rd0, %rd2;

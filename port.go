@@ -104,7 +104,7 @@ func (p Profile) shape() Shape {
 // checkProfiles refuses profiles that do not suit a graph's inputs.
 func checkProfiles(g *graph.Graph, profiles map[string]Profile) error {
 	for _, name := range slices.Sorted(maps.Keys(profiles)) {
-		i, err := findPort("input", g.Inputs, name)
+		i, err := findInput(g, name)
 		if err != nil {
 			return err
 		}
@@ -132,10 +132,10 @@ func describePorts(ports []graph.Port, profiles map[string]Profile) []Port {
 	return described
 }
 
-func findPort(kind string, ports []graph.Port, name string) (int, error) {
-	i := slices.IndexFunc(ports, func(port graph.Port) bool { return port.Name == name })
+func findInput(g *graph.Graph, name string) (int, error) {
+	i := slices.IndexFunc(g.Inputs, func(port graph.Port) bool { return port.Name == name })
 	if i < 0 {
-		return i, fmt.Errorf("there is no %s %q; the %[1]ss are %[3]q", kind, name, exec.Names(ports))
+		return i, fmt.Errorf("there is no input %q; the inputs are %q", name, exec.Names(g.Inputs))
 	}
 	return i, nil
 }
@@ -150,7 +150,7 @@ func inOrder(g *graph.Graph, named Tensors) ([]*Tensor, error) {
 	}
 	if found < len(named) {
 		for _, name := range slices.Sorted(maps.Keys(named)) {
-			if _, err := findPort("input", g.Inputs, name); err != nil {
+			if _, err := findInput(g, name); err != nil {
 				return nil, err
 			}
 		}

@@ -12,7 +12,7 @@ func (g *Graph) String() string {
 	numbers := map[*Value]int{}
 	refer := func(v *Value) string {
 		if v.Const != nil {
-			return "<" + v.Info.String() + ">"
+			return "<" + v.String() + ">"
 		}
 		return fmt.Sprint("%", numbers[v])
 	}
@@ -21,7 +21,7 @@ func (g *Graph) String() string {
 			return "_"
 		}
 		numbers[v] = len(numbers)
-		return refer(v) + " " + v.Info.String()
+		return refer(v) + " " + v.String()
 	}
 	list := func(values []*Value, show func(*Value) string) string {
 		words := make([]string, len(values))

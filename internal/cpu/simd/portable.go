@@ -37,11 +37,10 @@ func byRow[T float32 | int32](accumulate func(sums *[portableLanes]T, p *Product
 			sums, results := (*[portableLanes]T)(dst), (*floatSums)(dst)
 			*sums = *(*[portableLanes]T)(unsafe.Add(p.Initial, i*p.InitialStride))
 			accumulate(sums, p, unsafe.Add(p.Data, offset), words)
-			if p.Scale == nil {
-				continue
-			}
 			for lane, sum := range sums {
-				results[lane] = expr.FMA32(float32(sum), (*floatSums)(p.Scale)[lane], (*floatSums)(p.Bias)[lane])
+				if p.Scale != nil {
+					results[lane] = expr.FMA32(float32(sum), (*floatSums)(p.Scale)[lane], (*floatSums)(p.Bias)[lane])
+				}
 				if p.Clamps != 0 {
 					results[lane] = min(max(results[lane], p.Lo), p.Hi)
 				}
