@@ -20,33 +20,12 @@ const (
 	// The shortlist holds the tactics that are estimated to be fastest, but none that is hopeless.
 	shortlistLength = 6
 	shortlistSpread = 2.5
-	// Beyond the sizes that a layer has had, it is tuned again if its tactics so far are estimated to be this much too slow.
+	// Until the compiler is settled, a layer is tuned again at a size for which its tactics are estimated to be this much too slow.
 	reuseSpread = 1.25
 )
 
-// history is what a layer has been compiled for.
-type history struct {
-	tactics     []string
-	least, most int // of its traffic, which stands for its size
-}
-
-func (h history) with(a *action) history {
-	size := a.step.Traffic()
-	if !slices.Contains(h.tactics, a.tactic.Name) {
-		h.tactics = append(h.tactics, a.tactic.Name)
-	}
-	return history{h.tactics, min(cmp.Or(h.least, size), size), max(h.most, size)}
-}
-
-// reusable finds a tactic that needs no compiling. For a size between earlier ones, any will do.
-func (h history) reusable(ch *choice) (string, bool) {
-	i := slices.IndexFunc(ch.tactics, func(t kernel.Tactic) bool { return slices.Contains(h.tactics, t.Name) })
-	if i < 0 {
-		return "", false
-	}
-	size := ch.step.Traffic()
-	return ch.tactics[i].Name, size >= h.least && size <= h.most || ch.tactics[i].Cost <= reuseSpread*ch.tactics[0].Cost
-}
+// usage is a tactic that a layer has had at some size, and that therefore needs no compiling.
+type usage struct{ layer, tactic string }
 
 // choice is the search for one step's tactic.
 type choice struct {
@@ -97,7 +76,7 @@ func (c *compiler) choose(ctx context.Context, p *plan.Program) ([]*action, *tun
 	actions := make([]*action, len(choices))
 	for i, ch := range choices {
 		actions[i] = ch.final()
-		c.histories[ch.layer] = c.histories[ch.layer].with(actions[i])
+		c.used[usage{ch.layer, actions[i].tactic.Name}] = true
 	}
 	c.largest = max(c.largest, newFootprint(p, actions).arenaBytes(nil, nil))
 	return actions, search, nil
@@ -112,8 +91,9 @@ func (c *compiler) list(ch *choice) error {
 		return nil
 	}
 	slices.SortStableFunc(ch.tactics, func(a, b kernel.Tactic) int { return cmp.Compare(a.Cost, b.Cost) })
-	if name, ok := c.histories[ch.layer].reusable(ch); ok {
-		ch.prefer(name)
+	used := slices.IndexFunc(ch.tactics, func(t kernel.Tactic) bool { return c.used[usage{ch.layer, t.Name}] })
+	if used >= 0 && (c.settled || ch.tactics[used].Cost <= reuseSpread*ch.tactics[0].Cost) {
+		ch.prefer(ch.tactics[used].Name)
 	} else if !c.settled && c.options.Effort != backend.EffortNone {
 		key := c.timingKey(ch)
 		if name, ok := c.cache.get(cachedTimings, key); !ok || !ch.prefer(string(name)) {

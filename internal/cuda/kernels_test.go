@@ -1,11 +1,11 @@
 package cuda
 
 import (
+	"flag"
 	"fmt"
 	"sync/atomic"
 	"testing"
 
-	"github.com/octane/octane/internal/backend"
 	"github.com/octane/octane/internal/backend/backendtest"
 	"github.com/octane/octane/internal/cuda/cudatest"
 	"github.com/octane/octane/internal/cuda/general"
@@ -13,28 +13,37 @@ import (
 	"github.com/octane/octane/internal/plan"
 )
 
-func TestEveryTacticMatchesTheReference(t *testing.T) {
+var everyTactic = flag.Bool("every", false, "run every tactic on every tier, and not a sample")
+
+func TestTacticsMatchTheReference(t *testing.T) {
 	for _, c := range backendtest.Cases() {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
 			problem := c.Build(t)
-			for _, capability := range cudatest.Capabilities {
-				t.Run(fmt.Sprint(capability), func(t *testing.T) { checkEveryTactic(t, problem, capability) })
+			for i, capability := range cudatest.Capabilities {
+				t.Run(fmt.Sprint(capability), func(t *testing.T) { checkTactics(t, problem, capability, i) })
 			}
 		})
 	}
 }
 
-func checkEveryTactic(t *testing.T, problem *backendtest.Problem, capability int) {
+// checkTactics runs the problem with each step's first tactic, then with its second, and so on. A sample
+// has the first, the last and one between on the newest tier, and a different one on each of the others.
+func checkTactics(t *testing.T, problem *backendtest.Problem, capability, age int) {
 	d := New(cudatest.Device(t, capability), 0, "")
 	var more atomic.Bool
 	for turn := 0; turn == 0 || more.Swap(false) && !t.Failed(); turn++ {
-		c := newCompiler(t, d, backend.Options{})
+		c := newCompiler(t, d, untimed)
 		c.generators = []generator{general.Tactics}
 		c.alter(func(step *plan.Step, tactics []kernel.Tactic) []kernel.Tactic {
-			if len(tactics) == 0 {
+			switch count := len(tactics); {
+			case count == 0:
 				t.Errorf("no kernel for %v", step)
 				return nil
+			case !*everyTactic && age > 0:
+				tactics = tactics[count*age/len(cudatest.Capabilities):][:1]
+			case !*everyTactic && count > 3:
+				tactics = []kernel.Tactic{tactics[0], tactics[count/2], tactics[count-1]}
 			}
 			if turn+1 < len(tactics) {
 				more.Store(true)

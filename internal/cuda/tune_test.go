@@ -63,6 +63,7 @@ func TestSizesWithinAProfileCompileNothing(t *testing.T) {
 	for _, batch := range []int{4, 1, 20} {
 		network(t, batch, 2).Check(t, c)
 	}
+	c.Settle()
 	m.assembled.Store(0)
 	for _, batch := range []int{2, 3, 7, 19} {
 		problem := network(t, batch, 2)

@@ -91,8 +91,10 @@ func TestEnqueueOnTheCallersMemory(t *testing.T) {
 	p, w := compile(t, c, problem.Graph), newWorker(t, c)
 	memory, stream := must(m.Alloc(1<<20)), must(m.NewStream())
 	offsets := []int{0, 0, 0, 4, 4, 4, 20}
-	for i := range maxRecordings + 2 {
-		offsets = append(offsets, i*plan.BufferAlign, i*plan.BufferAlign)
+	if cudatest.Simulated(m.Device) { // a shared GPU would take long over so many turns
+		for i := range maxRecordings + 2 {
+			offsets = append(offsets, i*plan.BufferAlign, i*plan.BufferAlign)
+		}
 	}
 	for _, offset := range offsets {
 		in, got := memory+driver.Pointer(offset), problem.NewOutputs()

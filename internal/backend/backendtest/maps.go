@@ -15,6 +15,13 @@ func maps() []Case {
 	cases := []Case{
 		{"scalar", Exact, func(b *Builder) value { return b.Map(sum, b.In(f32), b.In(f32)) }},
 		{"broadcast", Exact, func(b *Builder) value { return b.Map(sum, b.In(f16, 3, 1, 40), b.Fixed(f16, 5, 1)) }},
+		{"per channel", Exact, func(b *Builder) value {
+			return b.Map(func(x ...*expr.Expr) *expr.Expr { return x[0].Cast(f32).FMA(x[1], x[2]).Quantize(u8) },
+				b.In(s8, 2, 13, 32), b.Fixed(f32, 32), b.In(f32, 2, 1, 32))
+		}},
+		{"constant in another order", Exact, func(b *Builder) value {
+			return b.Transpose(b.Map(sum, b.Transpose(b.In(f16, 2, 5, 8), 0, 2, 1), b.Fixed(f16, 8, 5)), 0, 2, 1)
+		}},
 		{"odd length", Exact, func(b *Builder) value { return b.Narrow(b.In(f32, 7, 43), 30.5, s8) }},
 		{"quantise", Exact, func(b *Builder) value { return b.Narrow(b.In(f16, 9, 48), 90.5, u8) }},
 		{"misaligned", Exact, func(b *Builder) value { return b.Map(sum, b.Slice(b.In(s8, 6, 35), 1, 2, 34, 1), b.In(s8, 6, 32)) }},

@@ -190,6 +190,7 @@ func (c depthwiseConfig) generate() generator {
 	for row := range min(firstPatternRow+len(patterns), maxEarly/c.width()) {
 		constants(row)
 	}
+	common := end.begin([]ptx.Value{image, top, left, channels}, 1, 2)
 	g.AwaitPrevious()
 
 	sums := c.sum(g, data, []ptx.Value{image, top, left, channels}, func(p pattern) []ptx.Value {
@@ -200,7 +201,7 @@ func (c depthwiseConfig) generate() generator {
 	for output, vector := range sums {
 		y, x := top.Add(output/c.columns.tile), left.Add(output%c.columns.tile)
 		g.If(y.Lt(height).And(x.Lt(width)), func() {
-			end.begin([]ptx.Value{image, y, x, channels}).finish(each(sequence(0, c.width()), func(i int) ptx.Value {
+			common.at(image, y, x, channels).finish(each(sequence(0, c.width()), func(i int) ptx.Value {
 				if c.scaled {
 					return vector[i].Convert(ptx.F32).MulAdd(scale[i].As(ptx.F32), bias[i].As(ptx.F32))
 				}

@@ -86,23 +86,35 @@ func (g generator) epilogue(c ending) *epilogue {
 	return e
 }
 
-// pending is the end of one vector, for which the operands that are constants have been loaded.
+// pending is the end of one vector, with those of its operands that have been loaded.
 type pending struct {
 	*epilogue
 	coordinates []ptx.Value
 	loaded      []vector
 }
 
-// begin may be called before the previous kernel has finished.
-func (e *epilogue) begin(coordinates []ptx.Value) *pending {
+// begin loads the constants, and may therefore be called before the previous kernel has finished.
+// If the thread makes several vectors, along the given axes, it loads only those that they have in common.
+func (e *epilogue) begin(coordinates []ptx.Value, axes ...int) *pending {
 	p := &pending{e, coordinates, make([]vector, len(e.operands))}
-	p.fetch(true)
+	p.fetch(func(operand port) bool { return operand.constant && !slices.ContainsFunc(axes, operand.moves) })
 	return p
 }
 
-func (p *pending) fetch(constant bool) {
+// share is begin for the other operands too.
+func (p *pending) share(axes ...int) *pending {
+	p.fetch(func(operand port) bool { return !slices.ContainsFunc(axes, operand.moves) })
+	return p
+}
+
+// at is the end of another vector that has the loaded operands in common with p.
+func (p *pending) at(coordinates ...ptx.Value) *pending {
+	return &pending{p.epilogue, slices.Clone(coordinates), slices.Clone(p.loaded)}
+}
+
+func (p *pending) fetch(wanted func(port) bool) {
 	for i, operand := range p.operands {
-		if operand.constant == constant {
+		if p.loaded[i].registers == nil && wanted(operand) {
 			p.loaded[i] = operand.fetch(operand.at(p.coordinates...), ptx.Value{})
 		}
 	}
@@ -110,7 +122,7 @@ func (p *pending) fetch(constant bool) {
 
 // finish stores the expression of the results, if the operator has any, and the operands.
 func (p *pending) finish(results []ptx.Value) {
-	p.fetch(false)
+	p.share()
 	var operands [][]ptx.Value
 	if results != nil {
 		operands = append(operands, results)

@@ -27,8 +27,9 @@ type job struct {
 	inputs    []plan.View
 	sweeps    []ops.Sweep
 	packed    *kernel.Packed
-	tiles     tensor.Shape // along each axis, where a thread or a block makes more than a vector
-	numbers   []int        // whatever else the operator needs
+	relaid    map[*plan.Buffer]*kernel.Packed // the contents of constants that the tactic made up
+	tiles     tensor.Shape                    // along each axis, where a thread or a block makes more than a vector
+	numbers   []int                           // whatever else the operator needs
 }
 
 // shape is that of the results. Its last axis is the vector.
@@ -36,6 +37,13 @@ func (j *job) shape() tensor.Shape { return j.results[0].Shape }
 
 // vectors is the number of vectors in the output.
 func (j *job) vectors() int { return j.shape()[:len(j.shape())-1].Size() }
+
+func (j *job) memoryOf(v plan.View) kernel.Memory {
+	if packed := j.relaid[v.Buffer]; packed != nil {
+		return kernel.Memory{Packed: packed}
+	}
+	return kernel.MemoryOf(v)
+}
 
 func tilesOf(j *job) tensor.Shape { return j.tiles }
 
@@ -180,14 +188,14 @@ func vectorize(views []plan.View, axis, width int) []plan.View {
 	})
 }
 
-// widths lists the lengths of vector that are worth trying for an axis: the widest that divides it, and a narrow one for small work.
+// widths lists the lengths of vector that are worth trying for an axis: the widest that divides it, and narrower ones.
 func widths(size, widest int) []int {
 	const narrow = 4
 	if size < narrow {
 		return []int{size}
 	}
 	width := min(size&-size, widest)
-	return slices.Compact([]int{width, min(width, narrow)})
+	return slices.Compact([]int{width, min(width, 2*narrow), min(width, narrow)})
 }
 
 // innerAxis is the axis along which a view's elements are closest. It is -1 if the view has one element.

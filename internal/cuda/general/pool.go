@@ -11,7 +11,7 @@ import (
 )
 
 // maxUnrolledTaps is the most taps whose loads are all in flight at once. The outer axes of a larger window are loops.
-const maxUnrolledTaps = 16
+const maxUnrolledTaps = 27
 
 // poolConfig gives each thread a vector of one output pixel's channels.
 type poolConfig struct {
@@ -19,6 +19,7 @@ type poolConfig struct {
 	data                  access
 	unrolled              []int // the window's size along each axis, or zero for a loop
 	average, countPadding bool
+	clamped               bool // a tap in the padding may read the nearest pixel instead, as that is in the window too
 	ending
 }
 
@@ -41,10 +42,13 @@ func poolTactics(step *plan.Step, op ops.Pool, target kernel.Target) (tactics []
 			unrolled[axis] = 0
 		}
 	}
+	clamped := !op.Average && !slices.ContainsFunc(sweeps, func(s ops.Sweep) bool {
+		return s.Dilation != 1 || s.Before >= s.Kernel || (s.Out-1)*s.Stride-s.Before >= s.In
+	})
 	f, constants := epilogueOf(step)
 	for _, width := range widths(data.Shape[1], vectorBytes/data.DType.Size()) {
 		j := &job{results: pixelsFirst(resultsOf(step), width), constants: constants, inputs: pixelsFirst(step.In, width), sweeps: sweeps}
-		c := poolConfig{target.Arch, accessOf(j.inputs[0]), unrolled, op.Average, op.CountPadding, newEnding(f, j)}
+		c := poolConfig{target.Arch, accessOf(j.inputs[0]), unrolled, op.Average, op.CountPadding, clamped, newEnding(f, j)}
 		instructions := 30 + tensor.Shape(op.Kernel).Size()*(c.data.instructions()+2*width) + c.instructions()
 		tactics = append(tactics, elementwiseTactic("pool", step, target, instructions, c, j))
 	}
@@ -85,7 +89,11 @@ func (c poolConfig) generate() generator {
 	visit = func(input []ptx.Value, inside ptx.Value) {
 		if axis := len(input) - 1; axis < len(sweeps) {
 			g.eachTap(sweeps[axis], output[1+axis], c.unrolled[axis], func(i ptx.Value) {
-				visit(append(input, i), ptx.All(inside, i.Lt(sweeps[axis].in)))
+				if size := sweeps[axis].in; c.clamped {
+					visit(append(input, i.As(ptx.S32).Max(0).Min(size.Sub(1))), inside)
+				} else {
+					visit(append(input, i), ptx.All(inside, i.Lt(size)))
+				}
 			})
 			return
 		}

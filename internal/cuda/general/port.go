@@ -38,8 +38,13 @@ func accessOf(v plan.View) access {
 
 func (a access) moves(axis int) bool { return a.fixed>>axis&1 == 0 }
 
-// instructions is roughly the number that it takes to find and move a vector.
-func (a access) instructions() int { return 2 + a.rank + 2*a.width/a.run }
+// instructions is roughly what it takes to find and move a vector. Each word of an access takes its turn in the cache.
+func (a access) instructions() int {
+	if !a.moves(a.rank) {
+		return 4 + a.rank
+	}
+	return 2 + a.rank + 3*max(a.width/a.run, a.width*a.dtype.Size()/wordBytes)
+}
 
 // port is a view within a kernel.
 type port struct {
@@ -50,7 +55,7 @@ type port struct {
 }
 
 func (g generator) port(a access, of func(*job) plan.View) port {
-	pointer := g.Pointer(func(j *job) kernel.Memory { return kernel.MemoryOf(of(j)) })
+	pointer := g.Pointer(func(j *job) kernel.Memory { return j.memoryOf(of(j)) })
 	p := port{access: a, b: g.Builder, base: ptx.Global(pointer), strides: make([]ptx.Value, a.rank+1)}
 	if a.constant {
 		p.base = ptx.Constant(pointer)

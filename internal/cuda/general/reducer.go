@@ -77,6 +77,17 @@ func (r reducer) results(totals []ptx.Value) []ptx.Value { return convert(totals
 
 // mean divides results by a count.
 func (r reducer) mean(results []ptx.Value, count ptx.Value) []ptx.Value {
-	quotient := expr.Arg(0, r.final).Div(expr.Arg(1, tensor.Uint32).Cast(r.final))
-	return each(results, func(sum ptx.Value) ptx.Value { return kernel.Compute(sum.Builder(), quotient, []ptx.Value{sum, count}) })
+	b, divisor := count.Builder(), convert([]ptx.Value{count}, tensor.Uint32, r.final)[0]
+	if r.final != tensor.Float32 {
+		quotient := expr.Arg(0, r.final).Div(expr.Arg(1, r.final))
+		return each(results, func(sum ptx.Value) ptx.Value { return kernel.Compute(b, quotient, []ptx.Value{sum, divisor}) })
+	}
+	reciprocal := b.Var(ptx.F32, 1).Div(divisor)
+	return each(results, func(sum ptx.Value) ptx.Value {
+		quotient := sum.Mul(reciprocal)
+		if r.data.IsQuantized() { // this must be the correctly rounded one, which a step of Newton's method gives
+			return quotient.MulAdd(divisor.Neg(), sum).MulAdd(reciprocal, quotient)
+		}
+		return quotient
+	})
 }
