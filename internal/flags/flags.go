@@ -26,6 +26,8 @@ func AddDevice(set *pflag.FlagSet, o *octane.Options) {
 		}
 		return nil
 	})
+	set.IntVar(&o.TimingRounds, "timing-rounds", 0, "time each candidate GPU kernel `N` times (default: a few)")
+	set.IntVar(&o.Workspace, "workspace", 0, "let a GPU kernel use at most `BYTES` of temporary memory (default: no limit)")
 }
 
 // AddModel adds the flags that say how a model is read.
