@@ -69,7 +69,7 @@ func check(t *testing.T, set *Set, want ...string) {
 		samples := 0
 		for batch, err := range set.Batches() {
 			x := must(batch, err).Tensors["x"]
-			got, samples = append(got, fmt.Sprint(batch.Samples, " of ", x.Shape(), x.Bytes())), samples+batch.Samples
+			got, samples = append(got, fmt.Sprintf("%d of %v %d", batch.Samples, x.Shape(), x.Bytes())), samples+batch.Samples
 		}
 		if !slices.Equal(got, want) || samples != set.Len {
 			t.Fatalf("got %q with Len %d, want %q", got, set.Len, want)

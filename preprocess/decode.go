@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	_ "github.com/kovidgoyal/imaging/netpbm"
+	_ "github.com/kovidgoyal/imaging/netpbm" // so do these
 	_ "golang.org/x/image/bmp"
 	_ "golang.org/x/image/tiff"
 	_ "golang.org/x/image/webp"

@@ -20,6 +20,7 @@ type timing struct {
 	Min        float64 `json:"min_ms"`
 	Mean       float64 `json:"mean_ms"`
 	P90        float64 `json:"p90_ms"`
+	P95        float64 `json:"p95_ms"`
 	P99        float64 `json:"p99_ms"`
 	Max        float64 `json:"max_ms"`
 	Throughput float64 `json:"samples_per_s"`
@@ -35,7 +36,7 @@ func timingOf(times []time.Duration, batch int) timing {
 	runs := float64(len(times))
 	return timing{
 		Runs: len(times), Min: milliseconds(times[0]), Mean: milliseconds(total) / runs,
-		Median: percentile(0.5), P90: percentile(0.9), P99: percentile(0.99), Max: percentile(1),
+		Median: percentile(0.5), P90: percentile(0.9), P95: percentile(0.95), P99: percentile(0.99), Max: percentile(1),
 		Throughput: runs * float64(batch) / max(total, 1).Seconds(),
 	}
 }
@@ -72,12 +73,13 @@ func (b benchmark) print(t table) {
 // stopwatch says for how long to measure.
 type stopwatch struct {
 	warmup, duration time.Duration
-	runs             int
+	leastRuns        int
+	runs             int // unless zero, replaces the duration and leastRuns
 }
 
 // measure asks for runs in bursts of a tenth of a second, so that a GPU stays busy and an interrupt is heard.
 func (s stopwatch) measure(burst func(runs int) ([]time.Duration, error)) ([]time.Duration, error) {
-	const burstTime, leastRuns = 100 * time.Millisecond, 10
+	const burstTime = 100 * time.Millisecond
 	runs := 1
 	repeat := func(limit time.Duration, least int) (times []time.Duration, err error) {
 		for start := time.Now(); len(times) < least || time.Since(start) < limit; {
@@ -96,7 +98,7 @@ func (s stopwatch) measure(burst func(runs int) ([]time.Duration, error)) ([]tim
 	if s.runs > 0 {
 		return burst(s.runs)
 	}
-	return repeat(s.duration, leastRuns)
+	return repeat(s.duration, max(s.leastRuns, 1))
 }
 
 func benchCommand() *cobra.Command {
@@ -110,7 +112,7 @@ are zero, at the shapes that the engine is tuned for, with 1 for any dimension t
 		Example: "  octane bench resnet50.onnx --precision fp16 --shape input=8x3x224x224 --layers",
 		Args:    cobra.MinimumNArgs(1),
 	}
-	var s stopwatch
+	s := stopwatch{leastRuns: 10}
 	var asJSON bool
 	layers := cmd.Flags().Bool("layers", false, "also time each kernel, and compare it with the device's limits")
 	addJSONFlag(cmd, &asJSON)

@@ -26,13 +26,18 @@ type engineFlags struct {
 	origin       octane.Origin
 }
 
-func addEngineFlags(cmd *cobra.Command) *engineFlags {
+func newEngineFlags(cmd *cobra.Command) *engineFlags {
 	f := &engineFlags{cmd: cmd, forModels: pflag.NewFlagSet("build", pflag.ContinueOnError)}
 	f.forModels.SortFlags = false
+	f.images.init()
+	return f
+}
+
+func addEngineFlags(cmd *cobra.Command) *engineFlags {
+	f := newEngineFlags(cmd)
 	flags.AddDevice(cmd.Flags(), &f.build.Options)
 	flags.AddBuild(f.forModels, &f.build, &f.calib, &f.cache)
 	flags.AddModel(f.forModels, &f.model)
-	f.images.init()
 	cmd.Flags().AddFlagSet(f.forModels)
 	cmd.Flags().AddFlagSet(f.images.set)
 	return f
@@ -83,6 +88,10 @@ func (f *engineFlags) buildModel(path string) (*octane.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	return f.buildOpened(path, model)
+}
+
+func (f *engineFlags) buildOpened(path string, model *octane.Model) (*octane.Engine, error) {
 	f.origin = model.Info().Origin
 	bar := &progress{w: f.cmd.ErrOrStderr()}
 	options, err := f.buildOptions(model, bar)

@@ -50,6 +50,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		evalCommand(),
 		inspectCommand(),
 		serveCommand(),
+		trtexecCommand(),
 		doctorCommand(),
 	)
 	for _, cmd := range root.Commands() {

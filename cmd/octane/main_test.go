@@ -174,7 +174,7 @@ func TestPercentiles(t *testing.T) {
 	for ms := 200; ms > 0; ms-- {
 		times = append(times, time.Duration(ms)*time.Millisecond)
 	}
-	want := timing{Runs: 200, Median: 100, Min: 1, Mean: 100.5, P90: 180, P99: 198, Max: 200, Throughput: 2000}
+	want := timing{Runs: 200, Median: 100, Min: 1, Mean: 100.5, P90: 180, P95: 190, P99: 198, Max: 200, Throughput: 2000}
 	got := timingOf(times, 201)
 	if got.Throughput = float64(float32(got.Throughput)); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
