@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -146,7 +147,9 @@ are zero, at the shapes that the engine is tuned for, with 1 for any dimension t
 			return err
 		}
 		b, err := s.benchmark(ctx, engine, inputs, *layers, flags.build.Threads)
-		if err != nil {
+		if isOpen := func(p octane.Port) bool { return p.Profile == nil && !p.Shape.Static() }; err != nil && len(args) == 1 && slices.ContainsFunc(engine.Inputs(), isOpen) {
+			return fmt.Errorf("%w; open dimensions were taken to be 1, so give --shape, or inputs", err)
+		} else if err != nil {
 			return err
 		}
 		if b.Startup += milliseconds(startup); *out != "" {

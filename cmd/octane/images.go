@@ -26,15 +26,16 @@ func (f *imageFlags) init() {
 	f.set = pflag.NewFlagSet("images", pflag.ContinueOnError)
 	f.set.SortFlags = false
 	s := &f.changes
-	f.set.StringVar(&f.preset, "preprocess", "", "how images become tensors: `torchvision|caffe|unit|raw`, as changed by the flags below")
+	f.set.StringVar(&f.preset, "preprocess", "", "the `PRESET` that makes tensors of images: torchvision, caffe, unit or raw")
 	f.set.Func("resize", "resize images to `HxW`, or their shorter side to one number", flags.Into((*octane.Shape)(&s.Resize), octane.ParseShape))
 	f.set.Func("crop", "then crop their centre to `HxW` (default: the input's size)", flags.Into((*octane.Shape)(&s.Crop), octane.ParseShape))
-	f.set.StringVar((*string)(&s.Filter), "filter", "", "resize with `bilinear|bicubic|lanczos` (default bilinear)")
-	f.set.StringVar((*string)(&s.Color), "color", "", "the input's channels: `rgb|bgr|grey`")
-	f.set.StringVar((*string)(&s.Layout), "layout", "", "the input's axes: `nchw|nhwc`")
+	f.set.StringVar((*string)(&s.Filter), "filter", "", "the `FILTER` to resize with: bilinear, bicubic or lanczos (default bilinear)")
+	f.set.StringVar((*string)(&s.Color), "color", "", "the input's `CHANNELS`: rgb, bgr or grey")
+	f.set.StringVar((*string)(&s.Layout), "layout", "", "the input's `AXES`: nchw or nhwc")
 	f.set.Float32SliceVar(&s.Mean, "mean", nil, "subtract `A,B,C` from pixels of 0 to 255")
 	f.set.Float32SliceVar(&s.Scale, "scale", nil, "then multiply them by `A,B,C`")
 	f.set.Float32SliceVar(&f.std, "std", nil, "or divide them by `A,B,C`")
+	f.set.VisitAll(func(flag *pflag.Flag) { flag.DefValue = "" }) // or the help would show "[]"
 }
 
 // spec returns the preprocessing for a network's images.

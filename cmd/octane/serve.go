@@ -50,7 +50,7 @@ With --device auto or cuda, all GPUs share the work. Logs are JSON, and /metrics
 	set.Uint32Var(&f.heldMiB, "max-held", serve.DefaultMaxHeldBytes>>20, "refuse requests while those under way hold this many `MiB`")
 	set.DurationVar(&f.Timeout, "timeout", serve.DefaultTimeout, "give up on a request after this `TIME`")
 	set.DurationVar(&f.Poll, "poll", serve.DefaultPoll, "look for new versions after each `TIME`; a negative one means never")
-	set.TextVar(&f.level, "log-level", slog.LevelInfo, "`debug|info|warn|error`; debug logs each request")
+	set.TextVar(&f.level, "log-level", slog.LevelInfo, "the `LEVEL` to log from: debug, which has each request, info, warn or error")
 	flags.AddDevice(set, &f.Engine)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		f.Log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: f.level}))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -51,9 +50,9 @@ func (t *trtexecFlags) add(set *pflag.FlagSet, f *engineFlags) {
 	set.UintVar(&t.batch, "batch", 0, "run with batches of `N`")
 	set.StringSliceVar(&t.inputFormats, "inputIOFormats", nil, "check that the inputs have these `TYPE:chw,...`")
 	set.StringSliceVar(&t.outputFormats, "outputIOFormats", nil, "check that the outputs have these `TYPE:chw,...`")
-	set.Func("workspace", "limit a kernel's workspace to `MIB`", flags.Into(&f.build.Workspace, parseMebibytes))
+	set.Func("workspace", "limit a kernel's workspace to `MIB`", flags.Into(&f.build.Workspace, flags.ParseSize))
 	set.Func("memPoolSize", "the same, as `workspace:MIB`", flags.Into(&f.build.Workspace, func(text string) (int, error) {
-		return parseMebibytes(strings.TrimPrefix(text, "workspace:"))
+		return flags.ParseSize(strings.TrimPrefix(text, "workspace:"))
 	}))
 	set.Func("builderOptimizationLevel", "`LEVEL` 0 times no kernels, 1 to 3 a shortlist, 4 and 5 all", flags.Into(&f.build.Effort, parseLevel))
 	f.build.Device = "auto"
@@ -84,16 +83,6 @@ func (t *trtexecFlags) precision(hasCache bool) (octane.Precision, error) {
 		return octane.FP16, nil
 	}
 	return "", nil
-}
-
-func parseMebibytes(text string) (int, error) {
-	number := strings.TrimRight(strings.ToUpper(text), "KMGIB")
-	unit, known := map[string]float64{"": 1 << 20, "B": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}[strings.TrimSuffix(strings.ToUpper(text[len(number):]), "IB")]
-	size, err := strconv.ParseFloat(number, 64)
-	if err != nil || !known || !(size >= 0) {
-		return 0, errors.New("give the workspace in MiB, or with B, K, M or G")
-	}
-	return int(min(max(size*unit, 1), math.MaxInt64/2)), nil
 }
 
 func parseLevel(text string) (octane.Effort, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 
@@ -16,10 +17,10 @@ import (
 
 // AddDevice adds the flags that say where and how an engine runs.
 func AddDevice(set *pflag.FlagSet, o *octane.Options) {
-	set.StringVar(&o.Device, "device", "auto", "where to run: `auto|cpu|cuda[:N]`")
+	set.StringVar(&o.Device, "device", "auto", "the `DEVICE` to run on: auto, cpu, cuda or cuda:N")
 	set.IntVar(&o.Threads, "threads", 0, "use at most `N` CPU threads (default: all cores)")
 	set.StringVar(&o.Kernels, "kernels", "", "force a `FAMILY` of kernels, such as portable, avx2, dp4a or mma (default: the device's best)")
-	set.Func("effort", "how hard to search for the fastest kernels: `none|default|exhaustive`", func(text string) error {
+	set.Func("effort", "the `LEVEL` of the search for the fastest kernels: none, default or exhaustive", func(text string) error {
 		effort, ok := map[string]octane.Effort{"none": octane.EffortNone, "default": octane.EffortDefault, "exhaustive": octane.EffortExhaustive}[text]
 		if o.Effort = effort; !ok {
 			return errors.New("use none, default or exhaustive")
@@ -39,16 +40,16 @@ func AddModel(set *pflag.FlagSet, o *octane.ModelOptions) {
 
 // AddBuild adds the flags that say what engine to make. Two of them are paths, for the caller to open.
 func AddBuild(set *pflag.FlagSet, o *octane.BuildOptions, calib, cache *string) {
-	set.Func("precision", "`fp32|fp16|int8` (default: the model's own; int8 with --calib)", Into(&o.Precision, parsePrecision))
+	set.Func("precision", "the layers' `TYPE`: fp32, fp16 or int8 (default: the model's own; int8 with --calib)", Into(&o.Precision, parsePrecision))
 	set.StringVar(calib, "calib", "", "calibration `DATA`: a folder or list of images, an .npy or .npz file, or a folder of .npz batches")
 	set.StringVar(cache, "calib-cache", "", "TensorRT's calibration table: a `FILE` that is read if given alone, and written with --calib")
-	set.StringVar((*string)(&o.Method), "calib-method", "", "how ranges are chosen: `error|entropy|minmax|percentile` (default error)")
+	set.StringVar((*string)(&o.Method), "calib-method", "", "the `METHOD` that chooses ranges: error, entropy, minmax or percentile (default error)")
 	set.Float64Var(&o.Percentile, "percentile", 0, "the `PERCENT` of values that --calib-method percentile keeps (default 99.99)")
-	set.Func("tolerance", fmt.Sprintf("an output's greatest relative error before layers go back to a wider type: `X|off` (default %v)", octane.DefaultTolerance),
+	set.Func("tolerance", fmt.Sprintf("the greatest relative `ERROR` of an output before layers go back to a wider type, or off (default %v)", octane.DefaultTolerance),
 		Into(&o.Tolerance, parseTolerance))
-	set.Func("layer-precision", "pin a layer's precision: `NAME=fp32|fp16|int8`; repeatable", byName(&o.Precisions, parsePrecision))
+	set.Func("layer-precision", "pin a layer's precision, as `NAME=TYPE`; repeatable", byName(&o.Precisions, parsePrecision))
 	set.Func("range", "pin the greatest magnitude of an INT8 tensor: `NAME=X`; repeatable", byName(&o.Ranges, parsePositive))
-	set.Func("shape", "fix an input's shape, or give it a range: `NAME=1x3x224x224|NAME=MIN:OPT:MAX`; repeatable", byName(&o.Shapes, octane.ParseProfile))
+	set.Func("shape", "an input's `SHAPE`, as NAME=1x3x224x224 or NAME=MIN:OPT:MAX; repeatable", byName(&o.Shapes, octane.ParseProfile))
 	set.IntVar(&o.MaxBatch, "max-batch", 0, "give the inputs that have no --shape a batch from 1 to `N`")
 	set.Func("label", "store a note of your own in the engine: `NAME=TEXT`; repeatable", func(text string) error {
 		name, note, ok := strings.Cut(text, "=")
@@ -106,6 +107,17 @@ func parsePositive(text string) (float64, error) {
 		return strconv.ParseFloat(text, 64)
 	}
 	return 0, fmt.Errorf("%q is not a positive number", text)
+}
+
+// ParseSize reads a number of bytes. Zero comes out as one, since to Options it means no limit.
+func ParseSize(text string) (int, error) {
+	number := strings.TrimRight(text, "KMGIBkmgib")
+	unit, known := map[string]float64{"": 1 << 20, "B": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}[strings.TrimSuffix(strings.ToUpper(text[len(number):]), "IB")]
+	size, err := strconv.ParseFloat(number, 64)
+	if err != nil || !known || !(size >= 0) {
+		return 0, errors.New("give a size in MiB, or with B, K, M or G")
+	}
+	return int(min(max(size*unit, 1), math.MaxInt/2)), nil
 }
 
 // Narrowed returns a model's inputs as its engine will have them. Build reports shapes that do not fit.
