@@ -91,7 +91,7 @@ func (t *trtexec) obtain() (engine *octane.Engine, err error) {
 	if t.build.Precision, err = t.precision(t.cache != ""); err != nil {
 		return nil, err
 	}
-	t.build.Precisions = map[string]octane.Precision{}
+	t.build.MaxBatch, t.build.Precisions = int(cmp.Or(t.maxBatch, t.batch)), map[string]octane.Precision{}
 	for _, layer := range t.layers {
 		t.build.Precisions[layer.name] = octane.Precision(layer.value)
 	}
@@ -116,7 +116,7 @@ func (t *trtexec) profiles(inputs []octane.Port) (map[string]octane.Profile, err
 	profiles := map[string]octane.Profile{}
 	for _, in := range inputs {
 		opt := cmp.Or(usual[in.Name], run[in.Name])
-		switch batch := int(cmp.Or(t.maxBatch, t.batch)); {
+		switch {
 		case opt != "":
 			p, err := octane.ParseProfile(cmp.Or(least[in.Name], opt) + ":" + opt + ":" + cmp.Or(most[in.Name], opt))
 			if err != nil {
@@ -125,8 +125,6 @@ func (t *trtexec) profiles(inputs []octane.Port) (map[string]octane.Profile, err
 			profiles[in.Name] = p
 		case least[in.Name] != "" || most[in.Name] != "":
 			return nil, fmt.Errorf("input %q needs --optShapes as well", in.Name)
-		case batch > 0 && len(in.Shape) > 0:
-			profiles[in.Name] = octane.Profile{Min: in.Shape.With(0, 1), Opt: in.Shape.With(0, batch), Max: in.Shape.With(0, batch)}
 		}
 	}
 	return profiles, nil
