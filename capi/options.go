@@ -55,7 +55,7 @@ func buildOptions(options *C.const_string, m *octane.Model, batches iter.Seq2[oc
 		set.StringVar(&preset, "preprocess", "", "")
 		set.Func("table", "", flags.Into(&o.Table, func(text string) (*octane.Table, error) { return octane.ParseTable(strings.NewReader(text)) }))
 	})
-	inputs := flags.Narrowed(m.Inputs(), o.Shapes)
+	inputs := flags.Narrowed(m.Inputs(), o)
 	if preset != "" && len(inputs) > 0 {
 		o.Preprocess = new(must(must(preprocess.Preset(preset, inputs[0].Shape)).For(inputs[0].Shape)))
 	}

@@ -107,7 +107,7 @@ func TestListsAsPeopleSaveThem(t *testing.T) {
 	for _, list := range []string{
 		"val/dog/a 1.png 7\nval/cat/b.PNG 8",
 		"\ufeff# photos\r\ndog\\a 1.png\t7 \r\n\r\ncat\\b.PNG\t8\r\n",
-		"\"dog/a 1.png\",7\ncat/b.PNG;8\n",
+		"\"dog/a 1.png\",7\rcat/b.PNG;8\r",
 		"\xff\xfe" + strings.Join(strings.Split("dog/a 1.png 7\ncat/b.PNG 8", ""), "\x00") + "\x00",
 	} {
 		set := must(Open(write(t, "val.txt", list), []octane.Port{input("x", open, 1, 1, 1)}, raw))

@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -32,6 +33,12 @@ func eachLine(name string, visit func(line string) error) error {
 	}
 	defer file.Close()
 	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		if at := bytes.IndexAny(data, "\r\n"); at >= 0 && at+1 < len(data) && data[at] == '\r' && data[at+1] != '\n' {
+			return at + 1, data[:at], nil // as spreadsheets on a Mac end a line
+		}
+		return bufio.ScanLines(data, atEOF)
+	})
 	for number := 1; lines.Scan(); number++ {
 		if line := strings.TrimSpace(lines.Text()); line != "" && line[0] != '#' {
 			if err := visit(line); err != nil {
@@ -165,5 +172,8 @@ func ReadClasses(name string) (classes []string, err error) {
 		classes = append(classes, line)
 		return nil
 	})
+	if err == nil && classes == nil {
+		err = fmt.Errorf("%s names no classes", name)
+	}
 	return classes, err
 }

@@ -122,7 +122,7 @@ func (f *engineFlags) buildOptions(model *octane.Model, bar *progress) (o octane
 	if f.cache != "" && o.Precision != octane.INT8 && o.Precision != "" {
 		return o, fmt.Errorf("--calib-cache holds INT8 ranges, but the precision is %s", o.Precision)
 	}
-	inputs := flags.Narrowed(model.Inputs(), o.Shapes)
+	inputs := flags.Narrowed(model.Inputs(), o)
 	if givenOf(f.images.set) != "" {
 		if o.Preprocess, err = f.images.spec(inputs, f.origin); err != nil {
 			return o, err

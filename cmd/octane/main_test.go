@@ -149,6 +149,13 @@ func TestCalibrationCacheIsWrittenAndRead(t *testing.T) {
 	}
 }
 
+func TestCalibrationKeepsToTheEnginesBatch(t *testing.T) {
+	inExample(t)
+	for _, limit := range []string{"--max-batch 1", "--max-batch 3", "--shape image=5x1x16x16"} {
+		succeed(t, "build model.onnx -o a.engine --calib calib.npz "+limit)
+	}
+}
+
 func TestBench(t *testing.T) {
 	inExample(t)
 	const line = "bench model.onnx --shape image=1x1x16x16:4x1x16x16:8x1x16x16 --threads 1 --warmup 0 --runs 7 --layers"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -50,9 +51,9 @@ func (t *trtexecFlags) add(set *pflag.FlagSet, f *engineFlags) {
 	set.UintVar(&t.batch, "batch", 0, "run with batches of `N`")
 	set.StringSliceVar(&t.inputFormats, "inputIOFormats", nil, "check that the inputs have these `TYPE:chw,...`")
 	set.StringSliceVar(&t.outputFormats, "outputIOFormats", nil, "check that the outputs have these `TYPE:chw,...`")
-	set.Func("workspace", "limit a kernel's workspace to `MIB`", flags.Into(&f.build.Workspace, flags.ParseSize))
+	set.Func("workspace", "limit a kernel's workspace to `MIB`", flags.Into(&f.build.Workspace, parseSize))
 	set.Func("memPoolSize", "the same, as `workspace:MIB`", flags.Into(&f.build.Workspace, func(text string) (int, error) {
-		return flags.ParseSize(strings.TrimPrefix(text, "workspace:"))
+		return parseSize(strings.TrimPrefix(text, "workspace:"))
 	}))
 	set.Func("builderOptimizationLevel", "`LEVEL` 0 times no kernels, 1 to 3 a shortlist, 4 and 5 all", flags.Into(&f.build.Effort, parseLevel))
 	f.build.Device = "auto"
@@ -83,6 +84,17 @@ func (t *trtexecFlags) precision(hasCache bool) (octane.Precision, error) {
 		return octane.FP16, nil
 	}
 	return "", nil
+}
+
+// parseSize reads a number of bytes. Zero comes out as one, since to Options it means no limit.
+func parseSize(text string) (int, error) {
+	number := strings.TrimRight(text, "KMGIBkmgib")
+	unit, known := map[string]float64{"": 1 << 20, "B": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}[strings.TrimSuffix(strings.ToUpper(text[len(number):]), "IB")]
+	size, err := strconv.ParseFloat(number, 64)
+	if err != nil || !known || !(size >= 0) {
+		return 0, errors.New("give a size in MiB, or with B, K, M or G")
+	}
+	return int(min(max(size*unit, 1), math.MaxInt/2)), nil
 }
 
 func parseLevel(text string) (octane.Effort, error) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"strconv"
 	"strings"
 
@@ -109,21 +108,14 @@ func parsePositive(text string) (float64, error) {
 	return 0, fmt.Errorf("%q is not a positive number", text)
 }
 
-// ParseSize reads a number of bytes. Zero comes out as one, since to Options it means no limit.
-func ParseSize(text string) (int, error) {
-	number := strings.TrimRight(text, "KMGIBkmgib")
-	unit, known := map[string]float64{"": 1 << 20, "B": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}[strings.TrimSuffix(strings.ToUpper(text[len(number):]), "IB")]
-	size, err := strconv.ParseFloat(number, 64)
-	if err != nil || !known || !(size >= 0) {
-		return 0, errors.New("give a size in MiB, or with B, K, M or G")
-	}
-	return int(min(max(size*unit, 1), math.MaxInt/2)), nil
-}
-
 // Narrowed returns a model's inputs as its engine will have them. Build reports shapes that do not fit.
-func Narrowed(inputs []octane.Port, shapes map[string]octane.Profile) []octane.Port {
+func Narrowed(inputs []octane.Port, o octane.BuildOptions) []octane.Port {
 	for i, input := range inputs {
-		p, ok := shapes[input.Name]
+		p, ok := o.Shapes[input.Name]
+		if !ok && o.MaxBatch > 0 && len(input.Shape) > 0 {
+			full := input.Shape.With(0, o.MaxBatch)
+			p, ok = octane.Profile{Min: full.With(0, 1), Opt: full, Max: full}, true
+		}
 		if !ok || !p.Contains(p.Opt) || len(p.Opt) != len(input.Shape) {
 			continue
 		}
