@@ -55,12 +55,17 @@ func (t *tally) add(got, want *tensor.Tensor, samples int) {
 	}
 }
 
+// minClasses is the length from which a vector is taken for scores or an embedding, and not for
+// coordinates. An offset that all its elements share changes no ranking, and is not counted.
+const minClasses = 256
+
 func (t *tally) addSample(got, want []float32, vector bool) {
-	var dot, gotSquares, wantSquares float64
+	var dot, gotSquares, wantSquares, offset float64
 	for i := range want {
 		if a, b := float64(got[i]), float64(want[i]); math.Abs(b) <= math.MaxFloat32 {
 			t.count, t.sum, t.differences = t.count+1, t.sum+b, t.differences+square(a-b)
 			dot, gotSquares, wantSquares = dot+a*b, gotSquares+a*a, wantSquares+b*b
+			offset += a - b
 		}
 	}
 	t.samples, t.squares = t.samples+1, t.squares+wantSquares
@@ -68,6 +73,9 @@ func (t *tally) addSample(got, want []float32, vector bool) {
 		t.cosines += cosine
 	} else if gotSquares == wantSquares {
 		t.cosines++
+	}
+	if vector && len(want) >= minClasses {
+		t.differences = max(t.differences-square(offset)/float64(len(want)), 0)
 	}
 	if vector {
 		if t.vectors++; slices.Index(got, slices.Max(got)) == slices.Index(want, slices.Max(want)) {

@@ -1,7 +1,6 @@
 package quant
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -27,7 +26,7 @@ type balance struct {
 }
 
 // unfoldedGain is by how much scales that an epilogue has to load must lower the noise, to be worth it.
-var unfoldedGain = knob("UNFOLDED", 1.5)
+const unfoldedGain = 1.5
 
 func newEqualizer(s *storage, f *family, spans map[*graph.Value]span, seen map[*graph.Value]*statistics) *equalizer {
 	e := &equalizer{family: f, plain: f.plainCodings(spans), free: true}
@@ -44,15 +43,18 @@ func newEqualizer(s *storage, f *family, spans map[*graph.Value]span, seen map[*
 
 func (e *equalizer) balances() []balance {
 	balances := []balance{{headroom: 1}}
-	if !e.uniform && knob("EQ", 1) == 1 {
-		for _, b := range []balance{{ranges: 0.25}, {ranges: 0.5}, {ranges: 0.75}, {ranges: 1}, {ranges: 0.5, weights: 0.25}, {ranges: 0.5, weights: 0.5}, {ranges: 0.75, weights: 0.25}} {
+	if !e.uniform {
+		for _, b := range []balance{
+			{ranges: 0.25}, {ranges: 0.5}, {ranges: 0.75}, {ranges: 1},
+			{ranges: 0.5, weights: 0.25}, {ranges: 0.5, weights: 0.5}, {ranges: 0.75, weights: 0.25},
+		} {
 			for _, b.headroom = range []float64{1, 1.2, 1.5} {
 				balances = append(balances, b)
 			}
 		}
 	}
 	anchored := slices.ContainsFunc(e.members, func(m *member) bool { return m.anchored })
-	if e.regions == 1 && !anchored && e.plain[0].Type == tensor.Int8 && knob("SHIFT", 1) == 1 {
+	if e.regions == 1 && !anchored && e.plain[0].Type == tensor.Int8 {
 		for _, b := range slices.Clone(balances) {
 			b.shifted = true
 			balances = append(balances, b)
@@ -66,9 +68,7 @@ func (e *equalizer) best() []*Coding {
 		return e.plain
 	}
 	best, least := e.plain, math.Inf(1)
-	var won balance
-	var first float64
-	for i, b := range e.balances() {
+	for _, b := range e.balances() {
 		codings, noise := e.codings(b), 0.0
 		for i, model := range e.models {
 			noise += model.noise(codings[i], b.ranges)
@@ -76,21 +76,15 @@ func (e *equalizer) best() []*Coding {
 		if b.ranges > 0 && !e.free {
 			noise *= unfoldedGain
 		}
-		if i == 0 {
-			first = noise
-		}
 		if noise < least {
-			best, least, won = codings, noise, b
+			best, least = codings, noise
 		}
-	}
-	if knob("TRACE", 0) == 1 {
-		fmt.Printf("%-50s members %d uniform %v %+v %v noise %.4f -> %.4f clip %.2f\n", e.members[0].Name(), len(e.members), e.uniform, won, best[0].Type, math.Sqrt(first), math.Sqrt(least), e.models[0].span.peak()/e.models[0].seen.peak())
 	}
 	return best
 }
 
 // minShare keeps a channel that calibration found silent usable, should it wake.
-var minShare = knob("MINSHARE", 1.0/256)
+const minShare = 1.0 / 256
 
 func (e *equalizer) codings(b balance) []*Coding {
 	// Each region has one span for each strand that it holds.

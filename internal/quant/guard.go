@@ -41,7 +41,7 @@ func (n *network) judging() *harness {
 }
 
 func chooses(node *graph.Node) bool {
-	return roleOf(node, 0) != measures && slices.ContainsFunc(node.Outputs, func(v *graph.Value) bool { return !v.DType.IsFloat() })
+	return roleOf(node, 0) != measures && slices.ContainsFunc(node.Outputs, func(v *graph.Value) bool { return !v.DType.IsFloat() && !v.DType.IsQuantized() })
 }
 
 // verdict compares an engine with the model, for each of the harness's watched values.

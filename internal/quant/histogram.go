@@ -61,7 +61,7 @@ func percentileRange(bins []bin, excess float64) float64 {
 
 // clippingWeight is how much more harm clipping does than rounding noise of the same energy.
 // It always takes from the strongest features, and does not average out over pixels.
-var clippingWeight = knob("CLIPW", 8)
+const clippingWeight = 8
 
 // leastErrorRange lowers the range for as long as finer steps gain more than clipping loses.
 func leastErrorRange(bins []bin, total, steps float64) float64 {

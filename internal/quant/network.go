@@ -103,6 +103,11 @@ func isLayer(node *graph.Node) bool {
 		node.Inputs[ops.InWeights].Const != nil && node.Inputs[ops.InBias].Const != nil
 }
 
+// isCodedLayer reports whether node is a layer that was INT8 before the conversion.
+func isCodedLayer(node *graph.Node) bool {
+	return isWeighted(node) && node.Inputs[ops.InData].DType.IsQuantized()
+}
+
 func isMap(node *graph.Node) bool {
 	if node == nil {
 		return false

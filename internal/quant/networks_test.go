@@ -104,11 +104,11 @@ func (n net) layerNorm(x *graph.Value) *graph.Value {
 
 func resNet(n net) *graph.Value {
 	x := n.maxPool(n.relu(n.conv("stem", n.input(open, 3, open, open), 8, 3)))
-	for i := range 2 {
+	for i := range 3 {
 		name := fmt.Sprint("block", i)
 		y := n.conv(name+".b", n.relu(n.conv(name+".a", x, 8, 3)), 16, 1)
-		if i == 0 {
-			x = n.conv("shortcut", x, 16, 1)
+		if i < 2 {
+			x = n.conv(name+".shortcut", x, 16, 1+2*i)
 		}
 		x = n.relu(n.binary(expr.OpAdd, y, x))
 	}

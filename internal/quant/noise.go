@@ -103,12 +103,10 @@ func (m *noiseModel) noise(coding *Coding, exponent float64) (noise float64) {
 			}
 			rounding += square(greatest/math.MaxInt8) / 12 * float64(r.taps) * (codeVariance[first+r.depth] - codeVariance[first])
 		}
-		noise += weightWeight * rounding * float64(r.count) / float64(max(len(r.peaks), 1)) / r.signal
+		noise += rounding * float64(r.count) / float64(max(len(r.peaks), 1)) / r.signal
 	}
 	return noise
 }
-
-var weightWeight = knob("WW", 1)
 
 // overshoot estimates the variance that clipping adds to a channel in new samples, by what
 // its most extreme sample would have lost had the scale been chosen without that one.
@@ -122,7 +120,8 @@ func (m *noiseModel) overshoot(coding *Coding, c int, exponent float64) float64 
 	floor := minShare * m.span.peak()
 	step := coding.scale(c) * math.Pow(max(others.peak(), floor)/max(known.peak(), floor), exponent)
 	over, under := known.hi-(greatest-coding.zero(c))*step, (least-coding.zero(c))*step-known.lo
-	return overshootWeight * (square(max(over, 0)) + square(max(under, 0))) / m.seen.rows
+	return peakArea * (square(max(over, 0)) + square(max(under, 0))) / m.seen.rows
 }
 
-var overshootWeight = knob("OVERW", 4)
+// peakArea is about how many elements overshoot together.
+const peakArea = 4

@@ -31,15 +31,23 @@ type conversion struct {
 	report       Report
 }
 
+func newConversion(g *graph.Graph, o Options) *conversion {
+	return &conversion{
+		Options: o, network: analyze(g), recipe: newRecipe(), report: Report{Precision: o.Precision},
+		spans: map[*graph.Value]span{}, pinnedRanges: map[*graph.Value]float64{},
+	}
+}
+
 // Convert returns g in the precision that the options ask for. Its ports are those of g.
 func Convert(ctx context.Context, g *graph.Graph, o Options) (*graph.Graph, *Report, error) {
 	if err := o.complete(); err != nil {
 		return nil, nil, err
 	}
-	c := &conversion{
-		Options: o, network: analyze(g), recipe: newRecipe(), report: Report{Precision: o.Precision},
-		spans: map[*graph.Value]span{}, pinnedRanges: map[*graph.Value]float64{},
+	g, err := adoptCodes(g)
+	if err != nil {
+		return nil, nil, err
 	}
+	c := newConversion(g, o)
 	if err := c.constrain(); err != nil {
 		return nil, nil, err
 	}
@@ -55,7 +63,6 @@ func Convert(ctx context.Context, g *graph.Graph, o Options) (*graph.Graph, *Rep
 	s = c.store(&c.constraints)
 	c.chooseCodings(s)
 	var v verdict
-	var err error
 	if len(c.trials) > 0 {
 		if s, v, err = c.guard(ctx, s); err != nil {
 			return nil, nil, err
@@ -72,17 +79,33 @@ const maxInt8Depth = math.MaxInt32 / (math.MaxUint8 * math.MaxInt8)
 // constrain sets the limits that need no data.
 func (c *conversion) constrain() error {
 	c.constraints = constraints{c.Precision.form(), map[*graph.Node]limit{}, map[*graph.Value]limit{}, map[*graph.Node]bool{}}
+	adopted := slices.ContainsFunc(c.Nodes, isCodedLayer)
 	for _, layer := range c.layers {
 		l, weights := limit{form: c.base}, layer.Inputs[ops.InWeights]
 		if weights.Shape[1:].Size() > maxInt8Depth {
 			l = l.atLeast(limit{half, "its sums could overflow 32 bits"})
 		}
+		if adopted && c.Data == nil && c.Table == nil {
+			l = l.atLeast(limit{half, "the model leaves it in float"})
+		}
 		if c.base < full {
 			l = l.atLeast(constantLimit(weights))
 		}
 		c.own[layer] = l
+		if _, shortcut, _ := c.chain(c.result(layer)); shortcut != nil && c.isThinProjection(shortcut) {
+			c.widen(shortcut, half, "")
+		}
 	}
 	return c.applyPins()
+}
+
+// isThinProjection reports whether v is a shortcut so cheap to compute that a kernel can do so
+// where it is added, without storing it. Rounding it to codes would then only add noise.
+func (n *network) isThinProjection(v *graph.Value) bool {
+	const maxDepth = 64
+	conv, ok := graph.ProducedBy[ops.Conv](v)
+	return ok && len(n.uses[v]) == 1 && conv.Groups == 1 && v.Node.Inputs[ops.InWeights].Shape[1:].Size() <= maxDepth &&
+		!slices.ContainsFunc(conv.Strides, func(stride int) bool { return stride > 1 })
 }
 
 // measure finds the span of each value that is to be narrow, and keeps wide those that cannot be.

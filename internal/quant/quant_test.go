@@ -69,9 +69,11 @@ func TestCanonicalForm(t *testing.T) {
 		precision Precision
 		want      string
 	}{
-		{"residual", INT8, `Map float32>int8, Conv int8>uint8, Pool uint8>uint8, Conv uint8>uint8, Conv uint8>int8,
-			Conv uint8>uint8 +int8, Conv uint8>uint8, Conv uint8>uint8 +uint8, Reduce uint8>uint8, Conv uint8>float32`},
+		{"residual", INT8, `Map float32>int8, Conv int8>uint8, Pool uint8>uint8, Conv uint8>uint8, Conv uint8>float16,
+			Conv uint8>uint8 +float16, Conv uint8>uint8, Conv uint8>int8, Conv uint8>uint8 +int8,
+			Conv uint8>uint8, Conv uint8>uint8 +uint8, Reduce uint8>uint8, Conv uint8>float32`},
 		{"residual", FP16, `Map float32>float16, Conv float16>float16, Pool float16>float16, Conv float16>float16, Conv float16>float16,
+			Conv float16>float16 +float16, Conv float16>float16, Conv float16>float16,
 			Conv float16>float16 +float16, Conv float16>float16, Conv float16>float16 +float16, Reduce float16>float16, Conv float16>float32`},
 		{"fire", INT8, `Map float32>uint8, Conv uint8>uint8, Conv uint8>uint8, Conv uint8>uint8, Pool uint8>uint8, Map uint8>uint8, Conv uint8>float32`},
 		{"mobile", INT8, `Map float32>int8, Conv int8>int8, Conv int8>uint8, Conv uint8>uint8, Conv uint8>int8 +int8, Reduce int8>uint8, Conv uint8>float32`},

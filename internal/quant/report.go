@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/octane/octane/internal/graph"
-	"github.com/octane/octane/internal/ops"
 )
 
 // Report says what Convert did and measured. It is plain data, to be kept with the engine.
@@ -50,7 +49,7 @@ func (c *conversion) describe(s *storage, v verdict) {
 	var coded, all int
 	for _, node := range c.Nodes {
 		work, works := c.sizes.multiplyAdds(node), s.works[node]
-		if isWeighted(node) && node.Inputs[ops.InData].DType.IsQuantized() {
+		if isCodedLayer(node) {
 			works.form = codes
 		}
 		if all += work; works.form == codes {

@@ -9,7 +9,7 @@ import (
 )
 
 // neighbourCorrelation is that of adjacent pixels in a typical feature map.
-var neighbourCorrelation = knob("RHO", 0.6)
+const neighbourCorrelation = 0.75
 
 // rounding rounds the taps of one channel of a filter, so that their errors cancel: adjacent
 // pixels are alike, so a tap makes up for most of what its earlier neighbours lost.
@@ -18,9 +18,9 @@ type rounding struct {
 	carry float32
 }
 
-func roundingFor(layer *graph.Node, _ *statistics) rounding {
+func roundingFor(layer *graph.Node) rounding {
 	if conv, ok := layer.Op.(ops.Conv); ok && tensor.Shape(conv.Kernel).Size() <= maxCarriedTaps {
-		return rounding{conv.Kernel[len(conv.Kernel)-1], float32(neighbourCorrelation)}
+		return rounding{conv.Kernel[len(conv.Kernel)-1], neighbourCorrelation}
 	}
 	return rounding{}
 }

@@ -2,6 +2,7 @@ package quant
 
 import (
 	"math"
+	"slices"
 
 	"github.com/octane/octane/internal/tensor"
 )
@@ -11,6 +12,7 @@ type statistics struct {
 	magnitudes histogram
 	channels   []channelStatistics
 	rows       float64   // the elements in each channel
+	specimens  []float32 // a few rows of each of the first samples
 	sample     []partial // scratch memory
 }
 
@@ -44,6 +46,7 @@ func (s *statistics) add(values []float32) {
 		return
 	}
 	sample, width := s.sample, len(s.sample)
+	s.collect(values)
 	for c := range sample {
 		sample[c] = partial{lo: math.MaxInt32, hi: math.MinInt32}
 	}
@@ -64,6 +67,49 @@ func (s *statistics) add(values []float32) {
 		ch.hi = [2]float64{max(ch.hi[0], hi), max(ch.hi[1], min(ch.hi[0], hi))}
 		ch.sum, ch.squares = ch.sum+float64(p.sum), ch.squares+float64(p.squares)
 	}
+}
+
+const (
+	specimensPerSample = 1 << 11
+	maxSpecimens       = 1 << 18
+)
+
+// collect keeps rows that are scattered by the golden ratio, so that no pattern in an image lines up with them.
+func (s *statistics) collect(values []float32) {
+	width := len(s.channels)
+	rows := len(values) / width
+	for i := range min(rows, max(specimensPerSample/width, 1)) {
+		if len(s.specimens) >= maxSpecimens {
+			return
+		}
+		if rows*width > specimensPerSample {
+			_, place := math.Modf(float64(len(s.specimens)/width) * math.Phi)
+			i = int(place * float64(rows))
+		}
+		s.specimens = append(s.specimens, values[i*width:][:width]...)
+	}
+}
+
+// roundingBias returns, for each channel, by how much its codes exceed the exact ones on average.
+// That is far from zero where a channel is nearly constant, or mostly below half a step.
+func (s *statistics) roundingBias(coding *Coding) []float32 {
+	width := len(s.channels)
+	rows := float64(len(s.specimens) / width)
+	inverse, zeros := tabulate(width, func(c int) float64 { return 1 / coding.scale(c) }), tabulate(width, coding.zero)
+	sums, squares := make([]float64, width), make([]float64, width)
+	for row := range slices.Chunk(s.specimens, width) {
+		for c, x := range row {
+			exact := float64(x*inverse[c] + zeros[c])
+			excess := math.RoundToEven(exact) - exact
+			sums[c], squares[c] = sums[c]+excess, squares[c]+excess*excess
+		}
+	}
+	return tabulate(width, func(c int) float64 {
+		// Only what stands out from the error of the estimate is believed.
+		mean := sums[c] / rows
+		doubt := (squares[c]/rows - mean*mean + 1/rows) / rows
+		return mean * max(0, 1-doubt/(mean*mean+minScale))
+	})
 }
 
 // extremes returns the least and the greatest value, or zero if that is beyond them.

@@ -37,7 +37,7 @@ type codedWeights struct {
 }
 
 // quantizeWeights folds the coding of the data into the weights, and rounds each filter to its own scale.
-// Given the data's statistics, it corrects the bias for what that rounding adds on average.
+// Given the data's statistics, it corrects the bias for what the rounding of both adds on average.
 func quantizeWeights(layer *graph.Node, data *Coding, seen *statistics) *codedWeights {
 	f, bias := filtersOf(layer), layer.Inputs[ops.InBias].Const
 	w := &codedWeights{
@@ -46,10 +46,13 @@ func quantizeWeights(layer *graph.Node, data *Coding, seen *statistics) *codedWe
 	}
 	count := f.depth * f.groups
 	steps, zeros, means := tabulate(count, data.scale), tabulate(count, data.zero), make([]float32, count)
-	if seen != nil && knob("BIAS", 1) == 1 {
+	if seen != nil {
+		for c, excess := range seen.roundingBias(data) {
+			zeros[c] += excess
+		}
 		means = tabulate(count, func(c int) float64 { return seen.mean(c) / data.scale(c) })
 	}
-	rounding := roundingFor(layer, seen)
+	rounding := roundingFor(layer)
 	forEach(f.count, func(k int) {
 		filter, first := f.at(k)
 		rounded, greatest := tensor.Data[int8](w.codes)[k*len(filter):], float32(0)
