@@ -39,6 +39,9 @@ func (c *Coding) suits(ch channels) bool { return c.count() == 1 || ch == channe
 
 // bounds returns the least and the greatest code.
 func (c *Coding) bounds() (lo, hi float64) {
+	if !c.Type.IsQuantized() {
+		return math.Inf(-1), math.Inf(1)
+	}
 	least, greatest := c.Type.Limits()
 	return float64(least), float64(greatest)
 }

@@ -47,7 +47,10 @@ func (e *emitter) chained(v *graph.Value) bool {
 		result.coding, units = e.codings[v], e.codings[v]
 		chain.Type = units.Type
 	case half:
-		chain.Type = tensor.Float16
+		if chain.Type = tensor.Float16; chain.Residual == 0 && e.shortcutUnits(v) != nil {
+			result.coding = e.shortcutUnits(v)
+			units = result.coding
+		}
 	}
 	if !units.suits(resultChannels(layer)) || !rescaleBounds(&chain, units) {
 		return false
@@ -68,11 +71,23 @@ func (e *emitter) chained(v *graph.Value) bool {
 	return true
 }
 
+// shortcutUnits returns the units for a float16 that is only added to another layer's result: those
+// of the sum's codes, so that one factor serves all channels, but coarser, to stay far from overflow.
+func (e *emitter) shortcutUnits(v *graph.Value) *Coding {
+	const coarser = 256
+	if len(e.uses[v]) != 1 || !isMap(e.uses[v][0]) {
+		return nil
+	}
+	sum := e.uses[v][0].Outputs[0]
+	if _, residual, ok := e.chain(sum); !ok || residual != v || e.form(sum) != codes {
+		return nil
+	}
+	c := e.codings[sum]
+	return &Coding{Type: tensor.Float16, Axis: c.Axis, Scale: c.each(func(i int) float64 { return coarser * c.scale(i) })}
+}
+
 // rescaleBounds turns a chain's bounds into codes. It drops those that saturation enforces.
 func rescaleBounds(chain *expr.Chain, units *Coding) bool {
-	if units == realCoding {
-		return true
-	}
 	least, greatest := units.bounds()
 	rescale := func(bound *float32, saturates func(code float32) bool, none int) (ok bool) {
 		bounds := units.each(func(c int) float64 { return float64(*bound)/units.scale(c) + units.zero(c) })
@@ -82,8 +97,8 @@ func rescaleBounds(chain *expr.Chain, units *Coding) bool {
 		*bound, ok = common(bounds)
 		return ok
 	}
-	return rescale(&chain.Lo, func(code float32) bool { return float64(code) < least+0.5 }, -1) &&
-		rescale(&chain.Hi, func(code float32) bool { return float64(code) > greatest-0.5 }, 1)
+	return rescale(&chain.Lo, func(code float32) bool { return float64(code) <= least+0.49 }, -1) &&
+		rescale(&chain.Hi, func(code float32) bool { return float64(code) >= greatest-0.49 }, 1)
 }
 
 // rescaleResidual finds the one factor that brings a residual to the units of the result.
