@@ -133,31 +133,18 @@ func (s *Step) DataType() tensor.DType {
 
 // Traffic is the least number of bytes that the step moves: each distinct element that it needs, once.
 func (s *Step) Traffic() int {
+	parts := []*Step{s}
+	if merged, ok := s.Op.(Merged); ok {
+		parts = merged.Parts
+	}
 	bytes := 0
-	for i, v := range s.Views() {
+	for _, v := range s.Views() {
 		from, to := v.Span()
 		elements := min(v.Shape.Size(), to-from)
-		if i == 0 {
-			elements = min(elements, s.reach())
+		if reader := slices.IndexFunc(parts, func(p *Step) bool { return len(p.In) > 0 && p.In[0].Same(v) }); reader >= 0 {
+			elements = min(elements, parts[reader].reach())
 		}
 		bytes += elements * v.DType.Size()
-	}
-	return bytes - s.steppedOver(s.In)
-}
-
-// steppedOver is the bytes, in the given views, that a convolution's strides leave unread.
-func (s *Step) steppedOver(views []View) (bytes int) {
-	switch op := s.Op.(type) {
-	case Merged:
-		for _, part := range op.Parts {
-			bytes += part.steppedOver(views)
-		}
-	case ops.Conv:
-		if data := s.In[ops.InData]; slices.ContainsFunc(views, data.Same) {
-			read := data.Shape[:2].Size() * s.Out[0].Shape[2:].Size() * s.In[ops.InWeights].Shape[2:].Size()
-			from, to := data.Span()
-			bytes = max(min(data.Shape.Size(), to-from)-read, 0) * data.DType.Size()
-		}
 	}
 	return bytes
 }
