@@ -21,6 +21,7 @@ type compiler struct {
 
 	mutex  sync.Mutex // held while compiling
 	packed map[string]*packedWeights
+	blank  []byte
 }
 
 // kernel is how a step runs.

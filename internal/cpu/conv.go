@@ -10,9 +10,6 @@ import (
 	"github.com/octane/octane/internal/tensor"
 )
 
-// mostFloatTaps is the number of products of codes whose sum float32 always holds exactly.
-const mostFloatTaps = 1 << 24 / (255 * 128)
-
 // arithmetic is how a convolution's types map onto a form.
 type arithmetic struct {
 	form          simd.Form
@@ -63,14 +60,6 @@ func (b *builder) convolution(op ops.Conv) *kernel {
 		name = "AMX tiles"
 	}
 	return b.slide(s, name, func(taps []int) []int { return pack.wordOffsets(taps, stepWords) })
-}
-
-// depthwise multiplies in float32 whatever the types.
-func (b *builder) depthwise(s *sliding, taps int) *kernel {
-	s.form, s.depth = simd.Lanewise, taps
-	b.channelwise(s, b.step.In[ops.InData], tensor.Float32, 0)
-	s.weights = b.weights(packing{arithmetic: arithmetic{s.form, tensor.Float32, tensor.Float32, 0}, runTaps: 1, runWords: 1}, s.groups)
-	return b.slide(s, "depthwise", slices.Clone)
 }
 
 // direct sets s up for the plain sum over taps and channels. It returns the packing and the size of a step along the depth.

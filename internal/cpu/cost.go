@@ -47,7 +47,7 @@ func (c *compiler) elapsed(tasks int, cycles float64) float64 {
 
 // withWeights adds that a layer's weights come from memory once, which threads speed up less than they do arithmetic.
 func (c *compiler) withWeights(cycles float64, bytes int) float64 {
-	return overlapped(cycles, float64(bytes)/(6+2*float64(min(c.threads, 16))))
+	return overlapped(cycles, float64(bytes)/(2+2.5*float64(min(c.threads, 16))))
 }
 
 // overlapped is the time for two activities that mostly hide each other.
@@ -55,7 +55,11 @@ func overlapped(a, b float64) float64 { return max(a, b) + 0.2*min(a, b) }
 
 // productCycles estimates one panel's product. Rows that fill no tile wait on each other.
 func productCycles(p *panel, rows, depth int) float64 {
-	rest := rows % p.multiplier.Height()
-	padded := float64(rows*p.vectors) + float64(rest%3*max(8-p.vectors, 0)) + float64(rest/3*max(8-3*p.vectors, 0))
+	fours := rows % p.multiplier.Height() / 4
+	ones := rows % 2
+	if rows < 4 || p.multiplier.Height() == 8 {
+		ones = rows % 4
+	}
+	padded := float64(rows*p.vectors + ones*(8-p.vectors) + fours*max(8-4*p.vectors, 0))
 	return padded * (float64(depth)/2 + 2)
 }

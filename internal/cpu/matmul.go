@@ -60,7 +60,8 @@ func (f *factor) multiply(t *thread, sums, left simd.Strided, rows, columns int,
 		p := &f.panels[i]
 		packed := f.panel(t, p)
 		c := coefficients{initial: start(zeros), scale: scale, bias: start(zeros), weights: packed.Start, step: packed.Row}
-		accumulate(&t.product, p.multiplier, c, sums.From(0, p.channels.first), offsets, f.words, false)
+		own := sums.From(0, p.channels.first)
+		accumulate(&t.product, p.multiplier, &c, offsets, f.words, own, &target{out: own})
 	}
 }
 

@@ -37,6 +37,7 @@ type thread struct {
 	product   simd.Product
 	tiles     simd.TileProduct
 	transform simd.Transform
+	line      simd.Line
 	values    []simd.Strided
 	_         [2 * cacheLine]byte
 }

@@ -135,11 +135,17 @@ func peelStore(e *expr.Expr) (c expr.Chain, y *expr.Expr) {
 	if x, lo, ok := y.WithConstant(expr.OpMax); ok && !math.IsNaN(lo) {
 		y, c.Lo = x, float32(lo)
 	}
-	if c.Type.IsQuantized() {
-		least, most := c.Type.Limits()
-		c.Lo, c.Hi = min(max(c.Lo, float32(least)), float32(most)), min(max(c.Hi, float32(least)), float32(most))
-	}
+	c.Lo, c.Hi = storedBounds(c)
 	return c, y
+}
+
+// storedBounds narrows a chain's bounds to the range of its codes.
+func storedBounds(c expr.Chain) (lo, hi float32) {
+	if !c.Type.IsQuantized() {
+		return c.Lo, c.Hi
+	}
+	least, most := c.Type.Limits()
+	return min(max(c.Lo, float32(least)), float32(most)), min(max(c.Hi, float32(least)), float32(most))
 }
 
 // assignSpares gives tiles of the thread's memory to the values, and reuses those of values that are dead.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"unsafe"
 
 	"github.com/octane/octane/internal/cpu/simd"
 	"github.com/octane/octane/internal/expr"
@@ -38,39 +37,13 @@ type sliding struct {
 	chunk       int // the pixels that are multiplied before they are stored
 	tile        local
 	epilogue    *formula
-	bounds      *expr.Chain // set where the epilogue is no more than the product's own clamp
+	ending      *ending // or nil
 	weights     func(t *thread, p *panel) coefficients
 }
 
 type group struct {
 	channels span // of the input
 	panels   []panel
-}
-
-// panel is as many output channels as a product's tile has columns, or the remaining ones.
-type panel struct {
-	channels   span
-	vectors    int
-	multiplier simd.Multiplier
-	offset     int // of its packed weights, in bytes
-}
-
-// coefficients are the operands of a panel's product.
-type coefficients struct {
-	initial, scale, bias, weights unsafe.Pointer
-	step                          int
-}
-
-// panels divides output channels, of which a vector holds perVector.
-func (b *builder) panels(form simd.Form, channels span, perVector int) []panel {
-	width := b.set.TileWidth * perVector
-	panels := make([]panel, plan.CeilDiv(channels.count, width))
-	for i := range panels {
-		own := piece(i, width, channels.count)
-		vectors := plan.CeilDiv(own.count, perVector)
-		panels[i] = panel{channels: span{channels.first + own.first, own.count}, vectors: vectors, multiplier: b.set.Multiplier(form, vectors)}
-	}
-	return panels
 }
 
 // channelwise sets s up for a window that keeps channels apart. Each panel then has its own input.
@@ -88,9 +61,7 @@ func (b *builder) channelwise(s *sliding, x plan.View, as tensor.DType, pad tens
 func (b *builder) slide(s *sliding, name string, words func(taps []int) []int) *kernel {
 	out := b.step.Out[0]
 	s.epilogue = b.formula(s.result, true, s.operands, out, pixelGrid(out))
-	if chain, ok := s.result.Chain(); ok && chain.Residual == 0 && chain.Type == tensor.Float32 && s.form <= simd.Lanewise {
-		s.bounds = &chain
-	}
+	s.ending = b.ending(s.form, s.result, s.operands)
 	if s.share == 0 {
 		b.divide(s)
 	}
@@ -194,41 +165,18 @@ func (s *sliding) run(t *thread, boxNumber int, part *group, lanes int) {
 }
 
 func (s *sliding) multiply(t *thread, panel *panel, pixels span, done, lanes int) {
-	c, p := s.weights(t, panel), &t.product
+	c := s.weights(t, panel)
 	sums := simd.Strided{Start: t.local(s.tile), Row: panel.vectors * lanes * wordBytes, Column: s.computed.Size()}
-	direct := s.bounds != nil && panel.channels.count == panel.vectors*lanes
-	if direct {
-		sums, _ = s.epilogue.out.inPlace(t, pixels, panel.channels)
-		p.Lo, p.Hi = s.bounds.Lo, s.bounds.Hi
+	to, ends := target{out: sums}, s.ending != nil && panel.channels.count == panel.vectors*lanes
+	if ends {
+		to = s.ending.target(t, pixels, panel.channels)
 	}
 	if s.tiling != nil {
-		s.tiling.multiply(t, panel, c, sums, s.tile, done/s.chunk, pixels.count, s.words, direct)
+		s.tiling.multiply(t, panel, &c, done/s.chunk, pixels.count, s.words, sums, &to)
 	} else {
-		accumulate(p, panel.multiplier, c, sums, s.rows[done:done+pixels.count], s.words, direct)
+		accumulate(&t.product, panel.multiplier, &c, s.rows[done:done+pixels.count], s.words, sums, &to)
 	}
-	if !direct {
+	if !ends {
 		s.epilogue.apply(t, sums, pixels, panel.channels)
-	}
-}
-
-// accumulate runs a product in slices of the depth whose weights stay in the
-// first-level cache while the rows pass by, and meanwhile prefetches the next slice.
-func accumulate(p *simd.Product, m simd.Multiplier, c coefficients, sums simd.Strided, rows, words []int, clamps bool) {
-	slice := len(words)
-	if bytes := slice * c.step; bytes > firstLevelBytes && len(rows) > m.Height() {
-		slice = plan.CeilDiv(slice, plan.CeilDiv(bytes, firstLevelBytes))
-	}
-	p.DstStride, p.WeightStep, p.PrefetchStep = sums.Row, c.step, min(cacheLine, c.step*m.Height()/len(rows)+1)
-	p.Initial, p.InitialStride, p.Scale, p.Clamps = c.initial, 0, nil, 0
-	for done := 0; done < len(words); done += slice {
-		end := min(done+slice, len(words))
-		if end == len(words) {
-			if p.Scale, p.Bias = c.scale, c.bias; clamps {
-				p.Clamps = 1
-			}
-		}
-		p.Dst, p.Weights, p.Prefetch = sums.Start, unsafe.Add(c.weights, done*c.step), uintptr(c.weights)+uintptr(end*c.step)
-		m.Run(p, rows, words[done:end])
-		p.Initial, p.InitialStride = sums.Start, sums.Row
 	}
 }

@@ -48,12 +48,12 @@ func (l *tiling) overreach() int { return simd.GroupRows*l.stride + simd.StepWor
 
 var firstWord = []int{0}
 
-// multiply does for the first pixels of a chunk what accumulate does. The bare sums go to spare, where the others may start too.
-func (l *tiling) multiply(t *thread, p *panel, c coefficients, sums simd.Strided, spare local, chunk, pixels int, steps []int, clamps bool) {
+// multiply does for the first pixels of a chunk what accumulate does. The bare sums go to spare, which may be the target.
+func (l *tiling) multiply(t *thread, p *panel, c *coefficients, chunk, pixels int, steps []int, spare simd.Strided, to *target) {
 	data, places := t.product.Data, l.chunks[chunk].places[:pixels]
-	t.tiles.Data, t.tiles.Stride, t.tiles.Weights, t.tiles.WeightStep, t.tiles.Dst = data, l.stride, c.weights, c.step, t.local(spare)
+	t.tiles.Data, t.tiles.Stride, t.tiles.Weights, t.tiles.WeightStep, t.tiles.Dst = data, l.stride, c.weights, c.step, spare.Start
 	l.set.MultiplyTiles(&t.tiles, l.signed, p.vectors, l.chunks[chunk].groups[:places[pixels-1]/groupSumBytes+1], steps)
-	t.product.Data = t.local(spare)
-	accumulate(&t.product, p.multiplier, c, sums, places, firstWord, clamps)
+	t.product.Data = spare.Start
+	accumulate(&t.product, p.multiplier, c, places, firstWord, spare, to)
 	t.product.Data = data
 }

@@ -17,6 +17,7 @@ import (
 type packing struct {
 	arithmetic
 	runTaps, runWords int
+	overlaps          bool // the panels are single vectors, and the last is moved back to be whole
 }
 
 // packer lays out the step's weights. A panel has a row each of initial sums, scales and biases, and then one for each word.

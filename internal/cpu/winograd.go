@@ -141,7 +141,7 @@ func (b *builder) winograd(k *winograd, result *expr.Expr) *kernel {
 // packWinograd packs each panel as for the direct sum, and transforms its nine taps.
 func (b *builder) packWinograd(k *winograd) unsafe.Pointer {
 	once := builder{compiler: b.compiler, step: b.step}
-	direct := once.packer(packing{k.arithmetic, 1, k.depth})
+	direct := once.packer(packing{arithmetic: k.arithmetic, runTaps: 1, runWords: k.depth})
 	taps, spare := once.reserve(direct.bytes(&k.panels[0])), once.reserve(simd.TransformSpareBytes)
 	size := func(p *panel) int { return plan.RoundUp((headerRows+k.points()*k.depth)*k.rowBytes(p), cacheLine) }
 	return once.packOnce(fmt.Sprint("winograd", k.Outputs, k.form), []group{{panels: k.panels}}, size, func(t *thread, packed unsafe.Pointer, p *panel) {
@@ -170,7 +170,8 @@ func (k *winograd) run(t *thread, boxNumber int, channels span, panels []panel) 
 		for point := range k.points() {
 			c := coefficients{initial: packed, weights: unsafe.Add(packed, (headerRows+point*k.depth)*step), step: step}
 			t.product.Data = t.local(k.inputs + local(point*k.dataStep))
-			accumulate(&t.product, p.multiplier, c, simd.Strided{Start: t.local(k.sums + local(point*k.sumStep)), Row: step}, k.rows[:tiles], k.words, false)
+			sums := simd.Strided{Start: t.local(k.sums + local(point*k.sumStep)), Row: step}
+			accumulate(&t.product, p.multiplier, &c, k.rows[:tiles], k.words, sums, &target{out: sums})
 		}
 		k.store(t, &box, p, packed)
 	}

@@ -2,6 +2,7 @@ package simd
 
 import (
 	"fmt"
+	"math/bits"
 	"unsafe"
 
 	"github.com/octane/octane/internal/expr"
@@ -42,7 +43,11 @@ func (s *Set) Cast(from, to tensor.DType) Kernel {
 	if from == to {
 		return s.Copy(to.Size())
 	}
-	return s.Primitive(expr.OpCast, to, from)
+	cast := s.Primitive(expr.OpCast, to, from)
+	if to == tensor.Int16 {
+		return inWords(s.blocks["widen_"+from.String()], cast, 2, s.Lanes)
+	}
+	return cast
 }
 
 // Primitive returns the kernel that applies op to operands of the given types.
@@ -83,21 +88,26 @@ func (s *Set) Copy(size int) Kernel {
 
 // Flip returns the kernel that inverts the top bit of each byte, which moves codes between int8 and uint8.
 func (s *Set) Flip() Kernel {
-	words, bytes := s.blocks["flip"], unary(func(x uint8) uint8 { return x ^ 0x80 })
+	return inWords(s.blocks["flip"], unary(func(x uint8) uint8 { return x ^ 0x80 }), 4, 1)
+}
+
+// inWords gives a kernel whose columns are words as many bytes of A as make a multiple of unit words, and the other kernel the rest.
+func inWords(words, rest Kernel, perWord, unit int) Kernel {
+	if words == nil {
+		return rest
+	}
+	shift := bits.TrailingZeros(uint(perWord))
 	return func(b *Block) {
-		whole, rest := b.Columns/4, b.Columns%4
-		if words == nil || whole == 0 {
-			bytes(b)
-			return
+		columns, dst, src := b.Columns, b.Dst, b.A
+		whole := columns >> shift &^ (unit - 1)
+		if b.Columns = whole; whole > 0 {
+			words(b)
 		}
-		saved := *b
-		b.Columns = whole
-		words(b)
-		if rest > 0 {
-			b.Columns, b.Dst, b.A = rest, unsafe.Add(b.Dst, 4*whole), unsafe.Add(b.A, 4*whole)
-			bytes(b)
+		if b.Columns = columns - whole*perWord; b.Columns > 0 {
+			b.Dst, b.A = unsafe.Add(dst, 4*whole), unsafe.Add(src, whole*perWord)
+			rest(b)
 		}
-		*b = saved
+		b.Columns, b.Dst, b.A = columns, dst, src
 	}
 }
 

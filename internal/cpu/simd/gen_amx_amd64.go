@@ -7,6 +7,7 @@ func amxKernels() kernels {
 		products:   map[tile]func(*Product){},
 		blocks:     map[string]func(*Block){},
 		transforms: map[string]func(*Transform){},
+		lines:      map[string]func(*Line){},
 		Tiles: map[TileShape]func(*TileProduct){
 			{false, 1, 1}: amx_uint8_1x1,
 			{false, 1, 2}: amx_uint8_1x2,

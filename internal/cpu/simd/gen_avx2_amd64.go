@@ -6,28 +6,28 @@ func avx2Kernels() kernels {
 	return kernels{
 		products: map[tile]func(*Product){
 			{Floats, 8, 1}:        avx2_Floats_8x1,
-			{Floats, 3, 1}:        avx2_Floats_3x1,
+			{Floats, 4, 1}:        avx2_Floats_4x1,
 			{Floats, 1, 1}:        avx2_Floats_1x1,
 			{Floats, 6, 2}:        avx2_Floats_6x2,
-			{Floats, 3, 2}:        avx2_Floats_3x2,
+			{Floats, 4, 2}:        avx2_Floats_4x2,
 			{Floats, 1, 2}:        avx2_Floats_1x2,
 			{Pairs, 8, 1}:         avx2_Pairs_8x1,
-			{Pairs, 3, 1}:         avx2_Pairs_3x1,
+			{Pairs, 4, 1}:         avx2_Pairs_4x1,
 			{Pairs, 1, 1}:         avx2_Pairs_1x1,
 			{Pairs, 6, 2}:         avx2_Pairs_6x2,
-			{Pairs, 3, 2}:         avx2_Pairs_3x2,
+			{Pairs, 4, 2}:         avx2_Pairs_4x2,
 			{Pairs, 1, 2}:         avx2_Pairs_1x2,
 			{NarrowPairs, 8, 1}:   avx2_NarrowPairs_8x1,
-			{NarrowPairs, 3, 1}:   avx2_NarrowPairs_3x1,
+			{NarrowPairs, 4, 1}:   avx2_NarrowPairs_4x1,
 			{NarrowPairs, 1, 1}:   avx2_NarrowPairs_1x1,
 			{NarrowPairs, 6, 2}:   avx2_NarrowPairs_6x2,
-			{NarrowPairs, 3, 2}:   avx2_NarrowPairs_3x2,
+			{NarrowPairs, 4, 2}:   avx2_NarrowPairs_4x2,
 			{NarrowPairs, 1, 2}:   avx2_NarrowPairs_1x2,
 			{Lanewise, 8, 1}:      avx2_Lanewise_8x1,
-			{Lanewise, 3, 1}:      avx2_Lanewise_3x1,
+			{Lanewise, 4, 1}:      avx2_Lanewise_4x1,
 			{Lanewise, 1, 1}:      avx2_Lanewise_1x1,
 			{Lanewise, 6, 2}:      avx2_Lanewise_6x2,
-			{Lanewise, 3, 2}:      avx2_Lanewise_3x2,
+			{Lanewise, 4, 2}:      avx2_Lanewise_4x2,
 			{Lanewise, 1, 2}:      avx2_Lanewise_1x2,
 			{Greatest, 2, 1}:      avx2_Greatest_2x1,
 			{Greatest, 1, 1}:      avx2_Greatest_1x1,
@@ -85,6 +85,8 @@ func avx2Kernels() kernels {
 			"cast_uint8_int16":      avx2_cast_uint8_int16,
 			"cast_int8_int32":       avx2_cast_int8_int32,
 			"cast_uint8_int32":      avx2_cast_uint8_int32,
+			"widen_int8":            avx2_widen_int8,
+			"widen_uint8":           avx2_widen_uint8,
 			"flip":                  avx2_flip,
 			"chain_float32":         avx2_chain_float32,
 			"chain_float32_float32": avx2_chain_float32_float32,
@@ -139,33 +141,61 @@ func avx2Kernels() kernels {
 			"winograd4_result_float32": avx2_winograd4_result_float32,
 			"winograd4_result_int32":   avx2_winograd4_result_int32,
 		},
+		lines: map[string]func(*Line){
+			"line3_by1_float32_float32": avx2_line3_by1_float32_float32,
+			"line3_by2_float32_float32": avx2_line3_by2_float32_float32,
+			"line5_by1_float32_float32": avx2_line5_by1_float32_float32,
+			"line5_by2_float32_float32": avx2_line5_by2_float32_float32,
+			"line3_by1_float16_float16": avx2_line3_by1_float16_float16,
+			"line3_by2_float16_float16": avx2_line3_by2_float16_float16,
+			"line3_by1_float16_float32": avx2_line3_by1_float16_float32,
+			"line3_by2_float16_float32": avx2_line3_by2_float16_float32,
+			"line5_by1_float16_float32": avx2_line5_by1_float16_float32,
+			"line5_by2_float16_float32": avx2_line5_by2_float16_float32,
+			"line3_by1_uint8_uint8":     avx2_line3_by1_uint8_uint8,
+			"line3_by2_uint8_uint8":     avx2_line3_by2_uint8_uint8,
+			"line3_by1_uint8_int8":      avx2_line3_by1_uint8_int8,
+			"line3_by2_uint8_int8":      avx2_line3_by2_uint8_int8,
+			"line3_by1_uint8_float32":   avx2_line3_by1_uint8_float32,
+			"line3_by2_uint8_float32":   avx2_line3_by2_uint8_float32,
+			"line5_by1_uint8_float32":   avx2_line5_by1_uint8_float32,
+			"line5_by2_uint8_float32":   avx2_line5_by2_uint8_float32,
+			"line3_by1_int8_uint8":      avx2_line3_by1_int8_uint8,
+			"line3_by2_int8_uint8":      avx2_line3_by2_int8_uint8,
+			"line3_by1_int8_int8":       avx2_line3_by1_int8_int8,
+			"line3_by2_int8_int8":       avx2_line3_by2_int8_int8,
+			"line3_by1_int8_float32":    avx2_line3_by1_int8_float32,
+			"line3_by2_int8_float32":    avx2_line3_by2_int8_float32,
+			"line5_by1_int8_float32":    avx2_line5_by1_int8_float32,
+			"line5_by2_int8_float32":    avx2_line5_by2_int8_float32,
+		},
 		Tiles: map[TileShape]func(*TileProduct){},
 	}
 }
 
 func avx2_Floats_8x1(args *Product)
-func avx2_Floats_3x1(args *Product)
+func avx2_Floats_4x1(args *Product)
 func avx2_Floats_1x1(args *Product)
 func avx2_Floats_6x2(args *Product)
-func avx2_Floats_3x2(args *Product)
+func avx2_Floats_4x2(args *Product)
 func avx2_Floats_1x2(args *Product)
 func avx2_Pairs_8x1(args *Product)
-func avx2_Pairs_3x1(args *Product)
+func avx2_Pairs_4x1(args *Product)
 func avx2_Pairs_1x1(args *Product)
 func avx2_Pairs_6x2(args *Product)
-func avx2_Pairs_3x2(args *Product)
+func avx2_Pairs_4x2(args *Product)
 func avx2_Pairs_1x2(args *Product)
 func avx2_NarrowPairs_8x1(args *Product)
-func avx2_NarrowPairs_3x1(args *Product)
+func avx2_NarrowPairs_4x1(args *Product)
 func avx2_NarrowPairs_1x1(args *Product)
 func avx2_NarrowPairs_6x2(args *Product)
-func avx2_NarrowPairs_3x2(args *Product)
+func avx2_NarrowPairs_4x2(args *Product)
 func avx2_NarrowPairs_1x2(args *Product)
 func avx2_Lanewise_8x1(args *Product)
-func avx2_Lanewise_3x1(args *Product)
+func avx2_Lanewise_4x1(args *Product)
 func avx2_Lanewise_1x1(args *Product)
 func avx2_Lanewise_6x2(args *Product)
-func avx2_Lanewise_3x2(args *Product)
+func avx2_Lanewise_4x2(args *Product)
 func avx2_Lanewise_1x2(args *Product)
 func avx2_Greatest_2x1(args *Product)
 func avx2_Greatest_1x1(args *Product)
@@ -221,6 +251,8 @@ func avx2_cast_int8_int16(args *Block)
 func avx2_cast_uint8_int16(args *Block)
 func avx2_cast_int8_int32(args *Block)
 func avx2_cast_uint8_int32(args *Block)
+func avx2_widen_int8(args *Block)
+func avx2_widen_uint8(args *Block)
 func avx2_flip(args *Block)
 func avx2_chain_float32(args *Block)
 func avx2_chain_float32_float32(args *Block)
@@ -260,6 +292,32 @@ func avx2_chain_uint8_uint8(args *Block)
 func avx2_scale_uint8_uint8(args *Block)
 func avx2_transpose(args *Block)
 func avx2_splat(args *Block)
+func avx2_line3_by1_float32_float32(args *Line)
+func avx2_line3_by2_float32_float32(args *Line)
+func avx2_line5_by1_float32_float32(args *Line)
+func avx2_line5_by2_float32_float32(args *Line)
+func avx2_line3_by1_float16_float16(args *Line)
+func avx2_line3_by2_float16_float16(args *Line)
+func avx2_line3_by1_float16_float32(args *Line)
+func avx2_line3_by2_float16_float32(args *Line)
+func avx2_line5_by1_float16_float32(args *Line)
+func avx2_line5_by2_float16_float32(args *Line)
+func avx2_line3_by1_uint8_uint8(args *Line)
+func avx2_line3_by2_uint8_uint8(args *Line)
+func avx2_line3_by1_uint8_int8(args *Line)
+func avx2_line3_by2_uint8_int8(args *Line)
+func avx2_line3_by1_uint8_float32(args *Line)
+func avx2_line3_by2_uint8_float32(args *Line)
+func avx2_line5_by1_uint8_float32(args *Line)
+func avx2_line5_by2_uint8_float32(args *Line)
+func avx2_line3_by1_int8_uint8(args *Line)
+func avx2_line3_by2_int8_uint8(args *Line)
+func avx2_line3_by1_int8_int8(args *Line)
+func avx2_line3_by2_int8_int8(args *Line)
+func avx2_line3_by1_int8_float32(args *Line)
+func avx2_line3_by2_int8_float32(args *Line)
+func avx2_line5_by1_int8_float32(args *Line)
+func avx2_line5_by2_int8_float32(args *Line)
 func avx2_winograd2_data_float32(args *Transform)
 func avx2_winograd2_filter_float32(args *Transform)
 func avx2_winograd2_data_int16(args *Transform)

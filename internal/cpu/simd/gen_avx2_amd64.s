@@ -4,7 +4,7 @@
 #include "textflag.h"
 
 // func avx2_Floats_8x1(args *byte)
-TEXT ·avx2_Floats_8x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_Floats_8x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -12,13 +12,15 @@ TEXT ·avx2_Floats_8x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -83,7 +85,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R13
 	ADDQ         $+8, R12
-	CMPQ         R12, 24(SP)
+	CMPQ         R12, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -101,10 +103,41 @@ word2:
 	VFMADD213PS  Y9, Y8, Y7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y8
-	VBROADCASTSS Product_Hi+0(AX), Y9
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y9
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	VMAXPS       Y1, Y8, Y1
@@ -122,7 +155,7 @@ after_scale3:
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -141,14 +174,14 @@ after_clamp4:
 	VMOVUPS Y7, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
-// func avx2_Floats_3x1(args *byte)
-TEXT ·avx2_Floats_3x1(SB), NOSPLIT, $40-8
+// func avx2_Floats_4x1(args *byte)
+TEXT ·avx2_Floats_4x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -156,13 +189,15 @@ TEXT ·avx2_Floats_3x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -172,56 +207,84 @@ tile1:
 	ADDQ    Product_InitialStride+0(AX), DX
 	VMOVUPS (DX), Y2
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Y3
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Y3
-	VBROADCASTSS (BX)(R9*1), Y4
-	VFMADD231PS  Y3, Y4, Y0
-	VBROADCASTSS (SI)(R9*1), Y4
-	VFMADD231PS  Y3, Y4, Y1
-	VBROADCASTSS (DX)(R9*1), Y4
-	VFMADD231PS  Y3, Y4, Y2
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS (BX)(R10*1), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS (SI)(R10*1), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS (DI)(R10*1), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS (DX)(R10*1), Y5
+	VFMADD231PS  Y4, Y5, Y3
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Y3
-	VMOVUPS      (BX), Y4
-	VFMADD213PS  Y4, Y3, Y0
-	VFMADD213PS  Y4, Y3, Y1
-	VFMADD213PS  Y4, Y3, Y2
+	VMOVUPS      (DX), Y4
+	VMOVUPS      (BX), Y5
+	VFMADD213PS  Y5, Y4, Y0
+	VFMADD213PS  Y5, Y4, Y1
+	VFMADD213PS  Y5, Y4, Y2
+	VFMADD213PS  Y5, Y4, Y3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y3
-	VBROADCASTSS Product_Hi+0(AX), Y4
-	VMAXPS       Y0, Y3, Y0
-	VMINPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y3, Y1
-	VMINPS       Y1, Y4, Y1
-	VMAXPS       Y2, Y3, Y2
-	VMINPS       Y2, Y4, Y2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y4
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y5
+	VMAXPS       Y0, Y4, Y0
+	VMINPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMINPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMINPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y4, Y3
+	VMINPS       Y3, Y5, Y3
+
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -229,15 +292,17 @@ after_clamp4:
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Y2, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Y3, (DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Floats_1x1(args *byte)
-TEXT ·avx2_Floats_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_Floats_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -245,13 +310,15 @@ TEXT ·avx2_Floats_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -274,7 +341,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -285,26 +352,36 @@ word2:
 	VFMADD213PS  Y2, Y1, Y0
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y1
-	VBROADCASTSS Product_Hi+0(AX), Y2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y1
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y1
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Floats_6x2(args *byte)
-TEXT ·avx2_Floats_6x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_Floats_6x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -312,13 +389,15 @@ TEXT ·avx2_Floats_6x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -384,7 +463,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R11
 	ADDQ         $+8, R10
-	CMPQ         R10, 24(SP)
+	CMPQ         R10, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -408,10 +487,47 @@ word2:
 	VFMADD213PS  Y13, Y12, Y11
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y12
-	VBROADCASTSS Product_Hi+0(AX), Y13
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y12
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VMOVUPS      32(DX), Y13
+	VFMADD231PS  Y12, Y13, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VMOVUPS      32(DX), Y13
+	VFMADD231PS  Y12, Y13, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VMOVUPS      32(DX), Y13
+	VFMADD231PS  Y12, Y13, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y13
+	VFMADD231PS  Y12, Y13, Y6
+	VMOVUPS      32(DX), Y13
+	VFMADD231PS  Y12, Y13, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y13
+	VFMADD231PS  Y12, Y13, Y8
+	VMOVUPS      32(DX), Y13
+	VFMADD231PS  Y12, Y13, Y9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y13
+	VFMADD231PS  Y12, Y13, Y10
+	VMOVUPS      32(DX), Y13
+	VFMADD231PS  Y12, Y13, Y11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y12
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y13
 	VMAXPS       Y0, Y12, Y0
 	VMINPS       Y0, Y13, Y0
 	VMAXPS       Y1, Y12, Y1
@@ -437,7 +553,7 @@ after_scale3:
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
@@ -458,14 +574,14 @@ after_clamp4:
 	VMOVUPS Y11, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
-// func avx2_Floats_3x2(args *byte)
-TEXT ·avx2_Floats_3x2(SB), NOSPLIT, $40-8
+// func avx2_Floats_4x2(args *byte)
+TEXT ·avx2_Floats_4x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -473,13 +589,15 @@ TEXT ·avx2_Floats_3x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -492,71 +610,112 @@ tile1:
 	VMOVUPS (DX), Y4
 	VMOVUPS 32(DX), Y5
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Y6
+	VMOVUPS 32(DX), Y7
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Y6
-	VMOVUPS      32(R8), Y7
-	VBROADCASTSS (BX)(R9*1), Y8
-	VFMADD231PS  Y6, Y8, Y0
-	VFMADD231PS  Y7, Y8, Y1
-	VBROADCASTSS (SI)(R9*1), Y8
-	VFMADD231PS  Y6, Y8, Y2
-	VFMADD231PS  Y7, Y8, Y3
-	VBROADCASTSS (DX)(R9*1), Y8
-	VFMADD231PS  Y6, Y8, Y4
-	VFMADD231PS  Y7, Y8, Y5
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VBROADCASTSS (BX)(R10*1), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (SI)(R10*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (DI)(R10*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DX)(R10*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Y6
-	VMOVUPS      (BX), Y7
-	VFMADD213PS  Y7, Y6, Y0
-	VFMADD213PS  Y7, Y6, Y2
-	VFMADD213PS  Y7, Y6, Y4
-	VMOVUPS      32(DX), Y6
-	VMOVUPS      32(BX), Y7
-	VFMADD213PS  Y7, Y6, Y1
-	VFMADD213PS  Y7, Y6, Y3
-	VFMADD213PS  Y7, Y6, Y5
+	VMOVUPS      (DX), Y8
+	VMOVUPS      (BX), Y9
+	VFMADD213PS  Y9, Y8, Y0
+	VFMADD213PS  Y9, Y8, Y2
+	VFMADD213PS  Y9, Y8, Y4
+	VFMADD213PS  Y9, Y8, Y6
+	VMOVUPS      32(DX), Y8
+	VMOVUPS      32(BX), Y9
+	VFMADD213PS  Y9, Y8, Y1
+	VFMADD213PS  Y9, Y8, Y3
+	VFMADD213PS  Y9, Y8, Y5
+	VFMADD213PS  Y9, Y8, Y7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y6
-	VBROADCASTSS Product_Hi+0(AX), Y7
-	VMAXPS       Y0, Y6, Y0
-	VMINPS       Y0, Y7, Y0
-	VMAXPS       Y1, Y6, Y1
-	VMINPS       Y1, Y7, Y1
-	VMAXPS       Y2, Y6, Y2
-	VMINPS       Y2, Y7, Y2
-	VMAXPS       Y3, Y6, Y3
-	VMINPS       Y3, Y7, Y3
-	VMAXPS       Y4, Y6, Y4
-	VMINPS       Y4, Y7, Y4
-	VMAXPS       Y5, Y6, Y5
-	VMINPS       Y5, Y7, Y5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VMOVUPS      32(DX), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VMOVUPS      32(DX), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VMOVUPS      32(DX), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VMOVUPS      32(DX), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y9
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
@@ -567,15 +726,18 @@ after_clamp4:
 	VMOVUPS Y4, (DX)
 	VMOVUPS Y5, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Y6, (DX)
+	VMOVUPS Y7, 32(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Floats_1x2(args *byte)
-TEXT ·avx2_Floats_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_Floats_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -583,13 +745,15 @@ TEXT ·avx2_Floats_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -615,7 +779,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -629,29 +793,41 @@ word2:
 	VFMADD213PS  Y3, Y2, Y1
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y2
-	VBROADCASTSS Product_Hi+0(AX), Y3
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y2
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VMOVUPS      32(DX), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y2
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y3
 	VMAXPS       Y0, Y2, Y0
 	VMINPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Pairs_8x1(args *byte)
-TEXT ·avx2_Pairs_8x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_Pairs_8x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -659,13 +835,15 @@ TEXT ·avx2_Pairs_8x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -738,7 +916,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R13
 	ADDQ         $+8, R12
-	CMPQ         R12, 24(SP)
+	CMPQ         R12, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -764,10 +942,88 @@ word2:
 	VFMADD213PS  Y9, Y8, Y7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y8
-	VBROADCASTSS Product_Hi+0(AX), Y9
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y9
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	VMAXPS       Y1, Y8, Y1
@@ -785,7 +1041,133 @@ after_scale3:
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y8
+	VPERMD    Y0, Y8, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VPACKSSDW Y4, Y4, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y5, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VPACKSSDW Y6, Y6, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y7, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y8
+	VPERMD    Y0, Y8, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VPACKSSDW Y4, Y4, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y5, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VPACKSSDW Y6, Y6, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y7, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -804,14 +1186,16 @@ after_clamp4:
 	VMOVUPS Y7, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx2_Pairs_3x1(args *byte)
-TEXT ·avx2_Pairs_3x1(SB), NOSPLIT, $40-8
+// func avx2_Pairs_4x1(args *byte)
+TEXT ·avx2_Pairs_4x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -819,13 +1203,15 @@ TEXT ·avx2_Pairs_3x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -835,62 +1221,189 @@ tile1:
 	ADDQ    Product_InitialStride+0(AX), DX
 	VMOVUPS (DX), Y2
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Y3
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Y3
-	VBROADCASTSS (BX)(R9*1), Y4
-	VPMADDWD     Y3, Y4, Y4
-	VPADDD       Y4, Y0, Y0
-	VBROADCASTSS (SI)(R9*1), Y4
-	VPMADDWD     Y3, Y4, Y4
-	VPADDD       Y4, Y1, Y1
-	VBROADCASTSS (DX)(R9*1), Y4
-	VPMADDWD     Y3, Y4, Y3
-	VPADDD       Y3, Y2, Y2
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS (BX)(R10*1), Y5
+	VPMADDWD     Y4, Y5, Y5
+	VPADDD       Y5, Y0, Y0
+	VBROADCASTSS (SI)(R10*1), Y5
+	VPMADDWD     Y4, Y5, Y5
+	VPADDD       Y5, Y1, Y1
+	VBROADCASTSS (DI)(R10*1), Y5
+	VPMADDWD     Y4, Y5, Y5
+	VPADDD       Y5, Y2, Y2
+	VBROADCASTSS (DX)(R10*1), Y5
+	VPMADDWD     Y4, Y5, Y4
+	VPADDD       Y4, Y3, Y3
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Y3
-	VMOVUPS      (BX), Y4
+	VMOVUPS      (DX), Y4
+	VMOVUPS      (BX), Y5
 	VCVTDQ2PS    Y0, Y0
-	VFMADD213PS  Y4, Y3, Y0
+	VFMADD213PS  Y5, Y4, Y0
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  Y4, Y3, Y1
+	VFMADD213PS  Y5, Y4, Y1
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  Y4, Y3, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  Y5, Y4, Y3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y3
-	VBROADCASTSS Product_Hi+0(AX), Y4
-	VMAXPS       Y0, Y3, Y0
-	VMINPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y3, Y1
-	VMINPS       Y1, Y4, Y1
-	VMAXPS       Y2, Y3, Y2
-	VMINPS       Y2, Y4, Y2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y4
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y4
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y5
+	VMAXPS       Y0, Y4, Y0
+	VMINPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMINPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMINPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y4, Y3
+	VMINPS       Y3, Y5, Y3
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y4
+	VPERMD    Y0, Y4, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y4
+	VPERMD    Y0, Y4, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -898,15 +1411,19 @@ after_clamp4:
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Y2, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Y3, (DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Pairs_1x1(args *byte)
-TEXT ·avx2_Pairs_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_Pairs_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -914,13 +1431,15 @@ TEXT ·avx2_Pairs_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -944,7 +1463,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -956,26 +1475,78 @@ word2:
 	VFMADD213PS  Y2, Y1, Y0
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y1
-	VBROADCASTSS Product_Hi+0(AX), Y2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y1
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y1
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y1
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Pairs_6x2(args *byte)
-TEXT ·avx2_Pairs_6x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_Pairs_6x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -983,13 +1554,15 @@ TEXT ·avx2_Pairs_6x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1067,7 +1640,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R11
 	ADDQ         $+8, R10
-	CMPQ         R10, 24(SP)
+	CMPQ         R10, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1103,10 +1676,108 @@ word2:
 	VFMADD213PS  Y13, Y12, Y11
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y12
-	VBROADCASTSS Product_Hi+0(AX), Y13
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y12
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y6
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y8
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y10
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y12
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y6
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y8
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y10
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y12
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y13
 	VMAXPS       Y0, Y12, Y0
 	VMINPS       Y0, Y13, Y0
 	VMAXPS       Y1, Y12, Y1
@@ -1132,7 +1803,117 @@ after_scale3:
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	VPACKSSDW Y9, Y8, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y10, Y10
+	VCVTPS2DQ Y11, Y11
+	VPACKSSDW Y11, Y10, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	VPACKSSDW Y9, Y8, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y10, Y10
+	VCVTPS2DQ Y11, Y11
+	VPACKSSDW Y11, Y10, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
@@ -1153,14 +1934,16 @@ after_clamp4:
 	VMOVUPS Y11, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx2_Pairs_3x2(args *byte)
-TEXT ·avx2_Pairs_3x2(SB), NOSPLIT, $40-8
+// func avx2_Pairs_4x2(args *byte)
+TEXT ·avx2_Pairs_4x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1168,13 +1951,15 @@ TEXT ·avx2_Pairs_3x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1187,83 +1972,249 @@ tile1:
 	VMOVUPS (DX), Y4
 	VMOVUPS 32(DX), Y5
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Y6
+	VMOVUPS 32(DX), Y7
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Y6
-	VMOVUPS      32(R8), Y7
-	VBROADCASTSS (BX)(R9*1), Y8
-	VPMADDWD     Y6, Y8, Y9
-	VPADDD       Y9, Y0, Y0
-	VPMADDWD     Y7, Y8, Y8
-	VPADDD       Y8, Y1, Y1
-	VBROADCASTSS (SI)(R9*1), Y8
-	VPMADDWD     Y6, Y8, Y9
-	VPADDD       Y9, Y2, Y2
-	VPMADDWD     Y7, Y8, Y8
-	VPADDD       Y8, Y3, Y3
-	VBROADCASTSS (DX)(R9*1), Y8
-	VPMADDWD     Y6, Y8, Y6
-	VPADDD       Y6, Y4, Y4
-	VPMADDWD     Y7, Y8, Y6
-	VPADDD       Y6, Y5, Y5
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VBROADCASTSS (BX)(R10*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPADDD       Y11, Y0, Y0
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (SI)(R10*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPADDD       Y11, Y2, Y2
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (DI)(R10*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPADDD       Y11, Y4, Y4
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS (DX)(R10*1), Y10
+	VPMADDWD     Y8, Y10, Y8
+	VPADDD       Y8, Y6, Y6
+	VPMADDWD     Y9, Y10, Y8
+	VPADDD       Y8, Y7, Y7
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Y6
-	VMOVUPS      (BX), Y7
+	VMOVUPS      (DX), Y8
+	VMOVUPS      (BX), Y9
 	VCVTDQ2PS    Y0, Y0
-	VFMADD213PS  Y7, Y6, Y0
+	VFMADD213PS  Y9, Y8, Y0
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  Y7, Y6, Y2
+	VFMADD213PS  Y9, Y8, Y2
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  Y7, Y6, Y4
-	VMOVUPS      32(DX), Y6
-	VMOVUPS      32(BX), Y7
+	VFMADD213PS  Y9, Y8, Y4
+	VCVTDQ2PS    Y6, Y6
+	VFMADD213PS  Y9, Y8, Y6
+	VMOVUPS      32(DX), Y8
+	VMOVUPS      32(BX), Y9
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  Y7, Y6, Y1
+	VFMADD213PS  Y9, Y8, Y1
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  Y7, Y6, Y3
+	VFMADD213PS  Y9, Y8, Y3
 	VCVTDQ2PS    Y5, Y5
-	VFMADD213PS  Y7, Y6, Y5
+	VFMADD213PS  Y9, Y8, Y5
+	VCVTDQ2PS    Y7, Y7
+	VFMADD213PS  Y9, Y8, Y7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y6
-	VBROADCASTSS Product_Hi+0(AX), Y7
-	VMAXPS       Y0, Y6, Y0
-	VMINPS       Y0, Y7, Y0
-	VMAXPS       Y1, Y6, Y1
-	VMINPS       Y1, Y7, Y1
-	VMAXPS       Y2, Y6, Y2
-	VMINPS       Y2, Y7, Y2
-	VMAXPS       Y3, Y6, Y3
-	VMINPS       Y3, Y7, Y3
-	VMAXPS       Y4, Y6, Y4
-	VMINPS       Y4, Y7, Y4
-	VMAXPS       Y5, Y6, Y5
-	VMINPS       Y5, Y7, Y5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y9
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
@@ -1274,15 +2225,20 @@ after_clamp4:
 	VMOVUPS Y4, (DX)
 	VMOVUPS Y5, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Y6, (DX)
+	VMOVUPS Y7, 32(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Pairs_1x2(args *byte)
-TEXT ·avx2_Pairs_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_Pairs_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1290,13 +2246,15 @@ TEXT ·avx2_Pairs_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1324,7 +2282,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1340,29 +2298,89 @@ word2:
 	VFMADD213PS  Y3, Y2, Y1
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y2
-	VBROADCASTSS Product_Hi+0(AX), Y3
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y2
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VPMOVZXBD    8(DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y2
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VPMOVSXBD    8(DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y2
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y3
 	VMAXPS       Y0, Y2, Y0
 	VMINPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx2_NarrowPairs_8x1(args *byte)
-TEXT ·avx2_NarrowPairs_8x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_NarrowPairs_8x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1370,13 +2388,15 @@ TEXT ·avx2_NarrowPairs_8x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1449,7 +2469,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R13
 	ADDQ         $+8, R12
-	CMPQ         R12, 24(SP)
+	CMPQ         R12, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1475,10 +2495,88 @@ word2:
 	VFMADD213PS  Y9, Y8, Y7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y8
-	VBROADCASTSS Product_Hi+0(AX), Y9
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y9
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	VMAXPS       Y1, Y8, Y1
@@ -1496,7 +2594,133 @@ after_scale3:
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y8
+	VPERMD    Y0, Y8, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VPACKSSDW Y4, Y4, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y5, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VPACKSSDW Y6, Y6, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y7, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y8
+	VPERMD    Y0, Y8, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VPACKSSDW Y4, Y4, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y5, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VPACKSSDW Y6, Y6, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y7, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -1515,14 +2739,16 @@ after_clamp4:
 	VMOVUPS Y7, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx2_NarrowPairs_3x1(args *byte)
-TEXT ·avx2_NarrowPairs_3x1(SB), NOSPLIT, $40-8
+// func avx2_NarrowPairs_4x1(args *byte)
+TEXT ·avx2_NarrowPairs_4x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1530,13 +2756,15 @@ TEXT ·avx2_NarrowPairs_3x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1546,62 +2774,189 @@ tile1:
 	ADDQ    Product_InitialStride+0(AX), DX
 	VMOVUPS (DX), Y2
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Y3
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VPMOVSXBW    (R8), Y3
-	VBROADCASTSS (BX)(R9*1), Y4
-	VPMADDWD     Y3, Y4, Y4
-	VPADDD       Y4, Y0, Y0
-	VBROADCASTSS (SI)(R9*1), Y4
-	VPMADDWD     Y3, Y4, Y4
-	VPADDD       Y4, Y1, Y1
-	VBROADCASTSS (DX)(R9*1), Y4
-	VPMADDWD     Y3, Y4, Y3
-	VPADDD       Y3, Y2, Y2
+	MOVQ         (R8), R10
+	VPMOVSXBW    (R9), Y4
+	VBROADCASTSS (BX)(R10*1), Y5
+	VPMADDWD     Y4, Y5, Y5
+	VPADDD       Y5, Y0, Y0
+	VBROADCASTSS (SI)(R10*1), Y5
+	VPMADDWD     Y4, Y5, Y5
+	VPADDD       Y5, Y1, Y1
+	VBROADCASTSS (DI)(R10*1), Y5
+	VPMADDWD     Y4, Y5, Y5
+	VPADDD       Y5, Y2, Y2
+	VBROADCASTSS (DX)(R10*1), Y5
+	VPMADDWD     Y4, Y5, Y4
+	VPADDD       Y4, Y3, Y3
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Y3
-	VMOVUPS      (BX), Y4
+	VMOVUPS      (DX), Y4
+	VMOVUPS      (BX), Y5
 	VCVTDQ2PS    Y0, Y0
-	VFMADD213PS  Y4, Y3, Y0
+	VFMADD213PS  Y5, Y4, Y0
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  Y4, Y3, Y1
+	VFMADD213PS  Y5, Y4, Y1
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  Y4, Y3, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  Y5, Y4, Y3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y3
-	VBROADCASTSS Product_Hi+0(AX), Y4
-	VMAXPS       Y0, Y3, Y0
-	VMINPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y3, Y1
-	VMINPS       Y1, Y4, Y1
-	VMAXPS       Y2, Y3, Y2
-	VMINPS       Y2, Y4, Y2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y4
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y4
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y5
+	VMAXPS       Y0, Y4, Y0
+	VMINPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMINPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMINPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y4, Y3
+	VMINPS       Y3, Y5, Y3
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y4
+	VPERMD    Y0, Y4, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y4
+	VPERMD    Y0, Y4, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -1609,15 +2964,19 @@ after_clamp4:
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Y2, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Y3, (DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx2_NarrowPairs_1x1(args *byte)
-TEXT ·avx2_NarrowPairs_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_NarrowPairs_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1625,13 +2984,15 @@ TEXT ·avx2_NarrowPairs_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1655,7 +3016,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1667,26 +3028,78 @@ word2:
 	VFMADD213PS  Y2, Y1, Y0
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y1
-	VBROADCASTSS Product_Hi+0(AX), Y2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y1
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y1
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y1
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx2_NarrowPairs_6x2(args *byte)
-TEXT ·avx2_NarrowPairs_6x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_NarrowPairs_6x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1694,13 +3107,15 @@ TEXT ·avx2_NarrowPairs_6x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1778,7 +3193,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R11
 	ADDQ         $+8, R10
-	CMPQ         R10, 24(SP)
+	CMPQ         R10, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1814,10 +3229,108 @@ word2:
 	VFMADD213PS  Y13, Y12, Y11
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y12
-	VBROADCASTSS Product_Hi+0(AX), Y13
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y12
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y6
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y8
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y10
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y12
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y6
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y8
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y10
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y12
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y13
 	VMAXPS       Y0, Y12, Y0
 	VMINPS       Y0, Y13, Y0
 	VMAXPS       Y1, Y12, Y1
@@ -1843,7 +3356,117 @@ after_scale3:
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	VPACKSSDW Y9, Y8, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y10, Y10
+	VCVTPS2DQ Y11, Y11
+	VPACKSSDW Y11, Y10, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	VPACKSSDW Y9, Y8, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y10, Y10
+	VCVTPS2DQ Y11, Y11
+	VPACKSSDW Y11, Y10, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
@@ -1864,14 +3487,16 @@ after_clamp4:
 	VMOVUPS Y11, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx2_NarrowPairs_3x2(args *byte)
-TEXT ·avx2_NarrowPairs_3x2(SB), NOSPLIT, $40-8
+// func avx2_NarrowPairs_4x2(args *byte)
+TEXT ·avx2_NarrowPairs_4x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1879,13 +3504,15 @@ TEXT ·avx2_NarrowPairs_3x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1898,83 +3525,249 @@ tile1:
 	VMOVUPS (DX), Y4
 	VMOVUPS 32(DX), Y5
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Y6
+	VMOVUPS 32(DX), Y7
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VPMOVSXBW    (R8), Y6
-	VPMOVSXBW    16(R8), Y7
-	VBROADCASTSS (BX)(R9*1), Y8
-	VPMADDWD     Y6, Y8, Y9
-	VPADDD       Y9, Y0, Y0
-	VPMADDWD     Y7, Y8, Y8
-	VPADDD       Y8, Y1, Y1
-	VBROADCASTSS (SI)(R9*1), Y8
-	VPMADDWD     Y6, Y8, Y9
-	VPADDD       Y9, Y2, Y2
-	VPMADDWD     Y7, Y8, Y8
-	VPADDD       Y8, Y3, Y3
-	VBROADCASTSS (DX)(R9*1), Y8
-	VPMADDWD     Y6, Y8, Y6
-	VPADDD       Y6, Y4, Y4
-	VPMADDWD     Y7, Y8, Y6
-	VPADDD       Y6, Y5, Y5
+	MOVQ         (R8), R10
+	VPMOVSXBW    (R9), Y8
+	VPMOVSXBW    16(R9), Y9
+	VBROADCASTSS (BX)(R10*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPADDD       Y11, Y0, Y0
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (SI)(R10*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPADDD       Y11, Y2, Y2
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (DI)(R10*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPADDD       Y11, Y4, Y4
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS (DX)(R10*1), Y10
+	VPMADDWD     Y8, Y10, Y8
+	VPADDD       Y8, Y6, Y6
+	VPMADDWD     Y9, Y10, Y8
+	VPADDD       Y8, Y7, Y7
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Y6
-	VMOVUPS      (BX), Y7
+	VMOVUPS      (DX), Y8
+	VMOVUPS      (BX), Y9
 	VCVTDQ2PS    Y0, Y0
-	VFMADD213PS  Y7, Y6, Y0
+	VFMADD213PS  Y9, Y8, Y0
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  Y7, Y6, Y2
+	VFMADD213PS  Y9, Y8, Y2
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  Y7, Y6, Y4
-	VMOVUPS      32(DX), Y6
-	VMOVUPS      32(BX), Y7
+	VFMADD213PS  Y9, Y8, Y4
+	VCVTDQ2PS    Y6, Y6
+	VFMADD213PS  Y9, Y8, Y6
+	VMOVUPS      32(DX), Y8
+	VMOVUPS      32(BX), Y9
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  Y7, Y6, Y1
+	VFMADD213PS  Y9, Y8, Y1
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  Y7, Y6, Y3
+	VFMADD213PS  Y9, Y8, Y3
 	VCVTDQ2PS    Y5, Y5
-	VFMADD213PS  Y7, Y6, Y5
+	VFMADD213PS  Y9, Y8, Y5
+	VCVTDQ2PS    Y7, Y7
+	VFMADD213PS  Y9, Y8, Y7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y6
-	VBROADCASTSS Product_Hi+0(AX), Y7
-	VMAXPS       Y0, Y6, Y0
-	VMINPS       Y0, Y7, Y0
-	VMAXPS       Y1, Y6, Y1
-	VMINPS       Y1, Y7, Y1
-	VMAXPS       Y2, Y6, Y2
-	VMINPS       Y2, Y7, Y2
-	VMAXPS       Y3, Y6, Y3
-	VMINPS       Y3, Y7, Y3
-	VMAXPS       Y4, Y6, Y4
-	VMINPS       Y4, Y7, Y4
-	VMAXPS       Y5, Y6, Y5
-	VMINPS       Y5, Y7, Y5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y9
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
@@ -1985,15 +3778,20 @@ after_clamp4:
 	VMOVUPS Y4, (DX)
 	VMOVUPS Y5, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Y6, (DX)
+	VMOVUPS Y7, 32(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx2_NarrowPairs_1x2(args *byte)
-TEXT ·avx2_NarrowPairs_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_NarrowPairs_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2001,13 +3799,15 @@ TEXT ·avx2_NarrowPairs_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2035,7 +3835,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -2051,29 +3851,89 @@ word2:
 	VFMADD213PS  Y3, Y2, Y1
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y2
-	VBROADCASTSS Product_Hi+0(AX), Y3
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y2
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VPMOVZXBD    8(DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y2
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VPMOVSXBD    8(DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y2
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y3
 	VMAXPS       Y0, Y2, Y0
 	VMINPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Lanewise_8x1(args *byte)
-TEXT ·avx2_Lanewise_8x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_Lanewise_8x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2081,13 +3941,15 @@ TEXT ·avx2_Lanewise_8x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -2150,7 +4012,7 @@ word2:
 	VFMADD231PS Y8, Y9, Y7
 	ADDQ        Product_WeightStep+0(AX), R12
 	ADDQ        $+8, R11
-	CMPQ        R11, 24(SP)
+	CMPQ        R11, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -2168,10 +4030,41 @@ word2:
 	VFMADD213PS Y9, Y8, Y7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y8
-	VBROADCASTSS Product_Hi+0(AX), Y9
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y9
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	VMAXPS       Y1, Y8, Y1
@@ -2189,7 +4082,7 @@ after_scale3:
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
@@ -2208,14 +4101,14 @@ after_clamp4:
 	VMOVUPS Y7, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
-// func avx2_Lanewise_3x1(args *byte)
-TEXT ·avx2_Lanewise_3x1(SB), NOSPLIT, $40-8
+// func avx2_Lanewise_4x1(args *byte)
+TEXT ·avx2_Lanewise_4x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2223,13 +4116,15 @@ TEXT ·avx2_Lanewise_3x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -2239,54 +4134,82 @@ tile1:
 	ADDQ    Product_InitialStride+0(AX), CX
 	VMOVUPS (CX), Y2
 	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Y3
+	ADDQ    Product_InitialStride+0(AX), CX
 	MOVQ    CX, 8(SP)
 	MOVQ    (SP), CX
 	MOVQ    (CX), DX
 	ADDQ    Product_Data+0(AX), DX
 	MOVQ    8(CX), BX
 	ADDQ    Product_Data+0(AX), BX
-	MOVQ    16(CX), CX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), CX
 	ADDQ    Product_Data+0(AX), CX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), SI
-	MOVQ    Product_Weights+0(AX), DI
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), DI
+	MOVQ    Product_Weights+0(AX), R8
 
 word2:
-	MOVQ        (SI), R8
-	VMOVUPS     (DI), Y3
-	VMOVUPS     (DX)(R8*1), Y4
-	VFMADD231PS Y3, Y4, Y0
-	VMOVUPS     (BX)(R8*1), Y4
-	VFMADD231PS Y3, Y4, Y1
-	VMOVUPS     (CX)(R8*1), Y4
-	VFMADD231PS Y3, Y4, Y2
-	ADDQ        Product_WeightStep+0(AX), DI
-	ADDQ        $+8, SI
-	CMPQ        SI, 24(SP)
+	MOVQ        (DI), R9
+	VMOVUPS     (R8), Y4
+	VMOVUPS     (DX)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     (BX)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     (SI)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     (CX)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        Product_WeightStep+0(AX), R8
+	ADDQ        $+8, DI
+	CMPQ        DI, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
 	MOVQ        Product_Scale+0(AX), CX
 	MOVQ        Product_Bias+0(AX), DX
-	VMOVUPS     (CX), Y3
-	VMOVUPS     (DX), Y4
-	VFMADD213PS Y4, Y3, Y0
-	VFMADD213PS Y4, Y3, Y1
-	VFMADD213PS Y4, Y3, Y2
+	VMOVUPS     (CX), Y4
+	VMOVUPS     (DX), Y5
+	VFMADD213PS Y5, Y4, Y0
+	VFMADD213PS Y5, Y4, Y1
+	VFMADD213PS Y5, Y4, Y2
+	VFMADD213PS Y5, Y4, Y3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y3
-	VBROADCASTSS Product_Hi+0(AX), Y4
-	VMAXPS       Y0, Y3, Y0
-	VMINPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y3, Y1
-	VMINPS       Y1, Y4, Y1
-	VMAXPS       Y2, Y3, Y2
-	VMINPS       Y2, Y4, Y2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y4
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y5
+	VMAXPS       Y0, Y4, Y0
+	VMINPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMINPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMINPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y4, Y3
+	VMINPS       Y3, Y5, Y3
+
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
@@ -2294,15 +4217,17 @@ after_clamp4:
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Y2, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Lanewise_1x1(args *byte)
-TEXT ·avx2_Lanewise_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_Lanewise_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2310,13 +4235,15 @@ TEXT ·avx2_Lanewise_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -2337,7 +4264,7 @@ word2:
 	VFMADD231PS Y1, Y2, Y0
 	ADDQ        Product_WeightStep+0(AX), BX
 	ADDQ        $+8, DX
-	CMPQ        DX, 24(SP)
+	CMPQ        DX, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -2348,26 +4275,36 @@ word2:
 	VFMADD213PS Y2, Y1, Y0
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y1
-	VBROADCASTSS Product_Hi+0(AX), Y2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y1
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y1
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Lanewise_6x2(args *byte)
-TEXT ·avx2_Lanewise_6x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_Lanewise_6x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2375,13 +4312,15 @@ TEXT ·avx2_Lanewise_6x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -2451,7 +4390,7 @@ word2:
 	VFMADD231PS Y13, Y12, Y11
 	ADDQ        Product_WeightStep+0(AX), R10
 	ADDQ        $+8, R9
-	CMPQ        R9, 24(SP)
+	CMPQ        R9, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -2475,10 +4414,47 @@ word2:
 	VFMADD213PS Y13, Y12, Y11
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y12
-	VBROADCASTSS Product_Hi+0(AX), Y13
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y12
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y6
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y8
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y9
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y12, Y13, Y10
+	VMOVUPS      32(CX), Y13
+	VFMADD231PS  Y12, Y13, Y11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y12
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y13
 	VMAXPS       Y0, Y12, Y0
 	VMINPS       Y0, Y13, Y0
 	VMAXPS       Y1, Y12, Y1
@@ -2504,7 +4480,7 @@ after_scale3:
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -2525,14 +4501,14 @@ after_clamp4:
 	VMOVUPS Y11, 32(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
-// func avx2_Lanewise_3x2(args *byte)
-TEXT ·avx2_Lanewise_3x2(SB), NOSPLIT, $40-8
+// func avx2_Lanewise_4x2(args *byte)
+TEXT ·avx2_Lanewise_4x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2540,13 +4516,15 @@ TEXT ·avx2_Lanewise_3x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -2559,72 +4537,114 @@ tile1:
 	VMOVUPS (CX), Y4
 	VMOVUPS 32(CX), Y5
 	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Y6
+	VMOVUPS 32(CX), Y7
+	ADDQ    Product_InitialStride+0(AX), CX
 	MOVQ    CX, 8(SP)
 	MOVQ    (SP), CX
 	MOVQ    (CX), DX
 	ADDQ    Product_Data+0(AX), DX
 	MOVQ    8(CX), BX
 	ADDQ    Product_Data+0(AX), BX
-	MOVQ    16(CX), CX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), CX
 	ADDQ    Product_Data+0(AX), CX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), SI
-	MOVQ    Product_Weights+0(AX), DI
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), DI
+	MOVQ    Product_Weights+0(AX), R8
 
 word2:
-	MOVQ        (SI), R8
-	VMOVUPS     (DI), Y6
-	VMOVUPS     32(DI), Y7
-	VMOVUPS     (DX)(R8*1), Y8
-	VFMADD231PS Y6, Y8, Y0
-	VMOVUPS     32(DX)(R8*1), Y8
-	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (BX)(R8*1), Y8
-	VFMADD231PS Y6, Y8, Y2
-	VMOVUPS     32(BX)(R8*1), Y8
-	VFMADD231PS Y7, Y8, Y3
-	VMOVUPS     (CX)(R8*1), Y8
-	VFMADD231PS Y6, Y8, Y4
-	VMOVUPS     32(CX)(R8*1), Y6
-	VFMADD231PS Y7, Y6, Y5
-	ADDQ        Product_WeightStep+0(AX), DI
-	ADDQ        $+8, SI
-	CMPQ        SI, 24(SP)
+	MOVQ        (DI), R9
+	VMOVUPS     (R8), Y8
+	VMOVUPS     32(R8), Y9
+	VMOVUPS     (DX)(R9*1), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VMOVUPS     32(DX)(R9*1), Y10
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     (BX)(R9*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VMOVUPS     32(BX)(R9*1), Y10
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     (SI)(R9*1), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VMOVUPS     32(SI)(R9*1), Y10
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     (CX)(R9*1), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VMOVUPS     32(CX)(R9*1), Y8
+	VFMADD231PS Y9, Y8, Y7
+	ADDQ        Product_WeightStep+0(AX), R8
+	ADDQ        $+8, DI
+	CMPQ        DI, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
 	MOVQ        Product_Scale+0(AX), CX
 	MOVQ        Product_Bias+0(AX), DX
-	VMOVUPS     (CX), Y6
-	VMOVUPS     (DX), Y7
-	VFMADD213PS Y7, Y6, Y0
-	VFMADD213PS Y7, Y6, Y2
-	VFMADD213PS Y7, Y6, Y4
-	VMOVUPS     32(CX), Y6
-	VMOVUPS     32(DX), Y7
-	VFMADD213PS Y7, Y6, Y1
-	VFMADD213PS Y7, Y6, Y3
-	VFMADD213PS Y7, Y6, Y5
+	VMOVUPS     (CX), Y8
+	VMOVUPS     (DX), Y9
+	VFMADD213PS Y9, Y8, Y0
+	VFMADD213PS Y9, Y8, Y2
+	VFMADD213PS Y9, Y8, Y4
+	VFMADD213PS Y9, Y8, Y6
+	VMOVUPS     32(CX), Y8
+	VMOVUPS     32(DX), Y9
+	VFMADD213PS Y9, Y8, Y1
+	VFMADD213PS Y9, Y8, Y3
+	VFMADD213PS Y9, Y8, Y5
+	VFMADD213PS Y9, Y8, Y7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y6
-	VBROADCASTSS Product_Hi+0(AX), Y7
-	VMAXPS       Y0, Y6, Y0
-	VMINPS       Y0, Y7, Y0
-	VMAXPS       Y1, Y6, Y1
-	VMINPS       Y1, Y7, Y1
-	VMAXPS       Y2, Y6, Y2
-	VMINPS       Y2, Y7, Y2
-	VMAXPS       Y3, Y6, Y3
-	VMINPS       Y3, Y7, Y3
-	VMAXPS       Y4, Y6, Y4
-	VMINPS       Y4, Y7, Y4
-	VMAXPS       Y5, Y6, Y5
-	VMINPS       Y5, Y7, Y5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VMOVUPS      32(CX), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VMOVUPS      32(CX), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VMOVUPS      32(CX), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VMOVUPS      32(CX), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y9
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -2635,15 +4655,18 @@ after_clamp4:
 	VMOVUPS Y4, (CX)
 	VMOVUPS Y5, 32(CX)
 	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Lanewise_1x2(args *byte)
-TEXT ·avx2_Lanewise_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_Lanewise_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2651,13 +4674,15 @@ TEXT ·avx2_Lanewise_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -2682,7 +4707,7 @@ word2:
 	VFMADD231PS Y3, Y2, Y1
 	ADDQ        Product_WeightStep+0(AX), BX
 	ADDQ        $+8, DX
-	CMPQ        DX, 24(SP)
+	CMPQ        DX, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -2696,29 +4721,41 @@ word2:
 	VFMADD213PS Y3, Y2, Y1
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y2
-	VBROADCASTSS Product_Hi+0(AX), Y3
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y2
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VMOVUPS      32(CX), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y2
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y3
 	VMAXPS       Y0, Y2, Y0
 	VMINPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Greatest_2x1(args *byte)
-TEXT ·avx2_Greatest_2x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_Greatest_2x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2726,13 +4763,15 @@ TEXT ·avx2_Greatest_2x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -2757,18 +4796,18 @@ word2:
 	VMAXPS       Y2, Y0, Y4
 	VANDPS       Y4, Y3, Y3
 	VCMPPS       $0x03, Y2, Y0, Y0
-	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y2
 	VBLENDVPS    Y0, Y2, Y3, Y0
 	VMOVUPS      (CX)(DI*1), Y2
 	VMAXPS       Y1, Y2, Y3
 	VMAXPS       Y2, Y1, Y4
 	VANDPS       Y4, Y3, Y3
 	VCMPPS       $0x03, Y2, Y1, Y1
-	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y2
 	VBLENDVPS    Y1, Y2, Y3, Y1
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	MOVQ         16(SP), CX
 	VMOVUPS      Y0, (CX)
@@ -2776,14 +4815,14 @@ word2:
 	VMOVUPS      Y1, (CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
-	ADDQ         $-1, 32(SP)
-	CMPQ         32(SP), $+0
+	ADDQ         $-1, 40(SP)
+	CMPQ         40(SP), $+0
 	JGT          tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Greatest_1x1(args *byte)
-TEXT ·avx2_Greatest_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_Greatest_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2791,13 +4830,15 @@ TEXT ·avx2_Greatest_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -2818,24 +4859,24 @@ word2:
 	VMAXPS       Y1, Y0, Y3
 	VANDPS       Y3, Y2, Y2
 	VCMPPS       $0x03, Y1, Y0, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	ADDQ         Product_WeightStep+0(AX), BX
 	ADDQ         $+8, DX
-	CMPQ         DX, 24(SP)
+	CMPQ         DX, 32(SP)
 	JNE          word2
 	MOVQ         16(SP), CX
 	VMOVUPS      Y0, (CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
-	ADDQ         $-1, 32(SP)
-	CMPQ         32(SP), $+0
+	ADDQ         $-1, 40(SP)
+	CMPQ         40(SP), $+0
 	JGT          tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Greatest_2x2(args *byte)
-TEXT ·avx2_Greatest_2x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_Greatest_2x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2843,13 +4884,15 @@ TEXT ·avx2_Greatest_2x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -2876,32 +4919,32 @@ word2:
 	VMAXPS       Y4, Y0, Y6
 	VANDPS       Y6, Y5, Y5
 	VCMPPS       $0x03, Y4, Y0, Y0
-	VBROADCASTSS constants<>+0(SB), Y4
+	VBROADCASTSS constants<>+32(SB), Y4
 	VBLENDVPS    Y0, Y4, Y5, Y0
 	VMOVUPS      32(DX)(DI*1), Y4
 	VMAXPS       Y1, Y4, Y5
 	VMAXPS       Y4, Y1, Y6
 	VANDPS       Y6, Y5, Y5
 	VCMPPS       $0x03, Y4, Y1, Y1
-	VBROADCASTSS constants<>+0(SB), Y4
+	VBROADCASTSS constants<>+32(SB), Y4
 	VBLENDVPS    Y1, Y4, Y5, Y1
 	VMOVUPS      (CX)(DI*1), Y4
 	VMAXPS       Y2, Y4, Y5
 	VMAXPS       Y4, Y2, Y6
 	VANDPS       Y6, Y5, Y5
 	VCMPPS       $0x03, Y4, Y2, Y2
-	VBROADCASTSS constants<>+0(SB), Y4
+	VBROADCASTSS constants<>+32(SB), Y4
 	VBLENDVPS    Y2, Y4, Y5, Y2
 	VMOVUPS      32(CX)(DI*1), Y4
 	VMAXPS       Y3, Y4, Y5
 	VMAXPS       Y4, Y3, Y6
 	VANDPS       Y6, Y5, Y5
 	VCMPPS       $0x03, Y4, Y3, Y3
-	VBROADCASTSS constants<>+0(SB), Y4
+	VBROADCASTSS constants<>+32(SB), Y4
 	VBLENDVPS    Y3, Y4, Y5, Y3
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	MOVQ         16(SP), CX
 	VMOVUPS      Y0, (CX)
@@ -2911,14 +4954,14 @@ word2:
 	VMOVUPS      Y3, 32(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
-	ADDQ         $-1, 32(SP)
-	CMPQ         32(SP), $+0
+	ADDQ         $-1, 40(SP)
+	CMPQ         40(SP), $+0
 	JGT          tile1
 	VZEROUPPER
 	RET
 
 // func avx2_Greatest_1x2(args *byte)
-TEXT ·avx2_Greatest_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_Greatest_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2926,13 +4969,15 @@ TEXT ·avx2_Greatest_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -2954,32 +4999,32 @@ word2:
 	VMAXPS       Y2, Y0, Y4
 	VANDPS       Y4, Y3, Y3
 	VCMPPS       $0x03, Y2, Y0, Y0
-	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y2
 	VBLENDVPS    Y0, Y2, Y3, Y0
 	VMOVUPS      32(CX)(SI*1), Y2
 	VMAXPS       Y1, Y2, Y3
 	VMAXPS       Y2, Y1, Y4
 	VANDPS       Y4, Y3, Y3
 	VCMPPS       $0x03, Y2, Y1, Y1
-	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y2
 	VBLENDVPS    Y1, Y2, Y3, Y1
 	ADDQ         Product_WeightStep+0(AX), BX
 	ADDQ         $+8, DX
-	CMPQ         DX, 24(SP)
+	CMPQ         DX, 32(SP)
 	JNE          word2
 	MOVQ         16(SP), CX
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y1, 32(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
-	ADDQ         $-1, 32(SP)
-	CMPQ         32(SP), $+0
+	ADDQ         $-1, 40(SP)
+	CMPQ         40(SP), $+0
 	JGT          tile1
 	VZEROUPPER
 	RET
 
 // func avx2_GreatestInt8_2x1(args *byte)
-TEXT ·avx2_GreatestInt8_2x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_GreatestInt8_2x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2987,13 +5032,15 @@ TEXT ·avx2_GreatestInt8_2x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3019,7 +5066,7 @@ word2:
 	VPMAXSB Y2, Y1, Y1
 	ADDQ    Product_WeightStep+0(AX), SI
 	ADDQ    $+8, BX
-	CMPQ    BX, 24(SP)
+	CMPQ    BX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
@@ -3027,14 +5074,14 @@ word2:
 	VMOVUPS Y1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_GreatestInt8_1x1(args *byte)
-TEXT ·avx2_GreatestInt8_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_GreatestInt8_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3042,13 +5089,15 @@ TEXT ·avx2_GreatestInt8_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3068,20 +5117,20 @@ word2:
 	VPMAXSB Y1, Y0, Y0
 	ADDQ    Product_WeightStep+0(AX), BX
 	ADDQ    $+8, DX
-	CMPQ    DX, 24(SP)
+	CMPQ    DX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_GreatestInt8_2x2(args *byte)
-TEXT ·avx2_GreatestInt8_2x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_GreatestInt8_2x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3089,13 +5138,15 @@ TEXT ·avx2_GreatestInt8_2x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3127,7 +5178,7 @@ word2:
 	VPMAXSB Y4, Y3, Y3
 	ADDQ    Product_WeightStep+0(AX), SI
 	ADDQ    $+8, BX
-	CMPQ    BX, 24(SP)
+	CMPQ    BX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
@@ -3137,14 +5188,14 @@ word2:
 	VMOVUPS Y3, 32(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_GreatestInt8_1x2(args *byte)
-TEXT ·avx2_GreatestInt8_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_GreatestInt8_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3152,13 +5203,15 @@ TEXT ·avx2_GreatestInt8_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3181,21 +5234,21 @@ word2:
 	VPMAXSB Y2, Y1, Y1
 	ADDQ    Product_WeightStep+0(AX), BX
 	ADDQ    $+8, DX
-	CMPQ    DX, 24(SP)
+	CMPQ    DX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_GreatestUint8_2x1(args *byte)
-TEXT ·avx2_GreatestUint8_2x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_GreatestUint8_2x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3203,13 +5256,15 @@ TEXT ·avx2_GreatestUint8_2x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3235,7 +5290,7 @@ word2:
 	VPMAXUB Y2, Y1, Y1
 	ADDQ    Product_WeightStep+0(AX), SI
 	ADDQ    $+8, BX
-	CMPQ    BX, 24(SP)
+	CMPQ    BX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
@@ -3243,14 +5298,14 @@ word2:
 	VMOVUPS Y1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_GreatestUint8_1x1(args *byte)
-TEXT ·avx2_GreatestUint8_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx2_GreatestUint8_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3258,13 +5313,15 @@ TEXT ·avx2_GreatestUint8_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3284,20 +5341,20 @@ word2:
 	VPMAXUB Y1, Y0, Y0
 	ADDQ    Product_WeightStep+0(AX), BX
 	ADDQ    $+8, DX
-	CMPQ    DX, 24(SP)
+	CMPQ    DX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_GreatestUint8_2x2(args *byte)
-TEXT ·avx2_GreatestUint8_2x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_GreatestUint8_2x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3305,13 +5362,15 @@ TEXT ·avx2_GreatestUint8_2x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3343,7 +5402,7 @@ word2:
 	VPMAXUB Y4, Y3, Y3
 	ADDQ    Product_WeightStep+0(AX), SI
 	ADDQ    $+8, BX
-	CMPQ    BX, 24(SP)
+	CMPQ    BX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
@@ -3353,14 +5412,14 @@ word2:
 	VMOVUPS Y3, 32(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx2_GreatestUint8_1x2(args *byte)
-TEXT ·avx2_GreatestUint8_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx2_GreatestUint8_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3368,13 +5427,15 @@ TEXT ·avx2_GreatestUint8_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3397,15 +5458,15 @@ word2:
 	VPMAXUB Y2, Y1, Y1
 	ADDQ    Product_WeightStep+0(AX), BX
 	ADDQ    $+8, DX
-	CMPQ    DX, 24(SP)
+	CMPQ    DX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
@@ -3724,7 +5785,7 @@ vector3:
 	VMAXPS       Y1, Y0, Y3
 	VANDPS       Y3, Y2, Y2
 	VCMPPS       $0x03, Y1, Y0, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VMOVUPS      Y0, (CX)(DI*4)
 	ADDQ         $+8, DI
@@ -3742,7 +5803,7 @@ rest5:
 	VMAXPS       Y1, Y0, Y3
 	VANDPS       Y3, Y2, Y2
 	VCMPPS       $0x03, Y1, Y0, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VMOVD        X0, (CX)(DI*4)
 	ADDQ         $+1, DI
@@ -3775,7 +5836,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+4(SB), Y1
+	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
@@ -3788,7 +5849,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+4(SB), Y1
+	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
@@ -3820,7 +5881,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+8(SB), Y1
+	VBROADCASTSS constants<>+40(SB), Y1
 	VANDPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
@@ -3833,7 +5894,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+8(SB), Y1
+	VBROADCASTSS constants<>+40(SB), Y1
 	VANDPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
@@ -4037,50 +6098,50 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+12(SB), Y1
+	VBROADCASTSS constants<>+44(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+16(SB), Y1
+	VBROADCASTSS constants<>+48(SB), Y1
 	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+20(SB), Y1
+	VBROADCASTSS constants<>+52(SB), Y1
 	VMULPS       Y1, Y0, Y1
 	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+56(SB), Y2
 	VMOVAPS      Y1, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+28(SB), Y0
+	VBROADCASTSS constants<>+60(SB), Y0
 	VMOVAPS      Y1, Y2
 	VFMADD213PS  Y3, Y0, Y2
-	VBROADCASTSS constants<>+32(SB), Y0
-	VBROADCASTSS constants<>+36(SB), Y3
+	VBROADCASTSS constants<>+64(SB), Y0
+	VBROADCASTSS constants<>+68(SB), Y3
 	VMOVAPS      Y2, Y4
 	VFMADD213PS  Y3, Y0, Y4
-	VBROADCASTSS constants<>+40(SB), Y0
+	VBROADCASTSS constants<>+72(SB), Y0
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+44(SB), Y0
+	VBROADCASTSS constants<>+76(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+48(SB), Y0
+	VBROADCASTSS constants<>+80(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+52(SB), Y0
+	VBROADCASTSS constants<>+84(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+56(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+56(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+52(SB), Y0
+	VBROADCASTSS constants<>+84(SB), Y0
 	VMULPS       Y0, Y1, Y0
 	VROUNDPS     $0x08, Y0, Y0
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+92(SB), Y2
 	VADDPS       Y2, Y0, Y2
 	VPSLLD       $0x17, Y2, Y2
 	VMULPS       Y2, Y3, Y2
 	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+60(SB), Y1
+	VBROADCASTSS constants<>+92(SB), Y1
 	VADDPS       Y1, Y0, Y0
 	VPSLLD       $0x17, Y0, Y0
 	VMULPS       Y0, Y2, Y0
@@ -4095,50 +6156,50 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+12(SB), Y1
+	VBROADCASTSS constants<>+44(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+16(SB), Y1
+	VBROADCASTSS constants<>+48(SB), Y1
 	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+20(SB), Y1
+	VBROADCASTSS constants<>+52(SB), Y1
 	VMULPS       Y1, Y0, Y1
 	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+56(SB), Y2
 	VMOVAPS      Y1, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+28(SB), Y0
+	VBROADCASTSS constants<>+60(SB), Y0
 	VMOVAPS      Y1, Y2
 	VFMADD213PS  Y3, Y0, Y2
-	VBROADCASTSS constants<>+32(SB), Y0
-	VBROADCASTSS constants<>+36(SB), Y3
+	VBROADCASTSS constants<>+64(SB), Y0
+	VBROADCASTSS constants<>+68(SB), Y3
 	VMOVAPS      Y2, Y4
 	VFMADD213PS  Y3, Y0, Y4
-	VBROADCASTSS constants<>+40(SB), Y0
+	VBROADCASTSS constants<>+72(SB), Y0
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+44(SB), Y0
+	VBROADCASTSS constants<>+76(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+48(SB), Y0
+	VBROADCASTSS constants<>+80(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+52(SB), Y0
+	VBROADCASTSS constants<>+84(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+56(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+56(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+52(SB), Y0
+	VBROADCASTSS constants<>+84(SB), Y0
 	VMULPS       Y0, Y1, Y0
 	VROUNDPS     $0x08, Y0, Y0
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+92(SB), Y2
 	VADDPS       Y2, Y0, Y2
 	VPSLLD       $0x17, Y2, Y2
 	VMULPS       Y2, Y3, Y2
 	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+60(SB), Y1
+	VBROADCASTSS constants<>+92(SB), Y1
 	VADDPS       Y1, Y0, Y0
 	VPSLLD       $0x17, Y0, Y0
 	VMULPS       Y0, Y2, Y0
@@ -4172,54 +6233,54 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+64(SB), Y1
+	VXORPS       Y1, Y1, Y1
 	VCMPPS       $0x11, Y0, Y1, Y1
-	VBROADCASTSS constants<>+68(SB), Y2
+	VBROADCASTSS constants<>+96(SB), Y2
 	VCMPPS       $0x11, Y2, Y0, Y2
-	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+100(SB), Y3
 	VCMPPS       $0x11, Y3, Y0, Y3
-	VBROADCASTSS constants<>+76(SB), Y4
+	VBROADCASTSS constants<>+104(SB), Y4
 	VMULPS       Y4, Y0, Y4
 	VBLENDVPS    Y3, Y4, Y0, Y4
-	VBROADCASTSS constants<>+80(SB), Y5
+	VBROADCASTSS constants<>+108(SB), Y5
 	VPSUBD       Y5, Y4, Y5
 	VPSRAD       $0x17, Y5, Y5
 	VCVTDQ2PS    Y5, Y6
-	VBROADCASTSS constants<>+84(SB), Y7
-	VBROADCASTSS constants<>+64(SB), Y8
+	VBROADCASTSS constants<>+112(SB), Y7
+	VXORPS       Y8, Y8, Y8
 	VBLENDVPS    Y3, Y7, Y8, Y3
 	VSUBPS       Y3, Y6, Y3
 	VPSLLD       $0x17, Y5, Y5
 	VPSUBD       Y5, Y4, Y4
-	VBROADCASTSS constants<>+56(SB), Y5
+	VBROADCASTSS constants<>+88(SB), Y5
 	VSUBPS       Y5, Y4, Y5
-	VBROADCASTSS constants<>+56(SB), Y6
+	VBROADCASTSS constants<>+88(SB), Y6
 	VADDPS       Y6, Y4, Y4
 	VDIVPS       Y4, Y5, Y4
 	VMULPS       Y4, Y4, Y5
-	VBROADCASTSS constants<>+88(SB), Y6
-	VBROADCASTSS constants<>+92(SB), Y7
+	VBROADCASTSS constants<>+116(SB), Y6
+	VBROADCASTSS constants<>+120(SB), Y7
 	VMOVAPS      Y5, Y8
 	VFMADD213PS  Y7, Y6, Y8
-	VBROADCASTSS constants<>+96(SB), Y6
+	VBROADCASTSS constants<>+124(SB), Y6
 	VMOVAPS      Y8, Y7
 	VFMADD213PS  Y6, Y5, Y7
-	VBROADCASTSS constants<>+100(SB), Y6
+	VBROADCASTSS constants<>+128(SB), Y6
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y5, Y7
-	VBROADCASTSS constants<>+56(SB), Y6
+	VBROADCASTSS constants<>+88(SB), Y6
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y5, Y7
 	VADDPS       Y4, Y4, Y4
 	VMULPS       Y4, Y7, Y4
-	VBROADCASTSS constants<>+104(SB), Y5
+	VBROADCASTSS constants<>+132(SB), Y5
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y5, Y3
 	VBLENDVPS    Y2, Y3, Y0, Y2
-	VBROADCASTSS constants<>+64(SB), Y3
+	VXORPS       Y3, Y3, Y3
 	VCMPPS       $0x00, Y3, Y0, Y0
-	VBROADCASTSS constants<>+108(SB), Y3
-	VBROADCASTSS constants<>+0(SB), Y4
+	VBROADCASTSS constants<>+136(SB), Y3
+	VBROADCASTSS constants<>+32(SB), Y4
 	VBLENDVPS    Y0, Y3, Y4, Y0
 	VBLENDVPS    Y1, Y2, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
@@ -4233,54 +6294,54 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+64(SB), Y1
+	VXORPS       Y1, Y1, Y1
 	VCMPPS       $0x11, Y0, Y1, Y1
-	VBROADCASTSS constants<>+68(SB), Y2
+	VBROADCASTSS constants<>+96(SB), Y2
 	VCMPPS       $0x11, Y2, Y0, Y2
-	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+100(SB), Y3
 	VCMPPS       $0x11, Y3, Y0, Y3
-	VBROADCASTSS constants<>+76(SB), Y4
+	VBROADCASTSS constants<>+104(SB), Y4
 	VMULPS       Y4, Y0, Y4
 	VBLENDVPS    Y3, Y4, Y0, Y4
-	VBROADCASTSS constants<>+80(SB), Y5
+	VBROADCASTSS constants<>+108(SB), Y5
 	VPSUBD       Y5, Y4, Y5
 	VPSRAD       $0x17, Y5, Y5
 	VCVTDQ2PS    Y5, Y6
-	VBROADCASTSS constants<>+84(SB), Y7
-	VBROADCASTSS constants<>+64(SB), Y8
+	VBROADCASTSS constants<>+112(SB), Y7
+	VXORPS       Y8, Y8, Y8
 	VBLENDVPS    Y3, Y7, Y8, Y3
 	VSUBPS       Y3, Y6, Y3
 	VPSLLD       $0x17, Y5, Y5
 	VPSUBD       Y5, Y4, Y4
-	VBROADCASTSS constants<>+56(SB), Y5
+	VBROADCASTSS constants<>+88(SB), Y5
 	VSUBPS       Y5, Y4, Y5
-	VBROADCASTSS constants<>+56(SB), Y6
+	VBROADCASTSS constants<>+88(SB), Y6
 	VADDPS       Y6, Y4, Y4
 	VDIVPS       Y4, Y5, Y4
 	VMULPS       Y4, Y4, Y5
-	VBROADCASTSS constants<>+88(SB), Y6
-	VBROADCASTSS constants<>+92(SB), Y7
+	VBROADCASTSS constants<>+116(SB), Y6
+	VBROADCASTSS constants<>+120(SB), Y7
 	VMOVAPS      Y5, Y8
 	VFMADD213PS  Y7, Y6, Y8
-	VBROADCASTSS constants<>+96(SB), Y6
+	VBROADCASTSS constants<>+124(SB), Y6
 	VMOVAPS      Y8, Y7
 	VFMADD213PS  Y6, Y5, Y7
-	VBROADCASTSS constants<>+100(SB), Y6
+	VBROADCASTSS constants<>+128(SB), Y6
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y5, Y7
-	VBROADCASTSS constants<>+56(SB), Y6
+	VBROADCASTSS constants<>+88(SB), Y6
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y5, Y7
 	VADDPS       Y4, Y4, Y4
 	VMULPS       Y4, Y7, Y4
-	VBROADCASTSS constants<>+104(SB), Y5
+	VBROADCASTSS constants<>+132(SB), Y5
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y5, Y3
 	VBLENDVPS    Y2, Y3, Y0, Y2
-	VBROADCASTSS constants<>+64(SB), Y3
+	VXORPS       Y3, Y3, Y3
 	VCMPPS       $0x00, Y3, Y0, Y0
-	VBROADCASTSS constants<>+108(SB), Y3
-	VBROADCASTSS constants<>+0(SB), Y4
+	VBROADCASTSS constants<>+136(SB), Y3
+	VBROADCASTSS constants<>+32(SB), Y4
 	VBLENDVPS    Y0, Y3, Y4, Y0
 	VBLENDVPS    Y1, Y2, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
@@ -4313,36 +6374,36 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+112(SB), Y1
+	VBROADCASTSS constants<>+140(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+116(SB), Y1
+	VBROADCASTSS constants<>+144(SB), Y1
 	VMINPS       Y0, Y1, Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+120(SB), Y2
-	VBROADCASTSS constants<>+124(SB), Y3
+	VBROADCASTSS constants<>+148(SB), Y2
+	VBROADCASTSS constants<>+152(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+128(SB), Y2
+	VBROADCASTSS constants<>+156(SB), Y2
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+132(SB), Y2
+	VBROADCASTSS constants<>+160(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS constants<>+136(SB), Y2
-	VBROADCASTSS constants<>+140(SB), Y3
+	VBROADCASTSS constants<>+164(SB), Y2
+	VBROADCASTSS constants<>+168(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+144(SB), Y2
+	VBROADCASTSS constants<>+172(SB), Y2
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+148(SB), Y2
+	VBROADCASTSS constants<>+176(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VDIVPS       Y3, Y0, Y0
@@ -4357,36 +6418,36 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+112(SB), Y1
+	VBROADCASTSS constants<>+140(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+116(SB), Y1
+	VBROADCASTSS constants<>+144(SB), Y1
 	VMINPS       Y0, Y1, Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+120(SB), Y2
-	VBROADCASTSS constants<>+124(SB), Y3
+	VBROADCASTSS constants<>+148(SB), Y2
+	VBROADCASTSS constants<>+152(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+128(SB), Y2
+	VBROADCASTSS constants<>+156(SB), Y2
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+132(SB), Y2
+	VBROADCASTSS constants<>+160(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS constants<>+136(SB), Y2
-	VBROADCASTSS constants<>+140(SB), Y3
+	VBROADCASTSS constants<>+164(SB), Y2
+	VBROADCASTSS constants<>+168(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+144(SB), Y2
+	VBROADCASTSS constants<>+172(SB), Y2
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+148(SB), Y2
+	VBROADCASTSS constants<>+176(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VDIVPS       Y3, Y0, Y0
@@ -4420,42 +6481,42 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+152(SB), Y1
+	VBROADCASTSS constants<>+180(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+156(SB), Y1
+	VBROADCASTSS constants<>+184(SB), Y1
 	VMINPS       Y0, Y1, Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+160(SB), Y2
-	VBROADCASTSS constants<>+164(SB), Y3
+	VBROADCASTSS constants<>+188(SB), Y2
+	VBROADCASTSS constants<>+192(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+168(SB), Y2
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+172(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+176(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+180(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS constants<>+184(SB), Y2
-	VBROADCASTSS constants<>+188(SB), Y3
-	VMOVAPS      Y1, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+192(SB), Y2
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y2, Y1, Y3
 	VBROADCASTSS constants<>+196(SB), Y2
-	VMOVAPS      Y3, Y3
+	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VBROADCASTSS constants<>+200(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS constants<>+204(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+208(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VMULPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+212(SB), Y2
+	VBROADCASTSS constants<>+216(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+220(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+224(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+228(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+88(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VDIVPS       Y3, Y0, Y0
@@ -4470,42 +6531,42 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+152(SB), Y1
+	VBROADCASTSS constants<>+180(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+156(SB), Y1
+	VBROADCASTSS constants<>+184(SB), Y1
 	VMINPS       Y0, Y1, Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+160(SB), Y2
-	VBROADCASTSS constants<>+164(SB), Y3
+	VBROADCASTSS constants<>+188(SB), Y2
+	VBROADCASTSS constants<>+192(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+168(SB), Y2
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+172(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+176(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+180(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS constants<>+184(SB), Y2
-	VBROADCASTSS constants<>+188(SB), Y3
-	VMOVAPS      Y1, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+192(SB), Y2
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y2, Y1, Y3
 	VBROADCASTSS constants<>+196(SB), Y2
-	VMOVAPS      Y3, Y3
+	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VBROADCASTSS constants<>+200(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS constants<>+204(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+208(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VMULPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+212(SB), Y2
+	VBROADCASTSS constants<>+216(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+220(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+224(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+228(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+88(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VDIVPS       Y3, Y0, Y0
@@ -4542,8 +6603,8 @@ vector3:
 	VMOVUPS      (DX)(DI*4), Y0
 	VMOVUPS      (BX)(DI*4), Y1
 	VCMPPS       $0x00, Y1, Y0, Y0
-	VBROADCASTSS constants<>+204(SB), Y1
-	VBROADCASTSS constants<>+64(SB), Y2
+	VBROADCASTSS constants<>+8(SB), Y1
+	VXORPS       Y2, Y2, Y2
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VPACKSSDW    X1, X0, X1
@@ -4561,8 +6622,8 @@ rest5:
 	VBROADCASTSS (DX)(DI*4), Y0
 	VBROADCASTSS (BX)(DI*4), Y1
 	VCMPPS       $0x00, Y1, Y0, Y0
-	VBROADCASTSS constants<>+204(SB), Y1
-	VBROADCASTSS constants<>+64(SB), Y2
+	VBROADCASTSS constants<>+8(SB), Y1
+	VXORPS       Y2, Y2, Y2
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VPEXTRB      $0x00, X0, (CX)(DI*1)
 	ADDQ         $+1, DI
@@ -4598,8 +6659,8 @@ vector3:
 	VMOVUPS      (DX)(DI*4), Y0
 	VMOVUPS      (BX)(DI*4), Y1
 	VCMPPS       $0x11, Y1, Y0, Y0
-	VBROADCASTSS constants<>+204(SB), Y1
-	VBROADCASTSS constants<>+64(SB), Y2
+	VBROADCASTSS constants<>+8(SB), Y1
+	VXORPS       Y2, Y2, Y2
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VPACKSSDW    X1, X0, X1
@@ -4617,8 +6678,8 @@ rest5:
 	VBROADCASTSS (DX)(DI*4), Y0
 	VBROADCASTSS (BX)(DI*4), Y1
 	VCMPPS       $0x11, Y1, Y0, Y0
-	VBROADCASTSS constants<>+204(SB), Y1
-	VBROADCASTSS constants<>+64(SB), Y2
+	VBROADCASTSS constants<>+8(SB), Y1
+	VXORPS       Y2, Y2, Y2
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VPEXTRB      $0x00, X0, (CX)(DI*1)
 	ADDQ         $+1, DI
@@ -4654,8 +6715,8 @@ vector3:
 	VMOVUPS      (DX)(DI*4), Y0
 	VMOVUPS      (BX)(DI*4), Y1
 	VCMPPS       $0x12, Y1, Y0, Y0
-	VBROADCASTSS constants<>+204(SB), Y1
-	VBROADCASTSS constants<>+64(SB), Y2
+	VBROADCASTSS constants<>+8(SB), Y1
+	VXORPS       Y2, Y2, Y2
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VPACKSSDW    X1, X0, X1
@@ -4673,8 +6734,8 @@ rest5:
 	VBROADCASTSS (DX)(DI*4), Y0
 	VBROADCASTSS (BX)(DI*4), Y1
 	VCMPPS       $0x12, Y1, Y0, Y0
-	VBROADCASTSS constants<>+204(SB), Y1
-	VBROADCASTSS constants<>+64(SB), Y2
+	VBROADCASTSS constants<>+8(SB), Y1
+	VXORPS       Y2, Y2, Y2
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VPEXTRB      $0x00, X0, (CX)(DI*1)
 	ADDQ         $+1, DI
@@ -4708,17 +6769,17 @@ row1:
 	JGE  after_vector2
 
 vector3:
-	VPMOVZXBD    (DX)(R8*1), Y0
-	VMOVUPS      (BX)(R8*4), Y1
-	VMOVUPS      (SI)(R8*4), Y2
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS constants<>+64(SB), Y3
-	VCMPPS       $0x00, Y3, Y0, Y0
-	VBLENDVPS    Y0, Y2, Y1, Y0
-	VMOVUPS      Y0, (CX)(R8*4)
-	ADDQ         $+8, R8
-	CMPQ         R8, R9
-	JLT          vector3
+	VPMOVZXBD (DX)(R8*1), Y0
+	VMOVUPS   (BX)(R8*4), Y1
+	VMOVUPS   (SI)(R8*4), Y2
+	VCVTDQ2PS Y0, Y0
+	VXORPS    Y3, Y3, Y3
+	VCMPPS    $0x00, Y3, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VMOVUPS   Y0, (CX)(R8*4)
+	ADDQ      $+8, R8
+	CMPQ      R8, R9
+	JLT       vector3
 
 after_vector2:
 	CMPQ R8, Block_Columns+0(AX)
@@ -4730,7 +6791,7 @@ rest5:
 	VBROADCASTSS (BX)(R8*4), Y1
 	VBROADCASTSS (SI)(R8*4), Y2
 	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS constants<>+64(SB), Y3
+	VXORPS       Y3, Y3, Y3
 	VCMPPS       $0x00, Y3, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
 	VMOVD        X0, (CX)(R8*4)
@@ -4765,16 +6826,16 @@ row1:
 	JGE  after_vector2
 
 vector3:
-	VMOVUPS      (DX)(DI*4), Y0
-	VMOVUPS      (BX)(DI*4), Y1
-	VBROADCASTSS constants<>+64(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y2
-	VMULPS       Y1, Y0, Y1
-	VBLENDVPS    Y2, Y1, Y0, Y0
-	VMOVUPS      Y0, (CX)(DI*4)
-	ADDQ         $+8, DI
-	CMPQ         DI, R8
-	JLT          vector3
+	VMOVUPS   (DX)(DI*4), Y0
+	VMOVUPS   (BX)(DI*4), Y1
+	VXORPS    Y2, Y2, Y2
+	VCMPPS    $0x11, Y2, Y0, Y2
+	VMULPS    Y1, Y0, Y1
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, (CX)(DI*4)
+	ADDQ      $+8, DI
+	CMPQ      DI, R8
+	JLT       vector3
 
 after_vector2:
 	CMPQ DI, Block_Columns+0(AX)
@@ -4783,7 +6844,7 @@ after_vector2:
 rest5:
 	VBROADCASTSS (DX)(DI*4), Y0
 	VBROADCASTSS (BX)(DI*4), Y1
-	VBROADCASTSS constants<>+64(SB), Y2
+	VXORPS       Y2, Y2, Y2
 	VCMPPS       $0x11, Y2, Y0, Y2
 	VMULPS       Y1, Y0, Y1
 	VBLENDVPS    Y2, Y1, Y0, Y0
@@ -4818,49 +6879,49 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+80(SB), Y1
+	VBROADCASTSS constants<>+108(SB), Y1
 	VMULPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+152(SB), Y2
+	VBROADCASTSS constants<>+180(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+156(SB), Y2
+	VBROADCASTSS constants<>+184(SB), Y2
 	VMINPS       Y1, Y2, Y1
 	VMULPS       Y1, Y1, Y2
-	VBROADCASTSS constants<>+160(SB), Y3
-	VBROADCASTSS constants<>+164(SB), Y4
+	VBROADCASTSS constants<>+188(SB), Y3
+	VBROADCASTSS constants<>+192(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+168(SB), Y3
-	VMOVAPS      Y5, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+172(SB), Y3
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+176(SB), Y3
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+180(SB), Y3
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VMULPS       Y1, Y4, Y1
-	VBROADCASTSS constants<>+184(SB), Y3
-	VBROADCASTSS constants<>+188(SB), Y4
-	VMOVAPS      Y2, Y5
-	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+192(SB), Y3
-	VMOVAPS      Y5, Y4
-	VFMADD213PS  Y3, Y2, Y4
 	VBROADCASTSS constants<>+196(SB), Y3
-	VMOVAPS      Y4, Y4
+	VMOVAPS      Y5, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VBROADCASTSS constants<>+200(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+56(SB), Y3
+	VBROADCASTSS constants<>+204(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+208(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VMULPS       Y1, Y4, Y1
+	VBROADCASTSS constants<>+212(SB), Y3
+	VBROADCASTSS constants<>+216(SB), Y4
+	VMOVAPS      Y2, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+220(SB), Y3
+	VMOVAPS      Y5, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+224(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+228(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+88(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VDIVPS       Y4, Y1, Y1
-	VBROADCASTSS constants<>+52(SB), Y2
-	VBROADCASTSS constants<>+52(SB), Y3
+	VBROADCASTSS constants<>+84(SB), Y2
+	VBROADCASTSS constants<>+84(SB), Y3
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y3, Y2, Y1
 	VMULPS       Y1, Y0, Y0
@@ -4875,49 +6936,49 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+80(SB), Y1
+	VBROADCASTSS constants<>+108(SB), Y1
 	VMULPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+152(SB), Y2
+	VBROADCASTSS constants<>+180(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+156(SB), Y2
+	VBROADCASTSS constants<>+184(SB), Y2
 	VMINPS       Y1, Y2, Y1
 	VMULPS       Y1, Y1, Y2
-	VBROADCASTSS constants<>+160(SB), Y3
-	VBROADCASTSS constants<>+164(SB), Y4
+	VBROADCASTSS constants<>+188(SB), Y3
+	VBROADCASTSS constants<>+192(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+168(SB), Y3
-	VMOVAPS      Y5, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+172(SB), Y3
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+176(SB), Y3
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+180(SB), Y3
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VMULPS       Y1, Y4, Y1
-	VBROADCASTSS constants<>+184(SB), Y3
-	VBROADCASTSS constants<>+188(SB), Y4
-	VMOVAPS      Y2, Y5
-	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+192(SB), Y3
-	VMOVAPS      Y5, Y4
-	VFMADD213PS  Y3, Y2, Y4
 	VBROADCASTSS constants<>+196(SB), Y3
-	VMOVAPS      Y4, Y4
+	VMOVAPS      Y5, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VBROADCASTSS constants<>+200(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+56(SB), Y3
+	VBROADCASTSS constants<>+204(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+208(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VMULPS       Y1, Y4, Y1
+	VBROADCASTSS constants<>+212(SB), Y3
+	VBROADCASTSS constants<>+216(SB), Y4
+	VMOVAPS      Y2, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+220(SB), Y3
+	VMOVAPS      Y5, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+224(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+228(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+88(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VDIVPS       Y4, Y1, Y1
-	VBROADCASTSS constants<>+52(SB), Y2
-	VBROADCASTSS constants<>+52(SB), Y3
+	VBROADCASTSS constants<>+84(SB), Y2
+	VBROADCASTSS constants<>+84(SB), Y3
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y3, Y2, Y1
 	VMULPS       Y1, Y0, Y0
@@ -4951,58 +7012,58 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+4(SB), Y1
+	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+12(SB), Y2
+	VBROADCASTSS constants<>+44(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+16(SB), Y2
+	VBROADCASTSS constants<>+48(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+20(SB), Y2
+	VBROADCASTSS constants<>+52(SB), Y2
 	VMULPS       Y2, Y1, Y2
 	VROUNDPS     $0x08, Y2, Y2
-	VBROADCASTSS constants<>+24(SB), Y3
+	VBROADCASTSS constants<>+56(SB), Y3
 	VMOVAPS      Y2, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+28(SB), Y1
+	VBROADCASTSS constants<>+60(SB), Y1
 	VMOVAPS      Y2, Y3
 	VFMADD213PS  Y4, Y1, Y3
-	VBROADCASTSS constants<>+32(SB), Y1
-	VBROADCASTSS constants<>+36(SB), Y4
+	VBROADCASTSS constants<>+64(SB), Y1
+	VBROADCASTSS constants<>+68(SB), Y4
 	VMOVAPS      Y3, Y5
 	VFMADD213PS  Y4, Y1, Y5
-	VBROADCASTSS constants<>+40(SB), Y1
+	VBROADCASTSS constants<>+72(SB), Y1
 	VMOVAPS      Y5, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+44(SB), Y1
+	VBROADCASTSS constants<>+76(SB), Y1
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+48(SB), Y1
+	VBROADCASTSS constants<>+80(SB), Y1
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+52(SB), Y1
+	VBROADCASTSS constants<>+84(SB), Y1
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+56(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y1
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+56(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y1
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+52(SB), Y1
+	VBROADCASTSS constants<>+84(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+60(SB), Y3
+	VBROADCASTSS constants<>+92(SB), Y3
 	VADDPS       Y3, Y1, Y3
 	VPSLLD       $0x17, Y3, Y3
 	VMULPS       Y3, Y4, Y3
 	VSUBPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+92(SB), Y2
 	VADDPS       Y2, Y1, Y1
 	VPSLLD       $0x17, Y1, Y1
 	VMULPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y2
 	VADDPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y2
 	VDIVPS       Y1, Y2, Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
@@ -5016,58 +7077,58 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+4(SB), Y1
+	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+12(SB), Y2
+	VBROADCASTSS constants<>+44(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+16(SB), Y2
+	VBROADCASTSS constants<>+48(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+20(SB), Y2
+	VBROADCASTSS constants<>+52(SB), Y2
 	VMULPS       Y2, Y1, Y2
 	VROUNDPS     $0x08, Y2, Y2
-	VBROADCASTSS constants<>+24(SB), Y3
+	VBROADCASTSS constants<>+56(SB), Y3
 	VMOVAPS      Y2, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+28(SB), Y1
+	VBROADCASTSS constants<>+60(SB), Y1
 	VMOVAPS      Y2, Y3
 	VFMADD213PS  Y4, Y1, Y3
-	VBROADCASTSS constants<>+32(SB), Y1
-	VBROADCASTSS constants<>+36(SB), Y4
+	VBROADCASTSS constants<>+64(SB), Y1
+	VBROADCASTSS constants<>+68(SB), Y4
 	VMOVAPS      Y3, Y5
 	VFMADD213PS  Y4, Y1, Y5
-	VBROADCASTSS constants<>+40(SB), Y1
+	VBROADCASTSS constants<>+72(SB), Y1
 	VMOVAPS      Y5, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+44(SB), Y1
+	VBROADCASTSS constants<>+76(SB), Y1
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+48(SB), Y1
+	VBROADCASTSS constants<>+80(SB), Y1
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+52(SB), Y1
+	VBROADCASTSS constants<>+84(SB), Y1
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+56(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y1
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+56(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y1
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+52(SB), Y1
+	VBROADCASTSS constants<>+84(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+60(SB), Y3
+	VBROADCASTSS constants<>+92(SB), Y3
 	VADDPS       Y3, Y1, Y3
 	VPSLLD       $0x17, Y3, Y3
 	VMULPS       Y3, Y4, Y3
 	VSUBPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+92(SB), Y2
 	VADDPS       Y2, Y1, Y1
 	VPSLLD       $0x17, Y1, Y1
 	VMULPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y2
 	VADDPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y2
 	VDIVPS       Y1, Y2, Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
@@ -5100,58 +7161,58 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+4(SB), Y1
+	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+12(SB), Y1
+	VBROADCASTSS constants<>+44(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+16(SB), Y1
+	VBROADCASTSS constants<>+48(SB), Y1
 	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+20(SB), Y1
+	VBROADCASTSS constants<>+52(SB), Y1
 	VMULPS       Y1, Y0, Y1
 	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+56(SB), Y2
 	VMOVAPS      Y1, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+28(SB), Y0
+	VBROADCASTSS constants<>+60(SB), Y0
 	VMOVAPS      Y1, Y2
 	VFMADD213PS  Y3, Y0, Y2
-	VBROADCASTSS constants<>+32(SB), Y0
-	VBROADCASTSS constants<>+36(SB), Y3
+	VBROADCASTSS constants<>+64(SB), Y0
+	VBROADCASTSS constants<>+68(SB), Y3
 	VMOVAPS      Y2, Y4
 	VFMADD213PS  Y3, Y0, Y4
-	VBROADCASTSS constants<>+40(SB), Y0
+	VBROADCASTSS constants<>+72(SB), Y0
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+44(SB), Y0
+	VBROADCASTSS constants<>+76(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+48(SB), Y0
+	VBROADCASTSS constants<>+80(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+52(SB), Y0
+	VBROADCASTSS constants<>+84(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+56(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+56(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+52(SB), Y0
+	VBROADCASTSS constants<>+84(SB), Y0
 	VMULPS       Y0, Y1, Y0
 	VROUNDPS     $0x08, Y0, Y0
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+92(SB), Y2
 	VADDPS       Y2, Y0, Y2
 	VPSLLD       $0x17, Y2, Y2
 	VMULPS       Y2, Y3, Y2
 	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+60(SB), Y1
+	VBROADCASTSS constants<>+92(SB), Y1
 	VADDPS       Y1, Y0, Y0
 	VPSLLD       $0x17, Y0, Y0
 	VMULPS       Y0, Y2, Y0
-	VBROADCASTSS constants<>+56(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y1
 	VADDPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+56(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y1
 	VDIVPS       Y0, Y1, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
@@ -5164,58 +7225,58 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+4(SB), Y1
+	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+12(SB), Y1
+	VBROADCASTSS constants<>+44(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+16(SB), Y1
+	VBROADCASTSS constants<>+48(SB), Y1
 	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+20(SB), Y1
+	VBROADCASTSS constants<>+52(SB), Y1
 	VMULPS       Y1, Y0, Y1
 	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+56(SB), Y2
 	VMOVAPS      Y1, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+28(SB), Y0
+	VBROADCASTSS constants<>+60(SB), Y0
 	VMOVAPS      Y1, Y2
 	VFMADD213PS  Y3, Y0, Y2
-	VBROADCASTSS constants<>+32(SB), Y0
-	VBROADCASTSS constants<>+36(SB), Y3
+	VBROADCASTSS constants<>+64(SB), Y0
+	VBROADCASTSS constants<>+68(SB), Y3
 	VMOVAPS      Y2, Y4
 	VFMADD213PS  Y3, Y0, Y4
-	VBROADCASTSS constants<>+40(SB), Y0
+	VBROADCASTSS constants<>+72(SB), Y0
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+44(SB), Y0
+	VBROADCASTSS constants<>+76(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+48(SB), Y0
+	VBROADCASTSS constants<>+80(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+52(SB), Y0
+	VBROADCASTSS constants<>+84(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+56(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+56(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+52(SB), Y0
+	VBROADCASTSS constants<>+84(SB), Y0
 	VMULPS       Y0, Y1, Y0
 	VROUNDPS     $0x08, Y0, Y0
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+92(SB), Y2
 	VADDPS       Y2, Y0, Y2
 	VPSLLD       $0x17, Y2, Y2
 	VMULPS       Y2, Y3, Y2
 	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+60(SB), Y1
+	VBROADCASTSS constants<>+92(SB), Y1
 	VADDPS       Y1, Y0, Y0
 	VPSLLD       $0x17, Y0, Y0
 	VMULPS       Y0, Y2, Y0
-	VBROADCASTSS constants<>+56(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y1
 	VADDPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+56(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y1
 	VDIVPS       Y0, Y1, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
@@ -5239,12 +7300,12 @@ TEXT ·avx2_row_add(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+64(SB), Y0
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-7, DI
-	CMPQ         SI, DI
-	JGE          after_vector2
+	VXORPS Y0, Y0, Y0
+	MOVQ   $+0, SI
+	MOVQ   Block_Columns+0(AX), DI
+	ADDQ   $-7, DI
+	CMPQ   SI, DI
+	JGE    after_vector2
 
 vector3:
 	VMOVUPS (DX)(SI*4), Y1
@@ -5259,7 +7320,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+64(SB), Y2
+	VXORPS       Y2, Y2, Y2
 	VBLENDPS     $0x01, Y1, Y2, Y2
 	VADDPS       Y2, Y0, Y0
 	ADDQ         $+1, SI
@@ -5290,7 +7351,7 @@ TEXT ·avx2_row_max(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+108(SB), Y0
+	VBROADCASTSS constants<>+136(SB), Y0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-7, DI
@@ -5303,7 +7364,7 @@ vector3:
 	VMAXPS       Y1, Y0, Y3
 	VANDPS       Y3, Y2, Y2
 	VCMPPS       $0x03, Y1, Y0, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	ADDQ         $+8, SI
 	CMPQ         SI, DI
@@ -5315,13 +7376,13 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+108(SB), Y2
+	VBROADCASTSS constants<>+136(SB), Y2
 	VBLENDPS     $0x01, Y1, Y2, Y2
 	VMAXPS       Y0, Y2, Y1
 	VMAXPS       Y2, Y0, Y3
 	VANDPS       Y3, Y1, Y1
 	VCMPPS       $0x03, Y2, Y0, Y0
-	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y2
 	VBLENDVPS    Y0, Y2, Y1, Y0
 	ADDQ         $+1, SI
 	CMPQ         SI, Block_Columns+0(AX)
@@ -5333,21 +7394,21 @@ after_rest4:
 	VMAXPS       Y1, Y0, Y3
 	VANDPS       Y3, Y2, Y2
 	VCMPPS       $0x03, Y1, Y0, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VPERMILPS    $0x4e, Y0, Y1
 	VMAXPS       Y0, Y1, Y2
 	VMAXPS       Y1, Y0, Y3
 	VANDPS       Y3, Y2, Y2
 	VCMPPS       $0x03, Y1, Y0, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VPERMILPS    $0xb1, Y0, Y1
 	VMAXPS       Y0, Y1, Y2
 	VMAXPS       Y1, Y0, Y3
 	VANDPS       Y3, Y2, Y2
 	VCMPPS       $0x03, Y1, Y0, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VMOVD        X0, (CX)
 	ADDQ         Block_DstStride+0(AX), CX
@@ -5366,7 +7427,7 @@ TEXT ·avx2_row_min(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+68(SB), Y0
+	VBROADCASTSS constants<>+96(SB), Y0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-7, DI
@@ -5388,7 +7449,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+68(SB), Y2
+	VBROADCASTSS constants<>+96(SB), Y2
 	VBLENDPS     $0x01, Y1, Y2, Y2
 	VMINPS       Y0, Y2, Y1
 	VMINPS       Y2, Y0, Y0
@@ -5427,7 +7488,7 @@ TEXT ·avx2_softmax(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+108(SB), Y0
+	VBROADCASTSS constants<>+136(SB), Y0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-7, DI
@@ -5447,7 +7508,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+108(SB), Y2
+	VBROADCASTSS constants<>+136(SB), Y2
 	VBLENDPS     $0x01, Y1, Y2, Y2
 	VMAXPS       Y0, Y2, Y0
 	ADDQ         $+1, SI
@@ -5463,7 +7524,7 @@ after_rest4:
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS Block_Lo+0(AX), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+64(SB), Y1
+	VXORPS       Y1, Y1, Y1
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-7, DI
@@ -5473,29 +7534,29 @@ after_rest4:
 vector7:
 	VMOVUPS      (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+208(SB), Y3
+	VBROADCASTSS constants<>+232(SB), Y3
 	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+212(SB), Y3
-	VBROADCASTSS constants<>+20(SB), Y4
+	VBROADCASTSS constants<>+236(SB), Y3
+	VBROADCASTSS constants<>+52(SB), Y4
 	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+212(SB), Y4
+	VBROADCASTSS constants<>+236(SB), Y4
 	VSUBPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+24(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+28(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+36(SB), Y4
-	VBROADCASTSS constants<>+40(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+44(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+48(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+52(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
 	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+60(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+68(SB), Y4
+	VBROADCASTSS constants<>+72(SB), Y5
 	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+56(SB), Y5
+	VBROADCASTSS constants<>+76(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+80(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+84(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+88(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+88(SB), Y5
 	VFMADD213PS  Y5, Y2, Y4
 	VPSLLD       $0x17, Y3, Y2
 	VMULPS       Y2, Y4, Y2
@@ -5512,34 +7573,34 @@ after_vector6:
 rest9:
 	VBROADCASTSS (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+208(SB), Y3
+	VBROADCASTSS constants<>+232(SB), Y3
 	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+212(SB), Y3
-	VBROADCASTSS constants<>+20(SB), Y4
+	VBROADCASTSS constants<>+236(SB), Y3
+	VBROADCASTSS constants<>+52(SB), Y4
 	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+212(SB), Y4
+	VBROADCASTSS constants<>+236(SB), Y4
 	VSUBPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+24(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+28(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+36(SB), Y4
-	VBROADCASTSS constants<>+40(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+44(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+48(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+52(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
 	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+60(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+68(SB), Y4
+	VBROADCASTSS constants<>+72(SB), Y5
 	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+56(SB), Y5
+	VBROADCASTSS constants<>+76(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+80(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+84(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+88(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+88(SB), Y5
 	VFMADD213PS  Y5, Y2, Y4
 	VPSLLD       $0x17, Y3, Y2
 	VMULPS       Y2, Y4, Y2
 	VMOVD        X2, (CX)(SI*4)
-	VBROADCASTSS constants<>+64(SB), Y3
+	VXORPS       Y3, Y3, Y3
 	VBLENDPS     $0x01, Y2, Y3, Y3
 	VADDPS       Y3, Y1, Y1
 	ADDQ         $+1, SI
@@ -5553,7 +7614,7 @@ after_rest8:
 	VADDPS       Y1, Y0, Y0
 	VPERMILPS    $0xb1, Y0, Y1
 	VADDPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+56(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y1
 	VBROADCASTSS Block_Hi+0(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VDIVPS       Y0, Y1, Y0
@@ -5600,7 +7661,7 @@ TEXT ·avx2_log_softmax(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+108(SB), Y0
+	VBROADCASTSS constants<>+136(SB), Y0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-7, DI
@@ -5620,7 +7681,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+108(SB), Y2
+	VBROADCASTSS constants<>+136(SB), Y2
 	VBLENDPS     $0x01, Y1, Y2, Y2
 	VMAXPS       Y0, Y2, Y0
 	ADDQ         $+1, SI
@@ -5628,45 +7689,45 @@ rest5:
 	JLT          rest5
 
 after_rest4:
-	VPERM2F128   $0x01, Y0, Y0, Y1
-	VMAXPS       Y0, Y1, Y0
-	VPERMILPS    $0x4e, Y0, Y1
-	VMAXPS       Y0, Y1, Y0
-	VPERMILPS    $0xb1, Y0, Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+64(SB), Y1
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-7, DI
-	CMPQ         SI, DI
-	JGE          after_vector6
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VMAXPS     Y0, Y1, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VMAXPS     Y0, Y1, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VMAXPS     Y0, Y1, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       $+0, SI
+	MOVQ       Block_Columns+0(AX), DI
+	ADDQ       $-7, DI
+	CMPQ       SI, DI
+	JGE        after_vector6
 
 vector7:
 	VMOVUPS      (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+208(SB), Y3
+	VBROADCASTSS constants<>+232(SB), Y3
 	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+212(SB), Y3
-	VBROADCASTSS constants<>+20(SB), Y4
+	VBROADCASTSS constants<>+236(SB), Y3
+	VBROADCASTSS constants<>+52(SB), Y4
 	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+212(SB), Y4
+	VBROADCASTSS constants<>+236(SB), Y4
 	VSUBPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+24(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+28(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+36(SB), Y4
-	VBROADCASTSS constants<>+40(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+44(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+48(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+52(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
 	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+60(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+68(SB), Y4
+	VBROADCASTSS constants<>+72(SB), Y5
 	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+56(SB), Y5
+	VBROADCASTSS constants<>+76(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+80(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+84(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+88(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+88(SB), Y5
 	VFMADD213PS  Y5, Y2, Y4
 	VPSLLD       $0x17, Y3, Y2
 	VMULPS       Y2, Y4, Y2
@@ -5682,33 +7743,33 @@ after_vector6:
 rest9:
 	VBROADCASTSS (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+208(SB), Y3
+	VBROADCASTSS constants<>+232(SB), Y3
 	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+212(SB), Y3
-	VBROADCASTSS constants<>+20(SB), Y4
+	VBROADCASTSS constants<>+236(SB), Y3
+	VBROADCASTSS constants<>+52(SB), Y4
 	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+212(SB), Y4
+	VBROADCASTSS constants<>+236(SB), Y4
 	VSUBPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+24(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+28(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+36(SB), Y4
-	VBROADCASTSS constants<>+40(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+44(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+48(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+52(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
 	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+60(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+68(SB), Y4
+	VBROADCASTSS constants<>+72(SB), Y5
 	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+56(SB), Y5
+	VBROADCASTSS constants<>+76(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+80(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+84(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+88(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+88(SB), Y5
 	VFMADD213PS  Y5, Y2, Y4
 	VPSLLD       $0x17, Y3, Y2
 	VMULPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+64(SB), Y3
+	VXORPS       Y3, Y3, Y3
 	VBLENDPS     $0x01, Y2, Y3, Y3
 	VADDPS       Y3, Y1, Y1
 	ADDQ         $+1, SI
@@ -5722,54 +7783,54 @@ after_rest8:
 	VADDPS       Y2, Y1, Y1
 	VPERMILPS    $0xb1, Y1, Y2
 	VADDPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+64(SB), Y2
+	VXORPS       Y2, Y2, Y2
 	VCMPPS       $0x11, Y1, Y2, Y2
-	VBROADCASTSS constants<>+68(SB), Y3
+	VBROADCASTSS constants<>+96(SB), Y3
 	VCMPPS       $0x11, Y3, Y1, Y3
-	VBROADCASTSS constants<>+72(SB), Y4
+	VBROADCASTSS constants<>+100(SB), Y4
 	VCMPPS       $0x11, Y4, Y1, Y4
-	VBROADCASTSS constants<>+76(SB), Y5
+	VBROADCASTSS constants<>+104(SB), Y5
 	VMULPS       Y5, Y1, Y5
 	VBLENDVPS    Y4, Y5, Y1, Y5
-	VBROADCASTSS constants<>+80(SB), Y6
+	VBROADCASTSS constants<>+108(SB), Y6
 	VPSUBD       Y6, Y5, Y6
 	VPSRAD       $0x17, Y6, Y6
 	VCVTDQ2PS    Y6, Y7
-	VBROADCASTSS constants<>+84(SB), Y8
-	VBROADCASTSS constants<>+64(SB), Y9
+	VBROADCASTSS constants<>+112(SB), Y8
+	VXORPS       Y9, Y9, Y9
 	VBLENDVPS    Y4, Y8, Y9, Y4
 	VSUBPS       Y4, Y7, Y4
 	VPSLLD       $0x17, Y6, Y6
 	VPSUBD       Y6, Y5, Y5
-	VBROADCASTSS constants<>+56(SB), Y6
+	VBROADCASTSS constants<>+88(SB), Y6
 	VSUBPS       Y6, Y5, Y6
-	VBROADCASTSS constants<>+56(SB), Y7
+	VBROADCASTSS constants<>+88(SB), Y7
 	VADDPS       Y7, Y5, Y5
 	VDIVPS       Y5, Y6, Y5
 	VMULPS       Y5, Y5, Y6
-	VBROADCASTSS constants<>+88(SB), Y7
-	VBROADCASTSS constants<>+92(SB), Y8
+	VBROADCASTSS constants<>+116(SB), Y7
+	VBROADCASTSS constants<>+120(SB), Y8
 	VMOVAPS      Y6, Y9
 	VFMADD213PS  Y8, Y7, Y9
-	VBROADCASTSS constants<>+96(SB), Y7
+	VBROADCASTSS constants<>+124(SB), Y7
 	VMOVAPS      Y9, Y8
 	VFMADD213PS  Y7, Y6, Y8
-	VBROADCASTSS constants<>+100(SB), Y7
+	VBROADCASTSS constants<>+128(SB), Y7
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y7, Y6, Y8
-	VBROADCASTSS constants<>+56(SB), Y7
+	VBROADCASTSS constants<>+88(SB), Y7
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y7, Y6, Y8
 	VADDPS       Y5, Y5, Y5
 	VMULPS       Y5, Y8, Y5
-	VBROADCASTSS constants<>+104(SB), Y6
+	VBROADCASTSS constants<>+132(SB), Y6
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y5, Y6, Y4
 	VBLENDVPS    Y3, Y4, Y1, Y3
-	VBROADCASTSS constants<>+64(SB), Y4
+	VXORPS       Y4, Y4, Y4
 	VCMPPS       $0x00, Y4, Y1, Y1
-	VBROADCASTSS constants<>+108(SB), Y4
-	VBROADCASTSS constants<>+0(SB), Y5
+	VBROADCASTSS constants<>+136(SB), Y4
+	VBROADCASTSS constants<>+32(SB), Y5
 	VBLENDVPS    Y1, Y4, Y5, Y1
 	VBLENDVPS    Y2, Y3, Y1, Y1
 	MOVQ         $+0, SI
@@ -5817,12 +7878,12 @@ TEXT ·avx2_normalize(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+64(SB), Y0
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-7, DI
-	CMPQ         SI, DI
-	JGE          after_vector2
+	VXORPS Y0, Y0, Y0
+	MOVQ   $+0, SI
+	MOVQ   Block_Columns+0(AX), DI
+	ADDQ   $-7, DI
+	CMPQ   SI, DI
+	JGE    after_vector2
 
 vector3:
 	VMOVUPS (DX)(SI*4), Y1
@@ -5837,7 +7898,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+64(SB), Y2
+	VXORPS       Y2, Y2, Y2
 	VBLENDPS     $0x01, Y1, Y2, Y2
 	VADDPS       Y2, Y0, Y0
 	ADDQ         $+1, SI
@@ -5853,7 +7914,7 @@ after_rest4:
 	VADDPS       Y1, Y0, Y0
 	VBROADCASTSS Block_Factor+0(AX), Y1
 	VDIVPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+64(SB), Y1
+	VXORPS       Y1, Y1, Y1
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-7, DI
@@ -5877,7 +7938,7 @@ rest9:
 	VBROADCASTSS (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
 	VMULPS       Y2, Y2, Y2
-	VBROADCASTSS constants<>+64(SB), Y3
+	VXORPS       Y3, Y3, Y3
 	VBLENDPS     $0x01, Y2, Y3, Y3
 	VADDPS       Y3, Y1, Y1
 	ADDQ         $+1, SI
@@ -5893,7 +7954,7 @@ after_rest8:
 	VADDPS       Y2, Y1, Y1
 	VBROADCASTSS Block_Factor+0(AX), Y2
 	VDIVPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y2
 	VBROADCASTSS Block_Lo+0(AX), Y3
 	VADDPS       Y3, Y1, Y1
 	VSQRTPS      Y1, Y1
@@ -5943,13 +8004,13 @@ TEXT ·avx2_normalize_rms(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+64(SB), Y0
-	VBROADCASTSS constants<>+64(SB), Y1
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-7, DI
-	CMPQ         SI, DI
-	JGE          after_vector2
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   $+0, SI
+	MOVQ   Block_Columns+0(AX), DI
+	ADDQ   $-7, DI
+	CMPQ   SI, DI
+	JGE    after_vector2
 
 vector3:
 	VMOVUPS (DX)(SI*4), Y2
@@ -5968,7 +8029,7 @@ rest5:
 	VBROADCASTSS (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
 	VMULPS       Y2, Y2, Y2
-	VBROADCASTSS constants<>+64(SB), Y3
+	VXORPS       Y3, Y3, Y3
 	VBLENDPS     $0x01, Y2, Y3, Y3
 	VADDPS       Y3, Y1, Y1
 	ADDQ         $+1, SI
@@ -5984,7 +8045,7 @@ after_rest4:
 	VADDPS       Y2, Y1, Y1
 	VBROADCASTSS Block_Factor+0(AX), Y2
 	VDIVPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+56(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y2
 	VBROADCASTSS Block_Lo+0(AX), Y3
 	VADDPS       Y3, Y1, Y1
 	VSQRTPS      Y1, Y1
@@ -6456,6 +8517,66 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_widen_int8(args *byte)
+TEXT ·avx2_widen_int8(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVSXBW (DX)(SI*2), Y0
+	VMOVUPS   Y0, (CX)(SI*4)
+	ADDQ      $+8, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_widen_uint8(args *byte)
+TEXT ·avx2_widen_uint8(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVZXBW (DX)(SI*2), Y0
+	VMOVUPS   Y0, (CX)(SI*4)
+	ADDQ      $+8, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_flip(args *byte)
 TEXT ·avx2_flip(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -6472,7 +8593,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+216(SB), Y1
+	VBROADCASTSS constants<>+240(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
@@ -6485,7 +8606,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+216(SB), Y1
+	VBROADCASTSS constants<>+240(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
@@ -7497,7 +9618,7 @@ vector3:
 	VMAXPS       Y2, Y0, Y2
 	VMINPS       Y2, Y1, Y2
 	VCVTPS2DQ    Y2, Y2
-	VBROADCASTSS constants<>+220(SB), Y3
+	VBROADCASTSS constants<>+244(SB), Y3
 	VANDPS       Y3, Y2, Y2
 	VEXTRACTI128 $0x01, Y2, X3
 	VPACKSSDW    X3, X2, X3
@@ -7555,7 +9676,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+220(SB), Y4
+	VBROADCASTSS constants<>+244(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -7614,7 +9735,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+220(SB), Y4
+	VBROADCASTSS constants<>+244(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -7673,7 +9794,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+220(SB), Y4
+	VBROADCASTSS constants<>+244(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -7733,7 +9854,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+220(SB), Y4
+	VBROADCASTSS constants<>+244(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -7794,7 +9915,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+220(SB), Y4
+	VBROADCASTSS constants<>+244(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -7856,7 +9977,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+220(SB), Y4
+	VBROADCASTSS constants<>+244(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -7918,7 +10039,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+220(SB), Y4
+	VBROADCASTSS constants<>+244(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -7980,7 +10101,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+220(SB), Y4
+	VBROADCASTSS constants<>+244(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -8659,6 +10780,3378 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_line3_by1_float32_float32(args *byte)
+TEXT ·avx2_line3_by1_float32_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	VXORPS      Y11, Y11, Y11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VMOVUPS     (BX)(DX*1), Y12
+	VFMADD231PS Y0, Y12, Y9
+	VMOVUPS     (SI)(DX*1), Y12
+	VFMADD231PS Y3, Y12, Y9
+	VMOVUPS     (DI)(DX*1), Y12
+	VFMADD231PS Y6, Y12, Y9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VMOVUPS     (BX)(DX*1), Y12
+	VFMADD231PS Y1, Y12, Y9
+	VFMADD231PS Y0, Y12, Y10
+	VMOVUPS     (SI)(DX*1), Y12
+	VFMADD231PS Y4, Y12, Y9
+	VFMADD231PS Y3, Y12, Y10
+	VMOVUPS     (DI)(DX*1), Y12
+	VFMADD231PS Y7, Y12, Y9
+	VFMADD231PS Y6, Y12, Y10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VMOVUPS     (BX)(DX*1), Y12
+	VFMADD231PS Y2, Y12, Y9
+	VFMADD231PS Y1, Y12, Y10
+	VFMADD231PS Y0, Y12, Y11
+	VMOVUPS     (SI)(DX*1), Y12
+	VFMADD231PS Y5, Y12, Y9
+	VFMADD231PS Y4, Y12, Y10
+	VFMADD231PS Y3, Y12, Y11
+	VMOVUPS     (DI)(DX*1), Y12
+	VFMADD231PS Y8, Y12, Y9
+	VFMADD231PS Y7, Y12, Y10
+	VFMADD231PS Y6, Y12, Y11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y12
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y13, Y9, Y12
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y12, Y9, Y12
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y12, Y9, Y12
+	VMOVUPS      Y12, (R8)
+	VMOVAPS      Y10, Y9
+	VMOVAPS      Y11, Y10
+	VXORPS       Y11, Y11, Y11
+	VMOVAPS      Y11, Y11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by2_float32_float32(args *byte)
+TEXT ·avx2_line3_by2_float32_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VMOVUPS     (BX)(DX*1), Y11
+	VFMADD231PS Y0, Y11, Y9
+	VMOVUPS     (SI)(DX*1), Y11
+	VFMADD231PS Y3, Y11, Y9
+	VMOVUPS     (DI)(DX*1), Y11
+	VFMADD231PS Y6, Y11, Y9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VMOVUPS     (BX)(DX*1), Y11
+	VFMADD231PS Y1, Y11, Y9
+	VMOVUPS     (SI)(DX*1), Y11
+	VFMADD231PS Y4, Y11, Y9
+	VMOVUPS     (DI)(DX*1), Y11
+	VFMADD231PS Y7, Y11, Y9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VMOVUPS     (BX)(DX*1), Y11
+	VFMADD231PS Y2, Y11, Y9
+	VFMADD231PS Y0, Y11, Y10
+	VMOVUPS     (SI)(DX*1), Y11
+	VFMADD231PS Y5, Y11, Y9
+	VFMADD231PS Y3, Y11, Y10
+	VMOVUPS     (DI)(DX*1), Y11
+	VFMADD231PS Y8, Y11, Y9
+	VFMADD231PS Y6, Y11, Y10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y11
+	VMOVUPS      (CX), Y12
+	VFMADD231PS  Y12, Y9, Y11
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y11, Y9, Y11
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y11, Y9, Y11
+	VMOVUPS      Y11, (R8)
+	VMOVAPS      Y10, Y9
+	VXORPS       Y10, Y10, Y10
+	VMOVAPS      Y10, Y10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx2_line5_by1_float32_float32(args *byte)
+TEXT ·avx2_line5_by1_float32_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VMOVUPS     (BX)(DX*1), Y5
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     (DI)(DX*1), Y5
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     (R8)(DX*1), Y5
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     (R9)(DX*1), Y5
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VMOVUPS     (BX)(DX*1), Y5
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     (DI)(DX*1), Y5
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     (R8)(DX*1), Y5
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     (R9)(DX*1), Y5
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VMOVUPS     (BX)(DX*1), Y5
+	VMOVUPS     128(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     288(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     (DI)(DX*1), Y5
+	VMOVUPS     448(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     (R8)(DX*1), Y5
+	VMOVUPS     608(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     (R9)(DX*1), Y5
+	VMOVUPS     768(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VMOVUPS     (BX)(DX*1), Y5
+	VMOVUPS     160(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     128(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     320(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     288(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     (DI)(DX*1), Y5
+	VMOVUPS     480(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     448(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     (R8)(DX*1), Y5
+	VMOVUPS     640(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     608(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     (R9)(DX*1), Y5
+	VMOVUPS     800(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     768(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+
+after_column4:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output5:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VMOVUPS     (BX)(DX*1), Y5
+	VMOVUPS     192(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     160(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     128(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     352(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     320(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     288(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VMOVUPS     (DI)(DX*1), Y5
+	VMOVUPS     512(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     480(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     448(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VMOVUPS     (R8)(DX*1), Y5
+	VMOVUPS     672(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     640(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     608(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VMOVUPS     (R9)(DX*1), Y5
+	VMOVUPS     832(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     800(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     768(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y5
+	VMOVUPS      (CX), Y6
+	VFMADD231PS  Y6, Y0, Y5
+	VBROADCASTSS Line_Lo+0(AX), Y0
+	VMAXPS       Y5, Y0, Y5
+	VBROADCASTSS Line_Hi+0(AX), Y0
+	VMINPS       Y5, Y0, Y5
+	VMOVUPS      Y5, (R10)
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y2, Y1
+	VMOVAPS      Y3, Y2
+	VMOVAPS      Y4, Y3
+	VXORPS       Y4, Y4, Y4
+	VMOVAPS      Y4, Y4
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output5
+	VZEROUPPER
+	RET
+
+// func avx2_line5_by2_float32_float32(args *byte)
+TEXT ·avx2_line5_by2_float32_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VMOVUPS     (BX)(DX*1), Y3
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     (SI)(DX*1), Y3
+	VMOVUPS     224(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     (DI)(DX*1), Y3
+	VMOVUPS     384(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     (R8)(DX*1), Y3
+	VMOVUPS     544(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     (R9)(DX*1), Y3
+	VMOVUPS     704(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VMOVUPS     (BX)(DX*1), Y3
+	VMOVUPS     96(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     (SI)(DX*1), Y3
+	VMOVUPS     256(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     (DI)(DX*1), Y3
+	VMOVUPS     416(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     (R8)(DX*1), Y3
+	VMOVUPS     576(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     (R9)(DX*1), Y3
+	VMOVUPS     736(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VMOVUPS     (BX)(DX*1), Y3
+	VMOVUPS     128(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     (SI)(DX*1), Y3
+	VMOVUPS     288(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     224(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     (DI)(DX*1), Y3
+	VMOVUPS     448(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     384(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     (R8)(DX*1), Y3
+	VMOVUPS     608(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     544(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     (R9)(DX*1), Y3
+	VMOVUPS     768(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     704(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output4:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column5
+	VMOVUPS     (BX)(DX*1), Y3
+	VMOVUPS     160(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     96(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     (SI)(DX*1), Y3
+	VMOVUPS     320(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     256(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     (DI)(DX*1), Y3
+	VMOVUPS     480(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     416(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     (R8)(DX*1), Y3
+	VMOVUPS     640(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     576(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     (R9)(DX*1), Y3
+	VMOVUPS     800(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     736(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VMOVUPS     (BX)(DX*1), Y3
+	VMOVUPS     192(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     128(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VMOVUPS     (SI)(DX*1), Y3
+	VMOVUPS     352(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     288(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     224(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VMOVUPS     (DI)(DX*1), Y3
+	VMOVUPS     512(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     448(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     384(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VMOVUPS     (R8)(DX*1), Y3
+	VMOVUPS     672(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     608(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     544(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VMOVUPS     (R9)(DX*1), Y3
+	VMOVUPS     832(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     768(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     704(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y3
+	VMOVUPS      (CX), Y4
+	VFMADD231PS  Y4, Y0, Y3
+	VBROADCASTSS Line_Lo+0(AX), Y0
+	VMAXPS       Y3, Y0, Y3
+	VBROADCASTSS Line_Hi+0(AX), Y0
+	VMINPS       Y3, Y0, Y3
+	VMOVUPS      Y3, (R10)
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y2, Y1
+	VXORPS       Y2, Y2, Y2
+	VMOVAPS      Y2, Y2
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output4
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by1_float16_float16(args *byte)
+TEXT ·avx2_line3_by1_float16_float16(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	VXORPS      Y11, Y11, Y11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VCVTPH2PS   (BX)(DX*1), Y12
+	VFMADD231PS Y0, Y12, Y9
+	VCVTPH2PS   (SI)(DX*1), Y12
+	VFMADD231PS Y3, Y12, Y9
+	VCVTPH2PS   (DI)(DX*1), Y12
+	VFMADD231PS Y6, Y12, Y9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (BX)(DX*1), Y12
+	VFMADD231PS Y1, Y12, Y9
+	VFMADD231PS Y0, Y12, Y10
+	VCVTPH2PS   (SI)(DX*1), Y12
+	VFMADD231PS Y4, Y12, Y9
+	VFMADD231PS Y3, Y12, Y10
+	VCVTPH2PS   (DI)(DX*1), Y12
+	VFMADD231PS Y7, Y12, Y9
+	VFMADD231PS Y6, Y12, Y10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (BX)(DX*1), Y12
+	VFMADD231PS Y2, Y12, Y9
+	VFMADD231PS Y1, Y12, Y10
+	VFMADD231PS Y0, Y12, Y11
+	VCVTPH2PS   (SI)(DX*1), Y12
+	VFMADD231PS Y5, Y12, Y9
+	VFMADD231PS Y4, Y12, Y10
+	VFMADD231PS Y3, Y12, Y11
+	VCVTPH2PS   (DI)(DX*1), Y12
+	VFMADD231PS Y8, Y12, Y9
+	VFMADD231PS Y7, Y12, Y10
+	VFMADD231PS Y6, Y12, Y11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y12
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y13, Y9, Y12
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y12, Y9, Y12
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y12, Y9, Y12
+	VCVTPS2PH    $0x00, Y12, X9
+	VMOVUPS      X9, (R8)
+	VMOVAPS      Y10, Y9
+	VMOVAPS      Y11, Y10
+	VXORPS       Y11, Y11, Y11
+	VMOVAPS      Y11, Y11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by2_float16_float16(args *byte)
+TEXT ·avx2_line3_by2_float16_float16(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VCVTPH2PS   (BX)(DX*1), Y11
+	VFMADD231PS Y0, Y11, Y9
+	VCVTPH2PS   (SI)(DX*1), Y11
+	VFMADD231PS Y3, Y11, Y9
+	VCVTPH2PS   (DI)(DX*1), Y11
+	VFMADD231PS Y6, Y11, Y9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (BX)(DX*1), Y11
+	VFMADD231PS Y1, Y11, Y9
+	VCVTPH2PS   (SI)(DX*1), Y11
+	VFMADD231PS Y4, Y11, Y9
+	VCVTPH2PS   (DI)(DX*1), Y11
+	VFMADD231PS Y7, Y11, Y9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (BX)(DX*1), Y11
+	VFMADD231PS Y2, Y11, Y9
+	VFMADD231PS Y0, Y11, Y10
+	VCVTPH2PS   (SI)(DX*1), Y11
+	VFMADD231PS Y5, Y11, Y9
+	VFMADD231PS Y3, Y11, Y10
+	VCVTPH2PS   (DI)(DX*1), Y11
+	VFMADD231PS Y8, Y11, Y9
+	VFMADD231PS Y6, Y11, Y10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y11
+	VMOVUPS      (CX), Y12
+	VFMADD231PS  Y12, Y9, Y11
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y11, Y9, Y11
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y11, Y9, Y11
+	VCVTPS2PH    $0x00, Y11, X9
+	VMOVUPS      X9, (R8)
+	VMOVAPS      Y10, Y9
+	VXORPS       Y10, Y10, Y10
+	VMOVAPS      Y10, Y10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by1_float16_float32(args *byte)
+TEXT ·avx2_line3_by1_float16_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	VXORPS      Y11, Y11, Y11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VCVTPH2PS   (BX)(DX*1), Y12
+	VFMADD231PS Y0, Y12, Y9
+	VCVTPH2PS   (SI)(DX*1), Y12
+	VFMADD231PS Y3, Y12, Y9
+	VCVTPH2PS   (DI)(DX*1), Y12
+	VFMADD231PS Y6, Y12, Y9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (BX)(DX*1), Y12
+	VFMADD231PS Y1, Y12, Y9
+	VFMADD231PS Y0, Y12, Y10
+	VCVTPH2PS   (SI)(DX*1), Y12
+	VFMADD231PS Y4, Y12, Y9
+	VFMADD231PS Y3, Y12, Y10
+	VCVTPH2PS   (DI)(DX*1), Y12
+	VFMADD231PS Y7, Y12, Y9
+	VFMADD231PS Y6, Y12, Y10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (BX)(DX*1), Y12
+	VFMADD231PS Y2, Y12, Y9
+	VFMADD231PS Y1, Y12, Y10
+	VFMADD231PS Y0, Y12, Y11
+	VCVTPH2PS   (SI)(DX*1), Y12
+	VFMADD231PS Y5, Y12, Y9
+	VFMADD231PS Y4, Y12, Y10
+	VFMADD231PS Y3, Y12, Y11
+	VCVTPH2PS   (DI)(DX*1), Y12
+	VFMADD231PS Y8, Y12, Y9
+	VFMADD231PS Y7, Y12, Y10
+	VFMADD231PS Y6, Y12, Y11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y12
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y13, Y9, Y12
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y12, Y9, Y12
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y12, Y9, Y12
+	VMOVUPS      Y12, (R8)
+	VMOVAPS      Y10, Y9
+	VMOVAPS      Y11, Y10
+	VXORPS       Y11, Y11, Y11
+	VMOVAPS      Y11, Y11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by2_float16_float32(args *byte)
+TEXT ·avx2_line3_by2_float16_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VCVTPH2PS   (BX)(DX*1), Y11
+	VFMADD231PS Y0, Y11, Y9
+	VCVTPH2PS   (SI)(DX*1), Y11
+	VFMADD231PS Y3, Y11, Y9
+	VCVTPH2PS   (DI)(DX*1), Y11
+	VFMADD231PS Y6, Y11, Y9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (BX)(DX*1), Y11
+	VFMADD231PS Y1, Y11, Y9
+	VCVTPH2PS   (SI)(DX*1), Y11
+	VFMADD231PS Y4, Y11, Y9
+	VCVTPH2PS   (DI)(DX*1), Y11
+	VFMADD231PS Y7, Y11, Y9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (BX)(DX*1), Y11
+	VFMADD231PS Y2, Y11, Y9
+	VFMADD231PS Y0, Y11, Y10
+	VCVTPH2PS   (SI)(DX*1), Y11
+	VFMADD231PS Y5, Y11, Y9
+	VFMADD231PS Y3, Y11, Y10
+	VCVTPH2PS   (DI)(DX*1), Y11
+	VFMADD231PS Y8, Y11, Y9
+	VFMADD231PS Y6, Y11, Y10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y11
+	VMOVUPS      (CX), Y12
+	VFMADD231PS  Y12, Y9, Y11
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y11, Y9, Y11
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y11, Y9, Y11
+	VMOVUPS      Y11, (R8)
+	VMOVAPS      Y10, Y9
+	VXORPS       Y10, Y10, Y10
+	VMOVAPS      Y10, Y10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx2_line5_by1_float16_float32(args *byte)
+TEXT ·avx2_line5_by1_float16_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VCVTPH2PS   (BX)(DX*1), Y5
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VCVTPH2PS   (SI)(DX*1), Y5
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VCVTPH2PS   (DI)(DX*1), Y5
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VCVTPH2PS   (R8)(DX*1), Y5
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VCVTPH2PS   (R9)(DX*1), Y5
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (BX)(DX*1), Y5
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VCVTPH2PS   (SI)(DX*1), Y5
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VCVTPH2PS   (DI)(DX*1), Y5
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VCVTPH2PS   (R8)(DX*1), Y5
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VCVTPH2PS   (R9)(DX*1), Y5
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (BX)(DX*1), Y5
+	VMOVUPS     128(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VCVTPH2PS   (SI)(DX*1), Y5
+	VMOVUPS     288(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VCVTPH2PS   (DI)(DX*1), Y5
+	VMOVUPS     448(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VCVTPH2PS   (R8)(DX*1), Y5
+	VMOVUPS     608(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VCVTPH2PS   (R9)(DX*1), Y5
+	VMOVUPS     768(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (BX)(DX*1), Y5
+	VMOVUPS     160(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     128(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VCVTPH2PS   (SI)(DX*1), Y5
+	VMOVUPS     320(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     288(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VCVTPH2PS   (DI)(DX*1), Y5
+	VMOVUPS     480(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     448(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VCVTPH2PS   (R8)(DX*1), Y5
+	VMOVUPS     640(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     608(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VCVTPH2PS   (R9)(DX*1), Y5
+	VMOVUPS     800(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     768(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+
+after_column4:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output5:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VCVTPH2PS   (BX)(DX*1), Y5
+	VMOVUPS     192(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     160(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     128(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VCVTPH2PS   (SI)(DX*1), Y5
+	VMOVUPS     352(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     320(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     288(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VCVTPH2PS   (DI)(DX*1), Y5
+	VMOVUPS     512(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     480(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     448(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VCVTPH2PS   (R8)(DX*1), Y5
+	VMOVUPS     672(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     640(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     608(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VCVTPH2PS   (R9)(DX*1), Y5
+	VMOVUPS     832(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     800(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     768(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y5
+	VMOVUPS      (CX), Y6
+	VFMADD231PS  Y6, Y0, Y5
+	VBROADCASTSS Line_Lo+0(AX), Y0
+	VMAXPS       Y5, Y0, Y5
+	VBROADCASTSS Line_Hi+0(AX), Y0
+	VMINPS       Y5, Y0, Y5
+	VMOVUPS      Y5, (R10)
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y2, Y1
+	VMOVAPS      Y3, Y2
+	VMOVAPS      Y4, Y3
+	VXORPS       Y4, Y4, Y4
+	VMOVAPS      Y4, Y4
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output5
+	VZEROUPPER
+	RET
+
+// func avx2_line5_by2_float16_float32(args *byte)
+TEXT ·avx2_line5_by2_float16_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VCVTPH2PS   (BX)(DX*1), Y3
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VCVTPH2PS   (SI)(DX*1), Y3
+	VMOVUPS     224(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VCVTPH2PS   (DI)(DX*1), Y3
+	VMOVUPS     384(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VCVTPH2PS   (R8)(DX*1), Y3
+	VMOVUPS     544(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VCVTPH2PS   (R9)(DX*1), Y3
+	VMOVUPS     704(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (BX)(DX*1), Y3
+	VMOVUPS     96(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VCVTPH2PS   (SI)(DX*1), Y3
+	VMOVUPS     256(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VCVTPH2PS   (DI)(DX*1), Y3
+	VMOVUPS     416(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VCVTPH2PS   (R8)(DX*1), Y3
+	VMOVUPS     576(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VCVTPH2PS   (R9)(DX*1), Y3
+	VMOVUPS     736(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (BX)(DX*1), Y3
+	VMOVUPS     128(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VCVTPH2PS   (SI)(DX*1), Y3
+	VMOVUPS     288(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     224(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VCVTPH2PS   (DI)(DX*1), Y3
+	VMOVUPS     448(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     384(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VCVTPH2PS   (R8)(DX*1), Y3
+	VMOVUPS     608(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     544(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VCVTPH2PS   (R9)(DX*1), Y3
+	VMOVUPS     768(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     704(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output4:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column5
+	VCVTPH2PS   (BX)(DX*1), Y3
+	VMOVUPS     160(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     96(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VCVTPH2PS   (SI)(DX*1), Y3
+	VMOVUPS     320(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     256(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VCVTPH2PS   (DI)(DX*1), Y3
+	VMOVUPS     480(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     416(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VCVTPH2PS   (R8)(DX*1), Y3
+	VMOVUPS     640(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     576(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VCVTPH2PS   (R9)(DX*1), Y3
+	VMOVUPS     800(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     736(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VCVTPH2PS   (BX)(DX*1), Y3
+	VMOVUPS     192(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     128(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VCVTPH2PS   (SI)(DX*1), Y3
+	VMOVUPS     352(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     288(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     224(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VCVTPH2PS   (DI)(DX*1), Y3
+	VMOVUPS     512(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     448(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     384(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VCVTPH2PS   (R8)(DX*1), Y3
+	VMOVUPS     672(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     608(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     544(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VCVTPH2PS   (R9)(DX*1), Y3
+	VMOVUPS     832(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     768(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     704(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y3
+	VMOVUPS      (CX), Y4
+	VFMADD231PS  Y4, Y0, Y3
+	VBROADCASTSS Line_Lo+0(AX), Y0
+	VMAXPS       Y3, Y0, Y3
+	VBROADCASTSS Line_Hi+0(AX), Y0
+	VMINPS       Y3, Y0, Y3
+	VMOVUPS      Y3, (R10)
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y2, Y1
+	VXORPS       Y2, Y2, Y2
+	VMOVAPS      Y2, Y2
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output4
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by1_uint8_uint8(args *byte)
+TEXT ·avx2_line3_by1_uint8_uint8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	VXORPS      Y11, Y11, Y11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y0, Y12, Y9
+	VPMOVZXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y3, Y12, Y9
+	VPMOVZXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y6, Y12, Y9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y1, Y12, Y9
+	VFMADD231PS Y0, Y12, Y10
+	VPMOVZXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y4, Y12, Y9
+	VFMADD231PS Y3, Y12, Y10
+	VPMOVZXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y7, Y12, Y9
+	VFMADD231PS Y6, Y12, Y10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y2, Y12, Y9
+	VFMADD231PS Y1, Y12, Y10
+	VFMADD231PS Y0, Y12, Y11
+	VPMOVZXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y5, Y12, Y9
+	VFMADD231PS Y4, Y12, Y10
+	VFMADD231PS Y3, Y12, Y11
+	VPMOVZXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y8, Y12, Y9
+	VFMADD231PS Y7, Y12, Y10
+	VFMADD231PS Y6, Y12, Y11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y12
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y13, Y9, Y12
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y12, Y9, Y12
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y12, Y9, Y12
+	VCVTPS2DQ    Y12, Y12
+	VEXTRACTI128 $0x01, Y12, X9
+	VPACKSSDW    X9, X12, X9
+	VPACKUSWB    X9, X9, X9
+	VMOVQ        X9, (R8)
+	VMOVAPS      Y10, Y9
+	VMOVAPS      Y11, Y10
+	VXORPS       Y11, Y11, Y11
+	VMOVAPS      Y11, Y11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by2_uint8_uint8(args *byte)
+TEXT ·avx2_line3_by2_uint8_uint8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y0, Y11, Y9
+	VPMOVZXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y3, Y11, Y9
+	VPMOVZXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y6, Y11, Y9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y1, Y11, Y9
+	VPMOVZXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y4, Y11, Y9
+	VPMOVZXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y7, Y11, Y9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y2, Y11, Y9
+	VFMADD231PS Y0, Y11, Y10
+	VPMOVZXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y5, Y11, Y9
+	VFMADD231PS Y3, Y11, Y10
+	VPMOVZXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y8, Y11, Y9
+	VFMADD231PS Y6, Y11, Y10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y11
+	VMOVUPS      (CX), Y12
+	VFMADD231PS  Y12, Y9, Y11
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y11, Y9, Y11
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y11, Y9, Y11
+	VCVTPS2DQ    Y11, Y11
+	VEXTRACTI128 $0x01, Y11, X9
+	VPACKSSDW    X9, X11, X9
+	VPACKUSWB    X9, X9, X9
+	VMOVQ        X9, (R8)
+	VMOVAPS      Y10, Y9
+	VXORPS       Y10, Y10, Y10
+	VMOVAPS      Y10, Y10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by1_uint8_int8(args *byte)
+TEXT ·avx2_line3_by1_uint8_int8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	VXORPS      Y11, Y11, Y11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y0, Y12, Y9
+	VPMOVZXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y3, Y12, Y9
+	VPMOVZXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y6, Y12, Y9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y1, Y12, Y9
+	VFMADD231PS Y0, Y12, Y10
+	VPMOVZXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y4, Y12, Y9
+	VFMADD231PS Y3, Y12, Y10
+	VPMOVZXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y7, Y12, Y9
+	VFMADD231PS Y6, Y12, Y10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y2, Y12, Y9
+	VFMADD231PS Y1, Y12, Y10
+	VFMADD231PS Y0, Y12, Y11
+	VPMOVZXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y5, Y12, Y9
+	VFMADD231PS Y4, Y12, Y10
+	VFMADD231PS Y3, Y12, Y11
+	VPMOVZXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y8, Y12, Y9
+	VFMADD231PS Y7, Y12, Y10
+	VFMADD231PS Y6, Y12, Y11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y12
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y13, Y9, Y12
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y12, Y9, Y12
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y12, Y9, Y12
+	VCVTPS2DQ    Y12, Y12
+	VBROADCASTSS constants<>+244(SB), Y9
+	VANDPS       Y9, Y12, Y9
+	VEXTRACTI128 $0x01, Y9, X12
+	VPACKSSDW    X12, X9, X12
+	VPACKUSWB    X12, X12, X12
+	VMOVQ        X12, (R8)
+	VMOVAPS      Y10, Y9
+	VMOVAPS      Y11, Y10
+	VXORPS       Y11, Y11, Y11
+	VMOVAPS      Y11, Y11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by2_uint8_int8(args *byte)
+TEXT ·avx2_line3_by2_uint8_int8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y0, Y11, Y9
+	VPMOVZXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y3, Y11, Y9
+	VPMOVZXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y6, Y11, Y9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y1, Y11, Y9
+	VPMOVZXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y4, Y11, Y9
+	VPMOVZXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y7, Y11, Y9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y2, Y11, Y9
+	VFMADD231PS Y0, Y11, Y10
+	VPMOVZXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y5, Y11, Y9
+	VFMADD231PS Y3, Y11, Y10
+	VPMOVZXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y8, Y11, Y9
+	VFMADD231PS Y6, Y11, Y10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y11
+	VMOVUPS      (CX), Y12
+	VFMADD231PS  Y12, Y9, Y11
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y11, Y9, Y11
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y11, Y9, Y11
+	VCVTPS2DQ    Y11, Y11
+	VBROADCASTSS constants<>+244(SB), Y9
+	VANDPS       Y9, Y11, Y9
+	VEXTRACTI128 $0x01, Y9, X11
+	VPACKSSDW    X11, X9, X11
+	VPACKUSWB    X11, X11, X11
+	VMOVQ        X11, (R8)
+	VMOVAPS      Y10, Y9
+	VXORPS       Y10, Y10, Y10
+	VMOVAPS      Y10, Y10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by1_uint8_float32(args *byte)
+TEXT ·avx2_line3_by1_uint8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	VXORPS      Y11, Y11, Y11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y0, Y12, Y9
+	VPMOVZXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y3, Y12, Y9
+	VPMOVZXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y6, Y12, Y9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y1, Y12, Y9
+	VFMADD231PS Y0, Y12, Y10
+	VPMOVZXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y4, Y12, Y9
+	VFMADD231PS Y3, Y12, Y10
+	VPMOVZXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y7, Y12, Y9
+	VFMADD231PS Y6, Y12, Y10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y2, Y12, Y9
+	VFMADD231PS Y1, Y12, Y10
+	VFMADD231PS Y0, Y12, Y11
+	VPMOVZXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y5, Y12, Y9
+	VFMADD231PS Y4, Y12, Y10
+	VFMADD231PS Y3, Y12, Y11
+	VPMOVZXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y8, Y12, Y9
+	VFMADD231PS Y7, Y12, Y10
+	VFMADD231PS Y6, Y12, Y11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y12
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y13, Y9, Y12
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y12, Y9, Y12
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y12, Y9, Y12
+	VMOVUPS      Y12, (R8)
+	VMOVAPS      Y10, Y9
+	VMOVAPS      Y11, Y10
+	VXORPS       Y11, Y11, Y11
+	VMOVAPS      Y11, Y11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by2_uint8_float32(args *byte)
+TEXT ·avx2_line3_by2_uint8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y0, Y11, Y9
+	VPMOVZXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y3, Y11, Y9
+	VPMOVZXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y6, Y11, Y9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y1, Y11, Y9
+	VPMOVZXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y4, Y11, Y9
+	VPMOVZXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y7, Y11, Y9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y2, Y11, Y9
+	VFMADD231PS Y0, Y11, Y10
+	VPMOVZXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y5, Y11, Y9
+	VFMADD231PS Y3, Y11, Y10
+	VPMOVZXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y8, Y11, Y9
+	VFMADD231PS Y6, Y11, Y10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y11
+	VMOVUPS      (CX), Y12
+	VFMADD231PS  Y12, Y9, Y11
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y11, Y9, Y11
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y11, Y9, Y11
+	VMOVUPS      Y11, (R8)
+	VMOVAPS      Y10, Y9
+	VXORPS       Y10, Y10, Y10
+	VMOVAPS      Y10, Y10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx2_line5_by1_uint8_float32(args *byte)
+TEXT ·avx2_line5_by1_uint8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VPMOVZXBD   (SI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VPMOVZXBD   (DI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VPMOVZXBD   (R8)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VPMOVZXBD   (R9)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (BX)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VPMOVZXBD   (SI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VPMOVZXBD   (DI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VPMOVZXBD   (R8)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VPMOVZXBD   (R9)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (BX)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     128(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VPMOVZXBD   (SI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     288(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VPMOVZXBD   (DI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     448(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VPMOVZXBD   (R8)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     608(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VPMOVZXBD   (R9)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     768(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     160(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     128(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VPMOVZXBD   (SI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     320(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     288(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VPMOVZXBD   (DI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     480(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     448(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VPMOVZXBD   (R8)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     640(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     608(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VPMOVZXBD   (R9)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     800(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     768(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+
+after_column4:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output5:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VPMOVZXBD   (BX)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     192(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     160(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     128(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VPMOVZXBD   (SI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     352(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     320(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     288(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VPMOVZXBD   (DI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     512(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     480(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     448(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VPMOVZXBD   (R8)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     672(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     640(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     608(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VPMOVZXBD   (R9)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     832(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     800(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     768(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y5
+	VMOVUPS      (CX), Y6
+	VFMADD231PS  Y6, Y0, Y5
+	VBROADCASTSS Line_Lo+0(AX), Y0
+	VMAXPS       Y5, Y0, Y5
+	VBROADCASTSS Line_Hi+0(AX), Y0
+	VMINPS       Y5, Y0, Y5
+	VMOVUPS      Y5, (R10)
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y2, Y1
+	VMOVAPS      Y3, Y2
+	VMOVAPS      Y4, Y3
+	VXORPS       Y4, Y4, Y4
+	VMOVAPS      Y4, Y4
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output5
+	VZEROUPPER
+	RET
+
+// func avx2_line5_by2_uint8_float32(args *byte)
+TEXT ·avx2_line5_by2_uint8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVZXBD   (SI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     224(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVZXBD   (DI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     384(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVZXBD   (R8)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     544(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVZXBD   (R9)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     704(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (BX)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     96(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVZXBD   (SI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     256(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVZXBD   (DI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     416(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVZXBD   (R8)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     576(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVZXBD   (R9)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     736(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (BX)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     128(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVZXBD   (SI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     288(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     224(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVZXBD   (DI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     448(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     384(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVZXBD   (R8)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     608(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     544(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVZXBD   (R9)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     768(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     704(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output4:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (BX)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     160(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     96(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVZXBD   (SI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     320(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     256(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVZXBD   (DI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     480(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     416(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVZXBD   (R8)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     640(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     576(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVZXBD   (R9)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     800(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     736(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VPMOVZXBD   (BX)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     192(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     128(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VPMOVZXBD   (SI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     352(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     288(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     224(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VPMOVZXBD   (DI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     512(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     448(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     384(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VPMOVZXBD   (R8)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     672(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     608(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     544(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VPMOVZXBD   (R9)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     832(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     768(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     704(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y3
+	VMOVUPS      (CX), Y4
+	VFMADD231PS  Y4, Y0, Y3
+	VBROADCASTSS Line_Lo+0(AX), Y0
+	VMAXPS       Y3, Y0, Y3
+	VBROADCASTSS Line_Hi+0(AX), Y0
+	VMINPS       Y3, Y0, Y3
+	VMOVUPS      Y3, (R10)
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y2, Y1
+	VXORPS       Y2, Y2, Y2
+	VMOVAPS      Y2, Y2
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output4
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by1_int8_uint8(args *byte)
+TEXT ·avx2_line3_by1_int8_uint8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	VXORPS      Y11, Y11, Y11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y0, Y12, Y9
+	VPMOVSXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y3, Y12, Y9
+	VPMOVSXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y6, Y12, Y9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y1, Y12, Y9
+	VFMADD231PS Y0, Y12, Y10
+	VPMOVSXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y4, Y12, Y9
+	VFMADD231PS Y3, Y12, Y10
+	VPMOVSXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y7, Y12, Y9
+	VFMADD231PS Y6, Y12, Y10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y2, Y12, Y9
+	VFMADD231PS Y1, Y12, Y10
+	VFMADD231PS Y0, Y12, Y11
+	VPMOVSXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y5, Y12, Y9
+	VFMADD231PS Y4, Y12, Y10
+	VFMADD231PS Y3, Y12, Y11
+	VPMOVSXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y8, Y12, Y9
+	VFMADD231PS Y7, Y12, Y10
+	VFMADD231PS Y6, Y12, Y11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y12
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y13, Y9, Y12
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y12, Y9, Y12
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y12, Y9, Y12
+	VCVTPS2DQ    Y12, Y12
+	VEXTRACTI128 $0x01, Y12, X9
+	VPACKSSDW    X9, X12, X9
+	VPACKUSWB    X9, X9, X9
+	VMOVQ        X9, (R8)
+	VMOVAPS      Y10, Y9
+	VMOVAPS      Y11, Y10
+	VXORPS       Y11, Y11, Y11
+	VMOVAPS      Y11, Y11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by2_int8_uint8(args *byte)
+TEXT ·avx2_line3_by2_int8_uint8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y0, Y11, Y9
+	VPMOVSXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y3, Y11, Y9
+	VPMOVSXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y6, Y11, Y9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y1, Y11, Y9
+	VPMOVSXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y4, Y11, Y9
+	VPMOVSXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y7, Y11, Y9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y2, Y11, Y9
+	VFMADD231PS Y0, Y11, Y10
+	VPMOVSXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y5, Y11, Y9
+	VFMADD231PS Y3, Y11, Y10
+	VPMOVSXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y8, Y11, Y9
+	VFMADD231PS Y6, Y11, Y10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y11
+	VMOVUPS      (CX), Y12
+	VFMADD231PS  Y12, Y9, Y11
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y11, Y9, Y11
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y11, Y9, Y11
+	VCVTPS2DQ    Y11, Y11
+	VEXTRACTI128 $0x01, Y11, X9
+	VPACKSSDW    X9, X11, X9
+	VPACKUSWB    X9, X9, X9
+	VMOVQ        X9, (R8)
+	VMOVAPS      Y10, Y9
+	VXORPS       Y10, Y10, Y10
+	VMOVAPS      Y10, Y10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by1_int8_int8(args *byte)
+TEXT ·avx2_line3_by1_int8_int8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	VXORPS      Y11, Y11, Y11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y0, Y12, Y9
+	VPMOVSXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y3, Y12, Y9
+	VPMOVSXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y6, Y12, Y9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y1, Y12, Y9
+	VFMADD231PS Y0, Y12, Y10
+	VPMOVSXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y4, Y12, Y9
+	VFMADD231PS Y3, Y12, Y10
+	VPMOVSXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y7, Y12, Y9
+	VFMADD231PS Y6, Y12, Y10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y2, Y12, Y9
+	VFMADD231PS Y1, Y12, Y10
+	VFMADD231PS Y0, Y12, Y11
+	VPMOVSXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y5, Y12, Y9
+	VFMADD231PS Y4, Y12, Y10
+	VFMADD231PS Y3, Y12, Y11
+	VPMOVSXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y8, Y12, Y9
+	VFMADD231PS Y7, Y12, Y10
+	VFMADD231PS Y6, Y12, Y11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y12
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y13, Y9, Y12
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y12, Y9, Y12
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y12, Y9, Y12
+	VCVTPS2DQ    Y12, Y12
+	VBROADCASTSS constants<>+244(SB), Y9
+	VANDPS       Y9, Y12, Y9
+	VEXTRACTI128 $0x01, Y9, X12
+	VPACKSSDW    X12, X9, X12
+	VPACKUSWB    X12, X12, X12
+	VMOVQ        X12, (R8)
+	VMOVAPS      Y10, Y9
+	VMOVAPS      Y11, Y10
+	VXORPS       Y11, Y11, Y11
+	VMOVAPS      Y11, Y11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by2_int8_int8(args *byte)
+TEXT ·avx2_line3_by2_int8_int8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y0, Y11, Y9
+	VPMOVSXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y3, Y11, Y9
+	VPMOVSXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y6, Y11, Y9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y1, Y11, Y9
+	VPMOVSXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y4, Y11, Y9
+	VPMOVSXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y7, Y11, Y9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y2, Y11, Y9
+	VFMADD231PS Y0, Y11, Y10
+	VPMOVSXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y5, Y11, Y9
+	VFMADD231PS Y3, Y11, Y10
+	VPMOVSXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y8, Y11, Y9
+	VFMADD231PS Y6, Y11, Y10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y11
+	VMOVUPS      (CX), Y12
+	VFMADD231PS  Y12, Y9, Y11
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y11, Y9, Y11
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y11, Y9, Y11
+	VCVTPS2DQ    Y11, Y11
+	VBROADCASTSS constants<>+244(SB), Y9
+	VANDPS       Y9, Y11, Y9
+	VEXTRACTI128 $0x01, Y9, X11
+	VPACKSSDW    X11, X9, X11
+	VPACKUSWB    X11, X11, X11
+	VMOVQ        X11, (R8)
+	VMOVAPS      Y10, Y9
+	VXORPS       Y10, Y10, Y10
+	VMOVAPS      Y10, Y10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by1_int8_float32(args *byte)
+TEXT ·avx2_line3_by1_int8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	VXORPS      Y11, Y11, Y11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y0, Y12, Y9
+	VPMOVSXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y3, Y12, Y9
+	VPMOVSXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y6, Y12, Y9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y1, Y12, Y9
+	VFMADD231PS Y0, Y12, Y10
+	VPMOVSXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y4, Y12, Y9
+	VFMADD231PS Y3, Y12, Y10
+	VPMOVSXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y7, Y12, Y9
+	VFMADD231PS Y6, Y12, Y10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y2, Y12, Y9
+	VFMADD231PS Y1, Y12, Y10
+	VFMADD231PS Y0, Y12, Y11
+	VPMOVSXBD   (SI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y5, Y12, Y9
+	VFMADD231PS Y4, Y12, Y10
+	VFMADD231PS Y3, Y12, Y11
+	VPMOVSXBD   (DI)(DX*1), Y12
+	VCVTDQ2PS   Y12, Y12
+	VFMADD231PS Y8, Y12, Y9
+	VFMADD231PS Y7, Y12, Y10
+	VFMADD231PS Y6, Y12, Y11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y12
+	VMOVUPS      (CX), Y13
+	VFMADD231PS  Y13, Y9, Y12
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y12, Y9, Y12
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y12, Y9, Y12
+	VMOVUPS      Y12, (R8)
+	VMOVAPS      Y10, Y9
+	VMOVAPS      Y11, Y10
+	VXORPS       Y11, Y11, Y11
+	VMOVAPS      Y11, Y11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx2_line3_by2_int8_float32(args *byte)
+TEXT ·avx2_line3_by2_int8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     64(CX), Y0
+	VMOVUPS     96(CX), Y1
+	VMOVUPS     128(CX), Y2
+	VMOVUPS     160(CX), Y3
+	VMOVUPS     192(CX), Y4
+	VMOVUPS     224(CX), Y5
+	VMOVUPS     256(CX), Y6
+	VMOVUPS     288(CX), Y7
+	VMOVUPS     320(CX), Y8
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y10, Y10, Y10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y0, Y11, Y9
+	VPMOVSXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y3, Y11, Y9
+	VPMOVSXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y6, Y11, Y9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y1, Y11, Y9
+	VPMOVSXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y4, Y11, Y9
+	VPMOVSXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y7, Y11, Y9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y2, Y11, Y9
+	VFMADD231PS Y0, Y11, Y10
+	VPMOVSXBD   (SI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y5, Y11, Y9
+	VFMADD231PS Y3, Y11, Y10
+	VPMOVSXBD   (DI)(DX*1), Y11
+	VCVTDQ2PS   Y11, Y11
+	VFMADD231PS Y8, Y11, Y9
+	VFMADD231PS Y6, Y11, Y10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y11
+	VMOVUPS      (CX), Y12
+	VFMADD231PS  Y12, Y9, Y11
+	VBROADCASTSS Line_Lo+0(AX), Y9
+	VMAXPS       Y11, Y9, Y11
+	VBROADCASTSS Line_Hi+0(AX), Y9
+	VMINPS       Y11, Y9, Y11
+	VMOVUPS      Y11, (R8)
+	VMOVAPS      Y10, Y9
+	VXORPS       Y10, Y10, Y10
+	VMOVAPS      Y10, Y10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx2_line5_by1_int8_float32(args *byte)
+TEXT ·avx2_line5_by1_int8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VPMOVSXBD   (SI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VPMOVSXBD   (DI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VPMOVSXBD   (R8)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VPMOVSXBD   (R9)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (BX)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VPMOVSXBD   (SI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VPMOVSXBD   (DI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VPMOVSXBD   (R8)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VPMOVSXBD   (R9)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (BX)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     128(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VPMOVSXBD   (SI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     288(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VPMOVSXBD   (DI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     448(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VPMOVSXBD   (R8)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     608(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VPMOVSXBD   (R9)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     768(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     160(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     128(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VPMOVSXBD   (SI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     320(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     288(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VPMOVSXBD   (DI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     480(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     448(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VPMOVSXBD   (R8)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     640(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     608(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VPMOVSXBD   (R9)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     800(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     768(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+
+after_column4:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output5:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VPMOVSXBD   (BX)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     192(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     160(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     128(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     96(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     64(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VPMOVSXBD   (SI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     352(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     320(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     288(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     256(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     224(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VPMOVSXBD   (DI)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     512(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     480(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     448(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     416(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     384(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VPMOVSXBD   (R8)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     672(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     640(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     608(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     576(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     544(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+	VPMOVSXBD   (R9)(DX*1), Y5
+	VCVTDQ2PS   Y5, Y5
+	VMOVUPS     832(CX), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMOVUPS     800(CX), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMOVUPS     768(CX), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMOVUPS     736(CX), Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMOVUPS     704(CX), Y6
+	VFMADD231PS Y6, Y5, Y4
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y5
+	VMOVUPS      (CX), Y6
+	VFMADD231PS  Y6, Y0, Y5
+	VBROADCASTSS Line_Lo+0(AX), Y0
+	VMAXPS       Y5, Y0, Y5
+	VBROADCASTSS Line_Hi+0(AX), Y0
+	VMINPS       Y5, Y0, Y5
+	VMOVUPS      Y5, (R10)
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y2, Y1
+	VMOVAPS      Y3, Y2
+	VMOVAPS      Y4, Y3
+	VXORPS       Y4, Y4, Y4
+	VMOVAPS      Y4, Y4
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output5
+	VZEROUPPER
+	RET
+
+// func avx2_line5_by2_int8_float32(args *byte)
+TEXT ·avx2_line5_by2_int8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVSXBD   (SI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     224(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVSXBD   (DI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     384(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVSXBD   (R8)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     544(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVSXBD   (R9)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     704(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (BX)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     96(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVSXBD   (SI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     256(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVSXBD   (DI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     416(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVSXBD   (R8)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     576(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VPMOVSXBD   (R9)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     736(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (BX)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     128(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVSXBD   (SI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     288(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     224(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVSXBD   (DI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     448(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     384(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVSXBD   (R8)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     608(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     544(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVSXBD   (R9)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     768(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     704(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output4:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (BX)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     160(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     96(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVSXBD   (SI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     320(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     256(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVSXBD   (DI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     480(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     416(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVSXBD   (R8)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     640(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     576(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VPMOVSXBD   (R9)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     800(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     736(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VPMOVSXBD   (BX)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     192(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     128(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     64(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VPMOVSXBD   (SI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     352(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     288(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     224(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VPMOVSXBD   (DI)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     512(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     448(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     384(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VPMOVSXBD   (R8)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     672(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     608(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     544(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+	VPMOVSXBD   (R9)(DX*1), Y3
+	VCVTDQ2PS   Y3, Y3
+	VMOVUPS     832(CX), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VMOVUPS     768(CX), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMOVUPS     704(CX), Y4
+	VFMADD231PS Y4, Y3, Y2
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      32(CX), Y3
+	VMOVUPS      (CX), Y4
+	VFMADD231PS  Y4, Y0, Y3
+	VBROADCASTSS Line_Lo+0(AX), Y0
+	VMAXPS       Y3, Y0, Y3
+	VBROADCASTSS Line_Hi+0(AX), Y0
+	VMINPS       Y3, Y0, Y3
+	VMOVUPS      Y3, (R10)
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y2, Y1
+	VXORPS       Y2, Y2, Y2
+	VMOVAPS      Y2, Y2
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output4
+	VZEROUPPER
+	RET
+
 // func avx2_winograd2_data_float32(args *byte)
 TEXT ·avx2_winograd2_data_float32(SB), NOSPLIT, $24-8
 	MOVQ args+0(FP), AX
@@ -8857,11 +14350,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+224(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -8876,11 +14369,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+224(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -8895,11 +14388,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+224(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -8912,11 +14405,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+224(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -8932,11 +14425,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+224(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -8952,11 +14445,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+224(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -8972,11 +14465,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+224(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -9198,11 +14691,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+228(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+228(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -9217,11 +14710,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+228(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+228(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -9236,11 +14729,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+228(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+228(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -9253,11 +14746,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+228(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+228(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -9273,11 +14766,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+228(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+228(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -9293,11 +14786,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+228(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+228(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -9313,11 +14806,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+228(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+228(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -9426,7 +14919,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -9648,28 +15141,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+236(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (CX)
@@ -9692,28 +15185,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+236(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 32(CX)
@@ -9736,28 +15229,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+236(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 64(CX)
@@ -9780,28 +15273,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+236(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 96(CX)
@@ -9824,28 +15317,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+236(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 128(CX)
@@ -9868,28 +15361,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+236(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 160(CX)
@@ -9907,28 +15400,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+236(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -9951,28 +15444,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+236(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -9995,28 +15488,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+236(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -10039,28 +15532,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+236(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -10083,28 +15576,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+236(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -10127,28 +15620,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+236(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -10201,24 +15694,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+232(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+244(SB), Y5
+	VBROADCASTSS constants<>+268(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+240(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+244(SB), Y1
+	VBROADCASTSS constants<>+268(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y5, 96(CX)
@@ -10235,24 +15728,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+232(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+244(SB), Y5
+	VBROADCASTSS constants<>+268(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+240(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+244(SB), Y1
+	VBROADCASTSS constants<>+268(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y5, 128(CX)
@@ -10269,24 +15762,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+232(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+244(SB), Y5
+	VBROADCASTSS constants<>+268(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+240(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+244(SB), Y1
+	VBROADCASTSS constants<>+268(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y5, 160(CX)
@@ -10301,24 +15794,24 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+232(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+244(SB), Y5
+	VBROADCASTSS constants<>+268(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+240(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+244(SB), Y1
+	VBROADCASTSS constants<>+268(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -10338,24 +15831,24 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+232(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+244(SB), Y5
+	VBROADCASTSS constants<>+268(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+240(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+244(SB), Y1
+	VBROADCASTSS constants<>+268(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -10375,24 +15868,24 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+232(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+244(SB), Y5
+	VBROADCASTSS constants<>+268(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+240(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+244(SB), Y1
+	VBROADCASTSS constants<>+268(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -10412,24 +15905,24 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+232(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+244(SB), Y5
+	VBROADCASTSS constants<>+268(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+240(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+244(SB), Y1
+	VBROADCASTSS constants<>+268(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -10449,24 +15942,24 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+232(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+244(SB), Y5
+	VBROADCASTSS constants<>+268(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+240(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+244(SB), Y1
+	VBROADCASTSS constants<>+268(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -10486,24 +15979,24 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+232(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+244(SB), Y5
+	VBROADCASTSS constants<>+268(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+236(SB), Y6
+	VBROADCASTSS constants<>+260(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+240(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+244(SB), Y1
+	VBROADCASTSS constants<>+268(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -10560,28 +16053,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+252(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+228(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (CX)
@@ -10604,28 +16097,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+252(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+228(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -10648,28 +16141,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+252(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+228(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -10692,28 +16185,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+252(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+228(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -10736,28 +16229,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+252(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+228(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -10780,28 +16273,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+252(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+228(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -10819,28 +16312,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+252(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+228(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -10863,28 +16356,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+252(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+228(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -10907,28 +16400,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+252(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+228(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -10951,28 +16444,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+252(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+228(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -10995,28 +16488,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+252(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+228(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -11039,28 +16532,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+252(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+228(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -11113,24 +16606,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+260(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+228(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y5, 96(CX)
@@ -11147,24 +16640,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+260(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+228(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y5, 128(CX)
@@ -11181,24 +16674,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+260(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+228(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y5, 160(CX)
@@ -11213,24 +16706,24 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+260(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+228(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -11250,24 +16743,24 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+260(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+228(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -11287,24 +16780,24 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+260(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+228(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -11324,24 +16817,24 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+260(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+228(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -11361,24 +16854,24 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+260(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+228(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -11398,24 +16891,24 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+260(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+228(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -11478,16 +16971,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+232(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+264(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+232(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, (CX)
@@ -11514,16 +17007,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+232(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+264(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+232(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -11550,16 +17043,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+232(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+264(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+232(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -11586,16 +17079,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+232(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+264(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+232(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -11622,16 +17115,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+232(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+264(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+232(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -11658,16 +17151,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+232(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+264(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+232(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -11680,7 +17173,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+268(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -11695,16 +17188,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+232(SB), Y9
+	VBROADCASTSS constants<>+256(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+232(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -11737,16 +17230,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+232(SB), Y9
+	VBROADCASTSS constants<>+256(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+232(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -11779,16 +17272,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+232(SB), Y9
+	VBROADCASTSS constants<>+256(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+232(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -11821,16 +17314,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+232(SB), Y9
+	VBROADCASTSS constants<>+256(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+232(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -12097,7 +17590,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+296(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12105,7 +17598,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12113,7 +17606,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12121,7 +17614,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12151,7 +17644,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+296(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12159,7 +17652,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12167,7 +17660,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12175,7 +17668,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12205,7 +17698,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+296(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12213,7 +17706,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12221,7 +17714,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12229,7 +17722,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12259,7 +17752,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+296(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12267,7 +17760,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12275,7 +17768,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12283,7 +17776,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12305,73 +17798,79 @@ vector2:
 	VZEROUPPER
 	RET
 
-DATA constants<>+0(SB)/4, $0x7fc00000
-DATA constants<>+4(SB)/4, $0x80000000
-DATA constants<>+8(SB)/4, $0x7fffffff
-DATA constants<>+12(SB)/4, $0xc2d20000
-DATA constants<>+16(SB)/4, $0x42d20000
-DATA constants<>+20(SB)/4, $0x3fb8aa3b
-DATA constants<>+24(SB)/4, $0xbf318000
-DATA constants<>+28(SB)/4, $0x395e8083
-DATA constants<>+32(SB)/4, $0x39500d01
-DATA constants<>+36(SB)/4, $0x3ab60b61
-DATA constants<>+40(SB)/4, $0x3c088889
-DATA constants<>+44(SB)/4, $0x3d2aaaab
-DATA constants<>+48(SB)/4, $0x3e2aaaab
-DATA constants<>+52(SB)/4, $0x3f000000
-DATA constants<>+56(SB)/4, $0x3f800000
-DATA constants<>+60(SB)/4, $0x4b00007f
-DATA constants<>+64(SB)/4, $0x00000000
-DATA constants<>+68(SB)/4, $0x7f800000
-DATA constants<>+72(SB)/4, $0x00800000
-DATA constants<>+76(SB)/4, $0x4b000000
-DATA constants<>+80(SB)/4, $0x3f3504f3
-DATA constants<>+84(SB)/4, $0x41b80000
-DATA constants<>+88(SB)/4, $0x3de38e39
-DATA constants<>+92(SB)/4, $0x3e124925
-DATA constants<>+96(SB)/4, $0x3e4ccccd
-DATA constants<>+100(SB)/4, $0x3eaaaaab
-DATA constants<>+104(SB)/4, $0x3f317218
-DATA constants<>+108(SB)/4, $0xff800000
-DATA constants<>+112(SB)/4, $0xc11051ec
-DATA constants<>+116(SB)/4, $0x411051ec
-DATA constants<>+120(SB)/4, $0x3264d0ba
-DATA constants<>+124(SB)/4, $0x37acaa44
-DATA constants<>+128(SB)/4, $0x3b64fbf9
-DATA constants<>+132(SB)/4, $0x3e09021a
-DATA constants<>+136(SB)/4, $0x35505b6f
-DATA constants<>+140(SB)/4, $0x39ac20aa
-DATA constants<>+144(SB)/4, $0x3cd3ef7a
-DATA constants<>+148(SB)/4, $0x3eef2bb2
-DATA constants<>+152(SB)/4, $0xc07ae148
-DATA constants<>+156(SB)/4, $0x407ae148
-DATA constants<>+160(SB)/4, $0x3609944b
-DATA constants<>+164(SB)/4, $0x39955c1d
-DATA constants<>+168(SB)/4, $0x3b76c7b8
-DATA constants<>+172(SB)/4, $0x3d580ee0
-DATA constants<>+176(SB)/4, $0x3e42f99e
-DATA constants<>+180(SB)/4, $0x3f906eba
-DATA constants<>+184(SB)/4, $0x381fc4a1
-DATA constants<>+188(SB)/4, $0x3a985fca
-DATA constants<>+192(SB)/4, $0x3c754104
-DATA constants<>+196(SB)/4, $0x3de9b1ca
-DATA constants<>+200(SB)/4, $0x3f0087fe
-DATA constants<>+204(SB)/4, $0x00000001
-DATA constants<>+208(SB)/4, $0xc2b00f34
-DATA constants<>+212(SB)/4, $0x4b40007f
-DATA constants<>+216(SB)/4, $0x80808080
-DATA constants<>+220(SB)/4, $0x000000ff
-DATA constants<>+224(SB)/4, $0x40000000
-DATA constants<>+228(SB)/4, $0x00020002
-DATA constants<>+232(SB)/4, $0x40800000
-DATA constants<>+236(SB)/4, $0xc0800000
-DATA constants<>+240(SB)/4, $0xc0000000
-DATA constants<>+244(SB)/4, $0x40c00000
-DATA constants<>+248(SB)/4, $0xfffcfffc
-DATA constants<>+252(SB)/4, $0x00040004
-DATA constants<>+256(SB)/4, $0xfffefffe
-DATA constants<>+260(SB)/4, $0x00060006
-DATA constants<>+264(SB)/4, $0x41000000
-DATA constants<>+268(SB)/4, $0x44100000
-DATA constants<>+272(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $276
+DATA constants<>+0(SB)/4, $0x00000000
+DATA constants<>+4(SB)/4, $0x00000004
+DATA constants<>+8(SB)/4, $0x00000001
+DATA constants<>+12(SB)/4, $0x00000005
+DATA constants<>+16(SB)/4, $0x00000002
+DATA constants<>+20(SB)/4, $0x00000006
+DATA constants<>+24(SB)/4, $0x00000003
+DATA constants<>+28(SB)/4, $0x00000007
+DATA constants<>+32(SB)/4, $0x7fc00000
+DATA constants<>+36(SB)/4, $0x80000000
+DATA constants<>+40(SB)/4, $0x7fffffff
+DATA constants<>+44(SB)/4, $0xc2d20000
+DATA constants<>+48(SB)/4, $0x42d20000
+DATA constants<>+52(SB)/4, $0x3fb8aa3b
+DATA constants<>+56(SB)/4, $0xbf318000
+DATA constants<>+60(SB)/4, $0x395e8083
+DATA constants<>+64(SB)/4, $0x39500d01
+DATA constants<>+68(SB)/4, $0x3ab60b61
+DATA constants<>+72(SB)/4, $0x3c088889
+DATA constants<>+76(SB)/4, $0x3d2aaaab
+DATA constants<>+80(SB)/4, $0x3e2aaaab
+DATA constants<>+84(SB)/4, $0x3f000000
+DATA constants<>+88(SB)/4, $0x3f800000
+DATA constants<>+92(SB)/4, $0x4b00007f
+DATA constants<>+96(SB)/4, $0x7f800000
+DATA constants<>+100(SB)/4, $0x00800000
+DATA constants<>+104(SB)/4, $0x4b000000
+DATA constants<>+108(SB)/4, $0x3f3504f3
+DATA constants<>+112(SB)/4, $0x41b80000
+DATA constants<>+116(SB)/4, $0x3de38e39
+DATA constants<>+120(SB)/4, $0x3e124925
+DATA constants<>+124(SB)/4, $0x3e4ccccd
+DATA constants<>+128(SB)/4, $0x3eaaaaab
+DATA constants<>+132(SB)/4, $0x3f317218
+DATA constants<>+136(SB)/4, $0xff800000
+DATA constants<>+140(SB)/4, $0xc11051ec
+DATA constants<>+144(SB)/4, $0x411051ec
+DATA constants<>+148(SB)/4, $0x3264d0ba
+DATA constants<>+152(SB)/4, $0x37acaa44
+DATA constants<>+156(SB)/4, $0x3b64fbf9
+DATA constants<>+160(SB)/4, $0x3e09021a
+DATA constants<>+164(SB)/4, $0x35505b6f
+DATA constants<>+168(SB)/4, $0x39ac20aa
+DATA constants<>+172(SB)/4, $0x3cd3ef7a
+DATA constants<>+176(SB)/4, $0x3eef2bb2
+DATA constants<>+180(SB)/4, $0xc07ae148
+DATA constants<>+184(SB)/4, $0x407ae148
+DATA constants<>+188(SB)/4, $0x3609944b
+DATA constants<>+192(SB)/4, $0x39955c1d
+DATA constants<>+196(SB)/4, $0x3b76c7b8
+DATA constants<>+200(SB)/4, $0x3d580ee0
+DATA constants<>+204(SB)/4, $0x3e42f99e
+DATA constants<>+208(SB)/4, $0x3f906eba
+DATA constants<>+212(SB)/4, $0x381fc4a1
+DATA constants<>+216(SB)/4, $0x3a985fca
+DATA constants<>+220(SB)/4, $0x3c754104
+DATA constants<>+224(SB)/4, $0x3de9b1ca
+DATA constants<>+228(SB)/4, $0x3f0087fe
+DATA constants<>+232(SB)/4, $0xc2b00f34
+DATA constants<>+236(SB)/4, $0x4b40007f
+DATA constants<>+240(SB)/4, $0x80808080
+DATA constants<>+244(SB)/4, $0x000000ff
+DATA constants<>+248(SB)/4, $0x40000000
+DATA constants<>+252(SB)/4, $0x00020002
+DATA constants<>+256(SB)/4, $0x40800000
+DATA constants<>+260(SB)/4, $0xc0800000
+DATA constants<>+264(SB)/4, $0xc0000000
+DATA constants<>+268(SB)/4, $0x40c00000
+DATA constants<>+272(SB)/4, $0xfffcfffc
+DATA constants<>+276(SB)/4, $0x00040004
+DATA constants<>+280(SB)/4, $0xfffefffe
+DATA constants<>+284(SB)/4, $0x00060006
+DATA constants<>+288(SB)/4, $0x41000000
+DATA constants<>+292(SB)/4, $0x44100000
+DATA constants<>+296(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $300

@@ -6,40 +6,40 @@ func avx512Kernels() kernels {
 	return kernels{
 		products: map[tile]func(*Product){
 			{Floats, 8, 1}:        avx512_Floats_8x1,
-			{Floats, 3, 1}:        avx512_Floats_3x1,
+			{Floats, 4, 1}:        avx512_Floats_4x1,
 			{Floats, 1, 1}:        avx512_Floats_1x1,
 			{Floats, 8, 2}:        avx512_Floats_8x2,
-			{Floats, 3, 2}:        avx512_Floats_3x2,
+			{Floats, 4, 2}:        avx512_Floats_4x2,
 			{Floats, 1, 2}:        avx512_Floats_1x2,
 			{Floats, 6, 3}:        avx512_Floats_6x3,
-			{Floats, 3, 3}:        avx512_Floats_3x3,
+			{Floats, 4, 3}:        avx512_Floats_4x3,
 			{Floats, 1, 3}:        avx512_Floats_1x3,
 			{Floats, 6, 4}:        avx512_Floats_6x4,
-			{Floats, 3, 4}:        avx512_Floats_3x4,
+			{Floats, 4, 4}:        avx512_Floats_4x4,
 			{Floats, 1, 4}:        avx512_Floats_1x4,
 			{Pairs, 8, 1}:         avx512_Pairs_8x1,
-			{Pairs, 3, 1}:         avx512_Pairs_3x1,
+			{Pairs, 4, 1}:         avx512_Pairs_4x1,
 			{Pairs, 1, 1}:         avx512_Pairs_1x1,
 			{Pairs, 8, 2}:         avx512_Pairs_8x2,
-			{Pairs, 3, 2}:         avx512_Pairs_3x2,
+			{Pairs, 4, 2}:         avx512_Pairs_4x2,
 			{Pairs, 1, 2}:         avx512_Pairs_1x2,
 			{Pairs, 6, 3}:         avx512_Pairs_6x3,
-			{Pairs, 3, 3}:         avx512_Pairs_3x3,
+			{Pairs, 4, 3}:         avx512_Pairs_4x3,
 			{Pairs, 1, 3}:         avx512_Pairs_1x3,
 			{Pairs, 6, 4}:         avx512_Pairs_6x4,
-			{Pairs, 3, 4}:         avx512_Pairs_3x4,
+			{Pairs, 4, 4}:         avx512_Pairs_4x4,
 			{Pairs, 1, 4}:         avx512_Pairs_1x4,
 			{Lanewise, 8, 1}:      avx512_Lanewise_8x1,
-			{Lanewise, 3, 1}:      avx512_Lanewise_3x1,
+			{Lanewise, 4, 1}:      avx512_Lanewise_4x1,
 			{Lanewise, 1, 1}:      avx512_Lanewise_1x1,
 			{Lanewise, 8, 2}:      avx512_Lanewise_8x2,
-			{Lanewise, 3, 2}:      avx512_Lanewise_3x2,
+			{Lanewise, 4, 2}:      avx512_Lanewise_4x2,
 			{Lanewise, 1, 2}:      avx512_Lanewise_1x2,
 			{Lanewise, 6, 3}:      avx512_Lanewise_6x3,
-			{Lanewise, 3, 3}:      avx512_Lanewise_3x3,
+			{Lanewise, 4, 3}:      avx512_Lanewise_4x3,
 			{Lanewise, 1, 3}:      avx512_Lanewise_1x3,
 			{Lanewise, 6, 4}:      avx512_Lanewise_6x4,
-			{Lanewise, 3, 4}:      avx512_Lanewise_3x4,
+			{Lanewise, 4, 4}:      avx512_Lanewise_4x4,
 			{Lanewise, 1, 4}:      avx512_Lanewise_1x4,
 			{Greatest, 2, 1}:      avx512_Greatest_2x1,
 			{Greatest, 1, 1}:      avx512_Greatest_1x1,
@@ -109,6 +109,8 @@ func avx512Kernels() kernels {
 			"cast_uint8_int16":      avx512_cast_uint8_int16,
 			"cast_int8_int32":       avx512_cast_int8_int32,
 			"cast_uint8_int32":      avx512_cast_uint8_int32,
+			"widen_int8":            avx512_widen_int8,
+			"widen_uint8":           avx512_widen_uint8,
 			"flip":                  avx512_flip,
 			"chain_float32":         avx512_chain_float32,
 			"chain_float32_float32": avx512_chain_float32_float32,
@@ -163,45 +165,73 @@ func avx512Kernels() kernels {
 			"winograd4_result_float32": avx512_winograd4_result_float32,
 			"winograd4_result_int32":   avx512_winograd4_result_int32,
 		},
+		lines: map[string]func(*Line){
+			"line3_by1_float32_float32": avx512_line3_by1_float32_float32,
+			"line3_by2_float32_float32": avx512_line3_by2_float32_float32,
+			"line5_by1_float32_float32": avx512_line5_by1_float32_float32,
+			"line5_by2_float32_float32": avx512_line5_by2_float32_float32,
+			"line3_by1_float16_float16": avx512_line3_by1_float16_float16,
+			"line3_by2_float16_float16": avx512_line3_by2_float16_float16,
+			"line3_by1_float16_float32": avx512_line3_by1_float16_float32,
+			"line3_by2_float16_float32": avx512_line3_by2_float16_float32,
+			"line5_by1_float16_float32": avx512_line5_by1_float16_float32,
+			"line5_by2_float16_float32": avx512_line5_by2_float16_float32,
+			"line3_by1_uint8_uint8":     avx512_line3_by1_uint8_uint8,
+			"line3_by2_uint8_uint8":     avx512_line3_by2_uint8_uint8,
+			"line3_by1_uint8_int8":      avx512_line3_by1_uint8_int8,
+			"line3_by2_uint8_int8":      avx512_line3_by2_uint8_int8,
+			"line3_by1_uint8_float32":   avx512_line3_by1_uint8_float32,
+			"line3_by2_uint8_float32":   avx512_line3_by2_uint8_float32,
+			"line5_by1_uint8_float32":   avx512_line5_by1_uint8_float32,
+			"line5_by2_uint8_float32":   avx512_line5_by2_uint8_float32,
+			"line3_by1_int8_uint8":      avx512_line3_by1_int8_uint8,
+			"line3_by2_int8_uint8":      avx512_line3_by2_int8_uint8,
+			"line3_by1_int8_int8":       avx512_line3_by1_int8_int8,
+			"line3_by2_int8_int8":       avx512_line3_by2_int8_int8,
+			"line3_by1_int8_float32":    avx512_line3_by1_int8_float32,
+			"line3_by2_int8_float32":    avx512_line3_by2_int8_float32,
+			"line5_by1_int8_float32":    avx512_line5_by1_int8_float32,
+			"line5_by2_int8_float32":    avx512_line5_by2_int8_float32,
+		},
 		Tiles: map[TileShape]func(*TileProduct){},
 	}
 }
 
 func avx512_Floats_8x1(args *Product)
-func avx512_Floats_3x1(args *Product)
+func avx512_Floats_4x1(args *Product)
 func avx512_Floats_1x1(args *Product)
 func avx512_Floats_8x2(args *Product)
-func avx512_Floats_3x2(args *Product)
+func avx512_Floats_4x2(args *Product)
 func avx512_Floats_1x2(args *Product)
 func avx512_Floats_6x3(args *Product)
-func avx512_Floats_3x3(args *Product)
+func avx512_Floats_4x3(args *Product)
 func avx512_Floats_1x3(args *Product)
 func avx512_Floats_6x4(args *Product)
-func avx512_Floats_3x4(args *Product)
+func avx512_Floats_4x4(args *Product)
 func avx512_Floats_1x4(args *Product)
 func avx512_Pairs_8x1(args *Product)
-func avx512_Pairs_3x1(args *Product)
+func avx512_Pairs_4x1(args *Product)
 func avx512_Pairs_1x1(args *Product)
 func avx512_Pairs_8x2(args *Product)
-func avx512_Pairs_3x2(args *Product)
+func avx512_Pairs_4x2(args *Product)
 func avx512_Pairs_1x2(args *Product)
 func avx512_Pairs_6x3(args *Product)
-func avx512_Pairs_3x3(args *Product)
+func avx512_Pairs_4x3(args *Product)
 func avx512_Pairs_1x3(args *Product)
 func avx512_Pairs_6x4(args *Product)
-func avx512_Pairs_3x4(args *Product)
+func avx512_Pairs_4x4(args *Product)
 func avx512_Pairs_1x4(args *Product)
 func avx512_Lanewise_8x1(args *Product)
-func avx512_Lanewise_3x1(args *Product)
+func avx512_Lanewise_4x1(args *Product)
 func avx512_Lanewise_1x1(args *Product)
 func avx512_Lanewise_8x2(args *Product)
-func avx512_Lanewise_3x2(args *Product)
+func avx512_Lanewise_4x2(args *Product)
 func avx512_Lanewise_1x2(args *Product)
 func avx512_Lanewise_6x3(args *Product)
-func avx512_Lanewise_3x3(args *Product)
+func avx512_Lanewise_4x3(args *Product)
 func avx512_Lanewise_1x3(args *Product)
 func avx512_Lanewise_6x4(args *Product)
-func avx512_Lanewise_3x4(args *Product)
+func avx512_Lanewise_4x4(args *Product)
 func avx512_Lanewise_1x4(args *Product)
 func avx512_Greatest_2x1(args *Product)
 func avx512_Greatest_1x1(args *Product)
@@ -269,6 +299,8 @@ func avx512_cast_int8_int16(args *Block)
 func avx512_cast_uint8_int16(args *Block)
 func avx512_cast_int8_int32(args *Block)
 func avx512_cast_uint8_int32(args *Block)
+func avx512_widen_int8(args *Block)
+func avx512_widen_uint8(args *Block)
 func avx512_flip(args *Block)
 func avx512_chain_float32(args *Block)
 func avx512_chain_float32_float32(args *Block)
@@ -308,6 +340,32 @@ func avx512_chain_uint8_uint8(args *Block)
 func avx512_scale_uint8_uint8(args *Block)
 func avx512_transpose(args *Block)
 func avx512_splat(args *Block)
+func avx512_line3_by1_float32_float32(args *Line)
+func avx512_line3_by2_float32_float32(args *Line)
+func avx512_line5_by1_float32_float32(args *Line)
+func avx512_line5_by2_float32_float32(args *Line)
+func avx512_line3_by1_float16_float16(args *Line)
+func avx512_line3_by2_float16_float16(args *Line)
+func avx512_line3_by1_float16_float32(args *Line)
+func avx512_line3_by2_float16_float32(args *Line)
+func avx512_line5_by1_float16_float32(args *Line)
+func avx512_line5_by2_float16_float32(args *Line)
+func avx512_line3_by1_uint8_uint8(args *Line)
+func avx512_line3_by2_uint8_uint8(args *Line)
+func avx512_line3_by1_uint8_int8(args *Line)
+func avx512_line3_by2_uint8_int8(args *Line)
+func avx512_line3_by1_uint8_float32(args *Line)
+func avx512_line3_by2_uint8_float32(args *Line)
+func avx512_line5_by1_uint8_float32(args *Line)
+func avx512_line5_by2_uint8_float32(args *Line)
+func avx512_line3_by1_int8_uint8(args *Line)
+func avx512_line3_by2_int8_uint8(args *Line)
+func avx512_line3_by1_int8_int8(args *Line)
+func avx512_line3_by2_int8_int8(args *Line)
+func avx512_line3_by1_int8_float32(args *Line)
+func avx512_line3_by2_int8_float32(args *Line)
+func avx512_line5_by1_int8_float32(args *Line)
+func avx512_line5_by2_int8_float32(args *Line)
 func avx512_winograd2_data_float32(args *Transform)
 func avx512_winograd2_filter_float32(args *Transform)
 func avx512_winograd2_data_int16(args *Transform)

@@ -4,7 +4,7 @@
 #include "textflag.h"
 
 // func avx512_Floats_8x1(args *byte)
-TEXT ·avx512_Floats_8x1(SB), NOSPLIT, $40-8
+TEXT ·avx512_Floats_8x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -12,13 +12,15 @@ TEXT ·avx512_Floats_8x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -83,7 +85,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R13
 	ADDQ         $+8, R12
-	CMPQ         R12, 24(SP)
+	CMPQ         R12, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -101,10 +103,41 @@ word2:
 	VFMADD213PS  Z9, Z8, Z7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z8
-	VBROADCASTSS Product_Hi+0(AX), Z9
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
 	VMINPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -122,7 +155,7 @@ after_scale3:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -141,14 +174,14 @@ after_clamp4:
 	VMOVUPS Z7, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
-// func avx512_Floats_3x1(args *byte)
-TEXT ·avx512_Floats_3x1(SB), NOSPLIT, $40-8
+// func avx512_Floats_4x1(args *byte)
+TEXT ·avx512_Floats_4x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -156,13 +189,15 @@ TEXT ·avx512_Floats_3x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -172,56 +207,84 @@ tile1:
 	ADDQ    Product_InitialStride+0(AX), DX
 	VMOVUPS (DX), Z2
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z3
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z3
-	VBROADCASTSS (BX)(R9*1), Z4
-	VFMADD231PS  Z3, Z4, Z0
-	VBROADCASTSS (SI)(R9*1), Z4
-	VFMADD231PS  Z3, Z4, Z1
-	VBROADCASTSS (DX)(R9*1), Z4
-	VFMADD231PS  Z3, Z4, Z2
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z4
+	VBROADCASTSS (BX)(R10*1), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (SI)(R10*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (DI)(R10*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (DX)(R10*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z3
-	VMOVUPS      (BX), Z4
-	VFMADD213PS  Z4, Z3, Z0
-	VFMADD213PS  Z4, Z3, Z1
-	VFMADD213PS  Z4, Z3, Z2
+	VMOVUPS      (DX), Z4
+	VMOVUPS      (BX), Z5
+	VFMADD213PS  Z5, Z4, Z0
+	VFMADD213PS  Z5, Z4, Z1
+	VFMADD213PS  Z5, Z4, Z2
+	VFMADD213PS  Z5, Z4, Z3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z3
-	VBROADCASTSS Product_Hi+0(AX), Z4
-	VMAXPS       Z0, Z3, Z0
-	VMINPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z3, Z1
-	VMINPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z3, Z2
-	VMINPS       Z2, Z4, Z2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -229,15 +292,17 @@ after_clamp4:
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z2, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z3, (DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Floats_1x1(args *byte)
-TEXT ·avx512_Floats_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx512_Floats_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -245,13 +310,15 @@ TEXT ·avx512_Floats_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -274,7 +341,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -285,26 +352,36 @@ word2:
 	VFMADD213PS  Z2, Z1, Z0
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z1
-	VBROADCASTSS Product_Hi+0(AX), Z2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z1
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Floats_8x2(args *byte)
-TEXT ·avx512_Floats_8x2(SB), NOSPLIT, $40-8
+TEXT ·avx512_Floats_8x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -312,13 +389,15 @@ TEXT ·avx512_Floats_8x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -400,7 +479,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R13
 	ADDQ         $+8, R12
-	CMPQ         R12, 24(SP)
+	CMPQ         R12, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -428,10 +507,57 @@ word2:
 	VFMADD213PS  Z17, Z16, Z15
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z16
-	VBROADCASTSS Product_Hi+0(AX), Z17
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VMOVUPS      64(DX), Z17
+	VFMADD231PS  Z16, Z17, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VMOVUPS      64(DX), Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VMOVUPS      64(DX), Z17
+	VFMADD231PS  Z16, Z17, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VMOVUPS      64(DX), Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VMOVUPS      64(DX), Z17
+	VFMADD231PS  Z16, Z17, Z9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VMOVUPS      64(DX), Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VMOVUPS      64(DX), Z17
+	VFMADD231PS  Z16, Z17, Z13
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VMOVUPS      64(DX), Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z16
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
 	VMINPS       Z0, Z17, Z0
 	VMAXPS       Z1, Z16, Z1
@@ -465,7 +591,7 @@ after_scale3:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -492,14 +618,14 @@ after_clamp4:
 	VMOVUPS Z15, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
-// func avx512_Floats_3x2(args *byte)
-TEXT ·avx512_Floats_3x2(SB), NOSPLIT, $40-8
+// func avx512_Floats_4x2(args *byte)
+TEXT ·avx512_Floats_4x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -507,13 +633,15 @@ TEXT ·avx512_Floats_3x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -526,71 +654,112 @@ tile1:
 	VMOVUPS (DX), Z4
 	VMOVUPS 64(DX), Z5
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z6
+	VMOVUPS 64(DX), Z7
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z6
-	VMOVUPS      64(R8), Z7
-	VBROADCASTSS (BX)(R9*1), Z8
-	VFMADD231PS  Z6, Z8, Z0
-	VFMADD231PS  Z7, Z8, Z1
-	VBROADCASTSS (SI)(R9*1), Z8
-	VFMADD231PS  Z6, Z8, Z2
-	VFMADD231PS  Z7, Z8, Z3
-	VBROADCASTSS (DX)(R9*1), Z8
-	VFMADD231PS  Z6, Z8, Z4
-	VFMADD231PS  Z7, Z8, Z5
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z8
+	VMOVUPS      64(R9), Z9
+	VBROADCASTSS (BX)(R10*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (SI)(R10*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (DI)(R10*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (DX)(R10*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z6
-	VMOVUPS      (BX), Z7
-	VFMADD213PS  Z7, Z6, Z0
-	VFMADD213PS  Z7, Z6, Z2
-	VFMADD213PS  Z7, Z6, Z4
-	VMOVUPS      64(DX), Z6
-	VMOVUPS      64(BX), Z7
-	VFMADD213PS  Z7, Z6, Z1
-	VFMADD213PS  Z7, Z6, Z3
-	VFMADD213PS  Z7, Z6, Z5
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (BX), Z9
+	VFMADD213PS  Z9, Z8, Z0
+	VFMADD213PS  Z9, Z8, Z2
+	VFMADD213PS  Z9, Z8, Z4
+	VFMADD213PS  Z9, Z8, Z6
+	VMOVUPS      64(DX), Z8
+	VMOVUPS      64(BX), Z9
+	VFMADD213PS  Z9, Z8, Z1
+	VFMADD213PS  Z9, Z8, Z3
+	VFMADD213PS  Z9, Z8, Z5
+	VFMADD213PS  Z9, Z8, Z7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z6
-	VBROADCASTSS Product_Hi+0(AX), Z7
-	VMAXPS       Z0, Z6, Z0
-	VMINPS       Z0, Z7, Z0
-	VMAXPS       Z1, Z6, Z1
-	VMINPS       Z1, Z7, Z1
-	VMAXPS       Z2, Z6, Z2
-	VMINPS       Z2, Z7, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMINPS       Z3, Z7, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMINPS       Z4, Z7, Z4
-	VMAXPS       Z5, Z6, Z5
-	VMINPS       Z5, Z7, Z5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VMOVUPS      64(DX), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VMOVUPS      64(DX), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VMOVUPS      64(DX), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VMOVUPS      64(DX), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z9
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -601,15 +770,18 @@ after_clamp4:
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, 64(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Floats_1x2(args *byte)
-TEXT ·avx512_Floats_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx512_Floats_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -617,13 +789,15 @@ TEXT ·avx512_Floats_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -649,7 +823,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -663,29 +837,41 @@ word2:
 	VFMADD213PS  Z3, Z2, Z1
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z2
-	VBROADCASTSS Product_Hi+0(AX), Z3
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VMOVUPS      64(DX), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z2
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z3
 	VMAXPS       Z0, Z2, Z0
 	VMINPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Floats_6x3(args *byte)
-TEXT ·avx512_Floats_6x3(SB), NOSPLIT, $40-8
+TEXT ·avx512_Floats_6x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -693,13 +879,15 @@ TEXT ·avx512_Floats_6x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -775,10 +963,11 @@ word2:
 	VFMADD231PS  Z19, Z21, Z16
 	VFMADD231PS  Z20, Z21, Z17
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R11
 	ADDQ         $+8, R10
-	CMPQ         R10, 24(SP)
+	CMPQ         R10, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -810,10 +999,59 @@ word2:
 	VFMADD213PS  Z19, Z18, Z17
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z18
-	VBROADCASTSS Product_Hi+0(AX), Z19
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Z19
+	VFMADD231PS  Z18, Z19, Z0
+	VMOVUPS      64(DX), Z19
+	VFMADD231PS  Z18, Z19, Z1
+	VMOVUPS      128(DX), Z19
+	VFMADD231PS  Z18, Z19, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z19
+	VFMADD231PS  Z18, Z19, Z3
+	VMOVUPS      64(DX), Z19
+	VFMADD231PS  Z18, Z19, Z4
+	VMOVUPS      128(DX), Z19
+	VFMADD231PS  Z18, Z19, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z19
+	VFMADD231PS  Z18, Z19, Z6
+	VMOVUPS      64(DX), Z19
+	VFMADD231PS  Z18, Z19, Z7
+	VMOVUPS      128(DX), Z19
+	VFMADD231PS  Z18, Z19, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z19
+	VFMADD231PS  Z18, Z19, Z9
+	VMOVUPS      64(DX), Z19
+	VFMADD231PS  Z18, Z19, Z10
+	VMOVUPS      128(DX), Z19
+	VFMADD231PS  Z18, Z19, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z19
+	VFMADD231PS  Z18, Z19, Z12
+	VMOVUPS      64(DX), Z19
+	VFMADD231PS  Z18, Z19, Z13
+	VMOVUPS      128(DX), Z19
+	VFMADD231PS  Z18, Z19, Z14
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z19
+	VFMADD231PS  Z18, Z19, Z15
+	VMOVUPS      64(DX), Z19
+	VFMADD231PS  Z18, Z19, Z16
+	VMOVUPS      128(DX), Z19
+	VFMADD231PS  Z18, Z19, Z17
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z18
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z19
 	VMAXPS       Z0, Z18, Z0
 	VMINPS       Z0, Z19, Z0
 	VMAXPS       Z1, Z18, Z1
@@ -851,7 +1089,7 @@ after_scale3:
 	VMAXPS       Z17, Z18, Z17
 	VMINPS       Z17, Z19, Z17
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -878,14 +1116,14 @@ after_clamp4:
 	VMOVUPS Z17, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
-// func avx512_Floats_3x3(args *byte)
-TEXT ·avx512_Floats_3x3(SB), NOSPLIT, $40-8
+// func avx512_Floats_4x3(args *byte)
+TEXT ·avx512_Floats_4x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -893,13 +1131,15 @@ TEXT ·avx512_Floats_3x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -915,86 +1155,141 @@ tile1:
 	VMOVUPS 64(DX), Z7
 	VMOVUPS 128(DX), Z8
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z9
+	VMOVUPS 64(DX), Z10
+	VMOVUPS 128(DX), Z11
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z9
-	VMOVUPS      64(R8), Z10
-	VMOVUPS      128(R8), Z11
-	VBROADCASTSS (BX)(R9*1), Z12
-	VFMADD231PS  Z9, Z12, Z0
-	VFMADD231PS  Z10, Z12, Z1
-	VFMADD231PS  Z11, Z12, Z2
-	VBROADCASTSS (SI)(R9*1), Z12
-	VFMADD231PS  Z9, Z12, Z3
-	VFMADD231PS  Z10, Z12, Z4
-	VFMADD231PS  Z11, Z12, Z5
-	VBROADCASTSS (DX)(R9*1), Z12
-	VFMADD231PS  Z9, Z12, Z6
-	VFMADD231PS  Z10, Z12, Z7
-	VFMADD231PS  Z11, Z12, Z8
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z12
+	VMOVUPS      64(R9), Z13
+	VMOVUPS      128(R9), Z14
+	VBROADCASTSS (BX)(R10*1), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z1
+	VFMADD231PS  Z14, Z15, Z2
+	VBROADCASTSS (SI)(R10*1), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z5
+	VBROADCASTSS (DI)(R10*1), Z15
+	VFMADD231PS  Z12, Z15, Z6
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z8
+	VBROADCASTSS (DX)(R10*1), Z15
+	VFMADD231PS  Z12, Z15, Z9
+	VFMADD231PS  Z13, Z15, Z10
+	VFMADD231PS  Z14, Z15, Z11
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z9
-	VMOVUPS      (BX), Z10
-	VFMADD213PS  Z10, Z9, Z0
-	VFMADD213PS  Z10, Z9, Z3
-	VFMADD213PS  Z10, Z9, Z6
-	VMOVUPS      64(DX), Z9
-	VMOVUPS      64(BX), Z10
-	VFMADD213PS  Z10, Z9, Z1
-	VFMADD213PS  Z10, Z9, Z4
-	VFMADD213PS  Z10, Z9, Z7
-	VMOVUPS      128(DX), Z9
-	VMOVUPS      128(BX), Z10
-	VFMADD213PS  Z10, Z9, Z2
-	VFMADD213PS  Z10, Z9, Z5
-	VFMADD213PS  Z10, Z9, Z8
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (BX), Z13
+	VFMADD213PS  Z13, Z12, Z0
+	VFMADD213PS  Z13, Z12, Z3
+	VFMADD213PS  Z13, Z12, Z6
+	VFMADD213PS  Z13, Z12, Z9
+	VMOVUPS      64(DX), Z12
+	VMOVUPS      64(BX), Z13
+	VFMADD213PS  Z13, Z12, Z1
+	VFMADD213PS  Z13, Z12, Z4
+	VFMADD213PS  Z13, Z12, Z7
+	VFMADD213PS  Z13, Z12, Z10
+	VMOVUPS      128(DX), Z12
+	VMOVUPS      128(BX), Z13
+	VFMADD213PS  Z13, Z12, Z2
+	VFMADD213PS  Z13, Z12, Z5
+	VFMADD213PS  Z13, Z12, Z8
+	VFMADD213PS  Z13, Z12, Z11
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z9
-	VBROADCASTSS Product_Hi+0(AX), Z10
-	VMAXPS       Z0, Z9, Z0
-	VMINPS       Z0, Z10, Z0
-	VMAXPS       Z1, Z9, Z1
-	VMINPS       Z1, Z10, Z1
-	VMAXPS       Z2, Z9, Z2
-	VMINPS       Z2, Z10, Z2
-	VMAXPS       Z3, Z9, Z3
-	VMINPS       Z3, Z10, Z3
-	VMAXPS       Z4, Z9, Z4
-	VMINPS       Z4, Z10, Z4
-	VMAXPS       Z5, Z9, Z5
-	VMINPS       Z5, Z10, Z5
-	VMAXPS       Z6, Z9, Z6
-	VMINPS       Z6, Z10, Z6
-	VMAXPS       Z7, Z9, Z7
-	VMINPS       Z7, Z10, Z7
-	VMAXPS       Z8, Z9, Z8
-	VMINPS       Z8, Z10, Z8
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Z13
+	VFMADD231PS  Z12, Z13, Z0
+	VMOVUPS      64(DX), Z13
+	VFMADD231PS  Z12, Z13, Z1
+	VMOVUPS      128(DX), Z13
+	VFMADD231PS  Z12, Z13, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z13
+	VFMADD231PS  Z12, Z13, Z3
+	VMOVUPS      64(DX), Z13
+	VFMADD231PS  Z12, Z13, Z4
+	VMOVUPS      128(DX), Z13
+	VFMADD231PS  Z12, Z13, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z13
+	VFMADD231PS  Z12, Z13, Z6
+	VMOVUPS      64(DX), Z13
+	VFMADD231PS  Z12, Z13, Z7
+	VMOVUPS      128(DX), Z13
+	VFMADD231PS  Z12, Z13, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z13
+	VFMADD231PS  Z12, Z13, Z9
+	VMOVUPS      64(DX), Z13
+	VFMADD231PS  Z12, Z13, Z10
+	VMOVUPS      128(DX), Z13
+	VFMADD231PS  Z12, Z13, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z12
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z13
+	VMAXPS       Z0, Z12, Z0
+	VMINPS       Z0, Z13, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMINPS       Z1, Z13, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMINPS       Z2, Z13, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMINPS       Z3, Z13, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMINPS       Z4, Z13, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMINPS       Z5, Z13, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMINPS       Z6, Z13, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMINPS       Z7, Z13, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMINPS       Z8, Z13, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMINPS       Z9, Z13, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMINPS       Z10, Z13, Z10
+	VMAXPS       Z11, Z12, Z11
+	VMINPS       Z11, Z13, Z11
+
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -1008,15 +1303,19 @@ after_clamp4:
 	VMOVUPS Z7, 64(DX)
 	VMOVUPS Z8, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, 128(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Floats_1x3(args *byte)
-TEXT ·avx512_Floats_1x3(SB), NOSPLIT, $40-8
+TEXT ·avx512_Floats_1x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1024,13 +1323,15 @@ TEXT ·avx512_Floats_1x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1056,10 +1357,11 @@ word2:
 	VFMADD231PS  Z4, Z6, Z1
 	VFMADD231PS  Z5, Z6, Z2
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1076,10 +1378,24 @@ word2:
 	VFMADD213PS  Z4, Z3, Z2
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z3
-	VBROADCASTSS Product_Hi+0(AX), Z4
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VMOVUPS      64(DX), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VMOVUPS      128(DX), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z3
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z4
 	VMAXPS       Z0, Z3, Z0
 	VMINPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -1087,21 +1403,21 @@ after_scale3:
 	VMAXPS       Z2, Z3, Z2
 	VMINPS       Z2, Z4, Z2
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Floats_6x4(args *byte)
-TEXT ·avx512_Floats_6x4(SB), NOSPLIT, $40-8
+TEXT ·avx512_Floats_6x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1109,13 +1425,15 @@ TEXT ·avx512_Floats_6x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1204,10 +1522,11 @@ word2:
 	VFMADD231PS  Z26, Z28, Z22
 	VFMADD231PS  Z27, Z28, Z23
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R11
 	ADDQ         $+8, R10
-	CMPQ         R10, 24(SP)
+	CMPQ         R10, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1247,10 +1566,71 @@ word2:
 	VFMADD213PS  Z25, Z24, Z23
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z24
-	VBROADCASTSS Product_Hi+0(AX), Z25
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VMOVUPS      64(DX), Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VMOVUPS      128(DX), Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VMOVUPS      192(DX), Z25
+	VFMADD231PS  Z24, Z25, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VMOVUPS      64(DX), Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VMOVUPS      128(DX), Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VMOVUPS      192(DX), Z25
+	VFMADD231PS  Z24, Z25, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VMOVUPS      64(DX), Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VMOVUPS      128(DX), Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VMOVUPS      192(DX), Z25
+	VFMADD231PS  Z24, Z25, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VMOVUPS      64(DX), Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VMOVUPS      128(DX), Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VMOVUPS      192(DX), Z25
+	VFMADD231PS  Z24, Z25, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VMOVUPS      64(DX), Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VMOVUPS      128(DX), Z25
+	VFMADD231PS  Z24, Z25, Z18
+	VMOVUPS      192(DX), Z25
+	VFMADD231PS  Z24, Z25, Z19
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z25
+	VFMADD231PS  Z24, Z25, Z20
+	VMOVUPS      64(DX), Z25
+	VFMADD231PS  Z24, Z25, Z21
+	VMOVUPS      128(DX), Z25
+	VFMADD231PS  Z24, Z25, Z22
+	VMOVUPS      192(DX), Z25
+	VFMADD231PS  Z24, Z25, Z23
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z24
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
 	VMINPS       Z0, Z25, Z0
 	VMAXPS       Z1, Z24, Z1
@@ -1300,7 +1680,7 @@ after_scale3:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -1333,14 +1713,14 @@ after_clamp4:
 	VMOVUPS Z23, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
-// func avx512_Floats_3x4(args *byte)
-TEXT ·avx512_Floats_3x4(SB), NOSPLIT, $40-8
+// func avx512_Floats_4x4(args *byte)
+TEXT ·avx512_Floats_4x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1348,13 +1728,15 @@ TEXT ·avx512_Floats_3x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1373,101 +1755,169 @@ tile1:
 	VMOVUPS 128(DX), Z10
 	VMOVUPS 192(DX), Z11
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z12
+	VMOVUPS 64(DX), Z13
+	VMOVUPS 128(DX), Z14
+	VMOVUPS 192(DX), Z15
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z12
-	VMOVUPS      64(R8), Z13
-	VMOVUPS      128(R8), Z14
-	VMOVUPS      192(R8), Z15
-	VBROADCASTSS (BX)(R9*1), Z16
-	VFMADD231PS  Z12, Z16, Z0
-	VFMADD231PS  Z13, Z16, Z1
-	VFMADD231PS  Z14, Z16, Z2
-	VFMADD231PS  Z15, Z16, Z3
-	VBROADCASTSS (SI)(R9*1), Z16
-	VFMADD231PS  Z12, Z16, Z4
-	VFMADD231PS  Z13, Z16, Z5
-	VFMADD231PS  Z14, Z16, Z6
-	VFMADD231PS  Z15, Z16, Z7
-	VBROADCASTSS (DX)(R9*1), Z16
-	VFMADD231PS  Z12, Z16, Z8
-	VFMADD231PS  Z13, Z16, Z9
-	VFMADD231PS  Z14, Z16, Z10
-	VFMADD231PS  Z15, Z16, Z11
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z16
+	VMOVUPS      64(R9), Z17
+	VMOVUPS      128(R9), Z18
+	VMOVUPS      192(R9), Z19
+	VBROADCASTSS (BX)(R10*1), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (SI)(R10*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (DI)(R10*1), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (DX)(R10*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z12
-	VMOVUPS      (BX), Z13
-	VFMADD213PS  Z13, Z12, Z0
-	VFMADD213PS  Z13, Z12, Z4
-	VFMADD213PS  Z13, Z12, Z8
-	VMOVUPS      64(DX), Z12
-	VMOVUPS      64(BX), Z13
-	VFMADD213PS  Z13, Z12, Z1
-	VFMADD213PS  Z13, Z12, Z5
-	VFMADD213PS  Z13, Z12, Z9
-	VMOVUPS      128(DX), Z12
-	VMOVUPS      128(BX), Z13
-	VFMADD213PS  Z13, Z12, Z2
-	VFMADD213PS  Z13, Z12, Z6
-	VFMADD213PS  Z13, Z12, Z10
-	VMOVUPS      192(DX), Z12
-	VMOVUPS      192(BX), Z13
-	VFMADD213PS  Z13, Z12, Z3
-	VFMADD213PS  Z13, Z12, Z7
-	VFMADD213PS  Z13, Z12, Z11
+	VMOVUPS      (DX), Z16
+	VMOVUPS      (BX), Z17
+	VFMADD213PS  Z17, Z16, Z0
+	VFMADD213PS  Z17, Z16, Z4
+	VFMADD213PS  Z17, Z16, Z8
+	VFMADD213PS  Z17, Z16, Z12
+	VMOVUPS      64(DX), Z16
+	VMOVUPS      64(BX), Z17
+	VFMADD213PS  Z17, Z16, Z1
+	VFMADD213PS  Z17, Z16, Z5
+	VFMADD213PS  Z17, Z16, Z9
+	VFMADD213PS  Z17, Z16, Z13
+	VMOVUPS      128(DX), Z16
+	VMOVUPS      128(BX), Z17
+	VFMADD213PS  Z17, Z16, Z2
+	VFMADD213PS  Z17, Z16, Z6
+	VFMADD213PS  Z17, Z16, Z10
+	VFMADD213PS  Z17, Z16, Z14
+	VMOVUPS      192(DX), Z16
+	VMOVUPS      192(BX), Z17
+	VFMADD213PS  Z17, Z16, Z3
+	VFMADD213PS  Z17, Z16, Z7
+	VFMADD213PS  Z17, Z16, Z11
+	VFMADD213PS  Z17, Z16, Z15
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z12
-	VBROADCASTSS Product_Hi+0(AX), Z13
-	VMAXPS       Z0, Z12, Z0
-	VMINPS       Z0, Z13, Z0
-	VMAXPS       Z1, Z12, Z1
-	VMINPS       Z1, Z13, Z1
-	VMAXPS       Z2, Z12, Z2
-	VMINPS       Z2, Z13, Z2
-	VMAXPS       Z3, Z12, Z3
-	VMINPS       Z3, Z13, Z3
-	VMAXPS       Z4, Z12, Z4
-	VMINPS       Z4, Z13, Z4
-	VMAXPS       Z5, Z12, Z5
-	VMINPS       Z5, Z13, Z5
-	VMAXPS       Z6, Z12, Z6
-	VMINPS       Z6, Z13, Z6
-	VMAXPS       Z7, Z12, Z7
-	VMINPS       Z7, Z13, Z7
-	VMAXPS       Z8, Z12, Z8
-	VMINPS       Z8, Z13, Z8
-	VMAXPS       Z9, Z12, Z9
-	VMINPS       Z9, Z13, Z9
-	VMAXPS       Z10, Z12, Z10
-	VMINPS       Z10, Z13, Z10
-	VMAXPS       Z11, Z12, Z11
-	VMINPS       Z11, Z13, Z11
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VMOVUPS      64(DX), Z17
+	VFMADD231PS  Z16, Z17, Z1
+	VMOVUPS      128(DX), Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VMOVUPS      192(DX), Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VMOVUPS      64(DX), Z17
+	VFMADD231PS  Z16, Z17, Z5
+	VMOVUPS      128(DX), Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VMOVUPS      192(DX), Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VMOVUPS      64(DX), Z17
+	VFMADD231PS  Z16, Z17, Z9
+	VMOVUPS      128(DX), Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VMOVUPS      192(DX), Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VMOVUPS      (DX), Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VMOVUPS      64(DX), Z17
+	VFMADD231PS  Z16, Z17, Z13
+	VMOVUPS      128(DX), Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VMOVUPS      192(DX), Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z16
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z17
+	VMAXPS       Z0, Z16, Z0
+	VMINPS       Z0, Z17, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMINPS       Z1, Z17, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMINPS       Z2, Z17, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMINPS       Z3, Z17, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMINPS       Z4, Z17, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMINPS       Z5, Z17, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMINPS       Z6, Z17, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMINPS       Z7, Z17, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMINPS       Z8, Z17, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMINPS       Z9, Z17, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMINPS       Z10, Z17, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMINPS       Z11, Z17, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMINPS       Z12, Z17, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMINPS       Z13, Z17, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMINPS       Z14, Z17, Z14
+	VMAXPS       Z15, Z16, Z15
+	VMINPS       Z15, Z17, Z15
+
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -1484,15 +1934,20 @@ after_clamp4:
 	VMOVUPS Z10, 128(DX)
 	VMOVUPS Z11, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z15, 192(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Floats_1x4(args *byte)
-TEXT ·avx512_Floats_1x4(SB), NOSPLIT, $40-8
+TEXT ·avx512_Floats_1x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1500,13 +1955,15 @@ TEXT ·avx512_Floats_1x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1535,10 +1992,11 @@ word2:
 	VFMADD231PS  Z6, Z8, Z2
 	VFMADD231PS  Z7, Z8, Z3
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1558,10 +2016,26 @@ word2:
 	VFMADD213PS  Z5, Z4, Z3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z4
-	VBROADCASTSS Product_Hi+0(AX), Z5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VMOVUPS      (DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VMOVUPS      64(DX), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VMOVUPS      128(DX), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VMOVUPS      192(DX), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z5
 	VMAXPS       Z0, Z4, Z0
 	VMINPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -1571,7 +2045,7 @@ after_scale3:
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -1579,14 +2053,14 @@ after_clamp4:
 	VMOVUPS Z3, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Pairs_8x1(args *byte)
-TEXT ·avx512_Pairs_8x1(SB), NOSPLIT, $40-8
+TEXT ·avx512_Pairs_8x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1594,13 +2068,15 @@ TEXT ·avx512_Pairs_8x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1673,7 +2149,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R13
 	ADDQ         $+8, R12
-	CMPQ         R12, 24(SP)
+	CMPQ         R12, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1699,10 +2175,88 @@ word2:
 	VFMADD213PS  Z9, Z8, Z7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z8
-	VBROADCASTSS Product_Hi+0(AX), Z9
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
 	VMINPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -1720,7 +2274,133 @@ after_scale3:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z8
+	VPERMD    Z0, Z8, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VPACKSSDW Z4, Z4, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z5, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VPACKSSDW Z6, Z6, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z7, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z8
+	VPERMD    Z0, Z8, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VPACKSSDW Z4, Z4, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z5, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VPACKSSDW Z6, Z6, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z7, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -1739,14 +2419,16 @@ after_clamp4:
 	VMOVUPS Z7, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512_Pairs_3x1(args *byte)
-TEXT ·avx512_Pairs_3x1(SB), NOSPLIT, $40-8
+// func avx512_Pairs_4x1(args *byte)
+TEXT ·avx512_Pairs_4x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1754,13 +2436,15 @@ TEXT ·avx512_Pairs_3x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1770,62 +2454,189 @@ tile1:
 	ADDQ    Product_InitialStride+0(AX), DX
 	VMOVUPS (DX), Z2
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z3
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z3
-	VBROADCASTSS (BX)(R9*1), Z4
-	VPMADDWD     Z3, Z4, Z4
-	VPADDD       Z4, Z0, Z0
-	VBROADCASTSS (SI)(R9*1), Z4
-	VPMADDWD     Z3, Z4, Z4
-	VPADDD       Z4, Z1, Z1
-	VBROADCASTSS (DX)(R9*1), Z4
-	VPMADDWD     Z3, Z4, Z3
-	VPADDD       Z3, Z2, Z2
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z4
+	VBROADCASTSS (BX)(R10*1), Z5
+	VPMADDWD     Z4, Z5, Z5
+	VPADDD       Z5, Z0, Z0
+	VBROADCASTSS (SI)(R10*1), Z5
+	VPMADDWD     Z4, Z5, Z5
+	VPADDD       Z5, Z1, Z1
+	VBROADCASTSS (DI)(R10*1), Z5
+	VPMADDWD     Z4, Z5, Z5
+	VPADDD       Z5, Z2, Z2
+	VBROADCASTSS (DX)(R10*1), Z5
+	VPMADDWD     Z4, Z5, Z4
+	VPADDD       Z4, Z3, Z3
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z3
-	VMOVUPS      (BX), Z4
+	VMOVUPS      (DX), Z4
+	VMOVUPS      (BX), Z5
 	VCVTDQ2PS    Z0, Z0
-	VFMADD213PS  Z4, Z3, Z0
+	VFMADD213PS  Z5, Z4, Z0
 	VCVTDQ2PS    Z1, Z1
-	VFMADD213PS  Z4, Z3, Z1
+	VFMADD213PS  Z5, Z4, Z1
 	VCVTDQ2PS    Z2, Z2
-	VFMADD213PS  Z4, Z3, Z2
+	VFMADD213PS  Z5, Z4, Z2
+	VCVTDQ2PS    Z3, Z3
+	VFMADD213PS  Z5, Z4, Z3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z3
-	VBROADCASTSS Product_Hi+0(AX), Z4
-	VMAXPS       Z0, Z3, Z0
-	VMINPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z3, Z1
-	VMINPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z3, Z2
-	VMINPS       Z2, Z4, Z2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z4
+	VPERMD    Z0, Z4, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z4
+	VPERMD    Z0, Z4, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -1833,15 +2644,19 @@ after_clamp4:
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z2, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z3, (DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Pairs_1x1(args *byte)
-TEXT ·avx512_Pairs_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx512_Pairs_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1849,13 +2664,15 @@ TEXT ·avx512_Pairs_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1879,7 +2696,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1891,26 +2708,78 @@ word2:
 	VFMADD213PS  Z2, Z1, Z0
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z1
-	VBROADCASTSS Product_Hi+0(AX), Z2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z1
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Pairs_8x2(args *byte)
-TEXT ·avx512_Pairs_8x2(SB), NOSPLIT, $40-8
+TEXT ·avx512_Pairs_8x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1918,13 +2787,15 @@ TEXT ·avx512_Pairs_8x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2022,7 +2893,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R13
 	ADDQ         $+8, R12
-	CMPQ         R12, 24(SP)
+	CMPQ         R12, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -2066,10 +2937,136 @@ word2:
 	VFMADD213PS  Z17, Z16, Z15
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z16
-	VBROADCASTSS Product_Hi+0(AX), Z17
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z16
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
 	VMINPS       Z0, Z17, Z0
 	VMAXPS       Z1, Z16, Z1
@@ -2103,7 +3100,149 @@ after_scale3:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VPACKSSDW Z9, Z8, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z11, Z10, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VPACKSSDW Z13, Z12, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z15, Z14, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z11, Z10, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z15, Z14, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -2130,14 +3269,16 @@ after_clamp4:
 	VMOVUPS Z15, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512_Pairs_3x2(args *byte)
-TEXT ·avx512_Pairs_3x2(SB), NOSPLIT, $40-8
+// func avx512_Pairs_4x2(args *byte)
+TEXT ·avx512_Pairs_4x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2145,13 +3286,15 @@ TEXT ·avx512_Pairs_3x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2164,83 +3307,249 @@ tile1:
 	VMOVUPS (DX), Z4
 	VMOVUPS 64(DX), Z5
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z6
+	VMOVUPS 64(DX), Z7
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z6
-	VMOVUPS      64(R8), Z7
-	VBROADCASTSS (BX)(R9*1), Z8
-	VPMADDWD     Z6, Z8, Z9
-	VPADDD       Z9, Z0, Z0
-	VPMADDWD     Z7, Z8, Z8
-	VPADDD       Z8, Z1, Z1
-	VBROADCASTSS (SI)(R9*1), Z8
-	VPMADDWD     Z6, Z8, Z9
-	VPADDD       Z9, Z2, Z2
-	VPMADDWD     Z7, Z8, Z8
-	VPADDD       Z8, Z3, Z3
-	VBROADCASTSS (DX)(R9*1), Z8
-	VPMADDWD     Z6, Z8, Z6
-	VPADDD       Z6, Z4, Z4
-	VPMADDWD     Z7, Z8, Z6
-	VPADDD       Z6, Z5, Z5
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z8
+	VMOVUPS      64(R9), Z9
+	VBROADCASTSS (BX)(R10*1), Z10
+	VPMADDWD     Z8, Z10, Z11
+	VPADDD       Z11, Z0, Z0
+	VPMADDWD     Z9, Z10, Z10
+	VPADDD       Z10, Z1, Z1
+	VBROADCASTSS (SI)(R10*1), Z10
+	VPMADDWD     Z8, Z10, Z11
+	VPADDD       Z11, Z2, Z2
+	VPMADDWD     Z9, Z10, Z10
+	VPADDD       Z10, Z3, Z3
+	VBROADCASTSS (DI)(R10*1), Z10
+	VPMADDWD     Z8, Z10, Z11
+	VPADDD       Z11, Z4, Z4
+	VPMADDWD     Z9, Z10, Z10
+	VPADDD       Z10, Z5, Z5
+	VBROADCASTSS (DX)(R10*1), Z10
+	VPMADDWD     Z8, Z10, Z8
+	VPADDD       Z8, Z6, Z6
+	VPMADDWD     Z9, Z10, Z8
+	VPADDD       Z8, Z7, Z7
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z6
-	VMOVUPS      (BX), Z7
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (BX), Z9
 	VCVTDQ2PS    Z0, Z0
-	VFMADD213PS  Z7, Z6, Z0
+	VFMADD213PS  Z9, Z8, Z0
 	VCVTDQ2PS    Z2, Z2
-	VFMADD213PS  Z7, Z6, Z2
+	VFMADD213PS  Z9, Z8, Z2
 	VCVTDQ2PS    Z4, Z4
-	VFMADD213PS  Z7, Z6, Z4
-	VMOVUPS      64(DX), Z6
-	VMOVUPS      64(BX), Z7
+	VFMADD213PS  Z9, Z8, Z4
+	VCVTDQ2PS    Z6, Z6
+	VFMADD213PS  Z9, Z8, Z6
+	VMOVUPS      64(DX), Z8
+	VMOVUPS      64(BX), Z9
 	VCVTDQ2PS    Z1, Z1
-	VFMADD213PS  Z7, Z6, Z1
+	VFMADD213PS  Z9, Z8, Z1
 	VCVTDQ2PS    Z3, Z3
-	VFMADD213PS  Z7, Z6, Z3
+	VFMADD213PS  Z9, Z8, Z3
 	VCVTDQ2PS    Z5, Z5
-	VFMADD213PS  Z7, Z6, Z5
+	VFMADD213PS  Z9, Z8, Z5
+	VCVTDQ2PS    Z7, Z7
+	VFMADD213PS  Z9, Z8, Z7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z6
-	VBROADCASTSS Product_Hi+0(AX), Z7
-	VMAXPS       Z0, Z6, Z0
-	VMINPS       Z0, Z7, Z0
-	VMAXPS       Z1, Z6, Z1
-	VMINPS       Z1, Z7, Z1
-	VMAXPS       Z2, Z6, Z2
-	VMINPS       Z2, Z7, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMINPS       Z3, Z7, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMINPS       Z4, Z7, Z4
-	VMAXPS       Z5, Z6, Z5
-	VMINPS       Z5, Z7, Z5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VPMOVZXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VPMOVZXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VPMOVZXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VPMOVZXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VPMOVSXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VPMOVSXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VPMOVSXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VPMOVSXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z9
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -2251,15 +3560,20 @@ after_clamp4:
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, 64(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Pairs_1x2(args *byte)
-TEXT ·avx512_Pairs_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx512_Pairs_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2267,13 +3581,15 @@ TEXT ·avx512_Pairs_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2301,7 +3617,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -2317,29 +3633,89 @@ word2:
 	VFMADD213PS  Z3, Z2, Z1
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z2
-	VBROADCASTSS Product_Hi+0(AX), Z3
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVZXBD    16(DX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    16(DX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z2
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z3
 	VMAXPS       Z0, Z2, Z0
 	VMINPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Pairs_6x3(args *byte)
-TEXT ·avx512_Pairs_6x3(SB), NOSPLIT, $40-8
+TEXT ·avx512_Pairs_6x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2347,13 +3723,15 @@ TEXT ·avx512_Pairs_6x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2447,10 +3825,11 @@ word2:
 	VPMADDWD     Z20, Z21, Z18
 	VPADDD       Z18, Z17, Z17
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R11
 	ADDQ         $+8, R10
-	CMPQ         R10, 24(SP)
+	CMPQ         R10, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -2500,10 +3879,144 @@ word2:
 	VFMADD213PS  Z19, Z18, Z17
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z18
-	VBROADCASTSS Product_Hi+0(AX), Z19
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z0
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z1
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z3
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z4
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z6
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z7
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z9
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z10
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z12
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z13
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z14
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z15
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z16
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z17
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z0
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z1
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z3
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z4
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z6
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z7
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z9
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z10
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z12
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z13
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z14
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z15
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z16
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z17
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z18
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z19
 	VMAXPS       Z0, Z18, Z0
 	VMINPS       Z0, Z19, Z0
 	VMAXPS       Z1, Z18, Z1
@@ -2541,7 +4054,153 @@ after_scale3:
 	VMAXPS       Z17, Z18, Z17
 	VMINPS       Z17, Z19, Z17
 
-after_clamp4:
+after_clamp6:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE           after_codes8
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z12, Z12
+	VCVTPS2DQ     Z13, Z13
+	VCVTPS2DQ     Z14, Z14
+	VPACKSSDW     Z13, Z12, Z0
+	VPACKSSDW     Z14, Z14, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z15, Z15
+	VCVTPS2DQ     Z16, Z16
+	VCVTPS2DQ     Z17, Z17
+	VPACKSSDW     Z16, Z15, Z0
+	VPACKSSDW     Z17, Z17, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes8:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE           after_codes9
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z12, Z12
+	VCVTPS2DQ     Z13, Z13
+	VCVTPS2DQ     Z14, Z14
+	VPACKSSDW     Z13, Z12, Z0
+	VPACKSSDW     Z14, Z14, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z15, Z15
+	VCVTPS2DQ     Z16, Z16
+	VCVTPS2DQ     Z17, Z17
+	VPACKSSDW     Z16, Z15, Z0
+	VPACKSSDW     Z17, Z17, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -2568,14 +4227,16 @@ after_clamp4:
 	VMOVUPS Z17, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512_Pairs_3x3(args *byte)
-TEXT ·avx512_Pairs_3x3(SB), NOSPLIT, $40-8
+// func avx512_Pairs_4x3(args *byte)
+TEXT ·avx512_Pairs_4x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2583,13 +4244,15 @@ TEXT ·avx512_Pairs_3x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2605,104 +4268,326 @@ tile1:
 	VMOVUPS 64(DX), Z7
 	VMOVUPS 128(DX), Z8
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z9
+	VMOVUPS 64(DX), Z10
+	VMOVUPS 128(DX), Z11
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z9
-	VMOVUPS      64(R8), Z10
-	VMOVUPS      128(R8), Z11
-	VBROADCASTSS (BX)(R9*1), Z12
-	VPMADDWD     Z9, Z12, Z13
-	VPADDD       Z13, Z0, Z0
-	VPMADDWD     Z10, Z12, Z13
-	VPADDD       Z13, Z1, Z1
-	VPMADDWD     Z11, Z12, Z12
-	VPADDD       Z12, Z2, Z2
-	VBROADCASTSS (SI)(R9*1), Z12
-	VPMADDWD     Z9, Z12, Z13
-	VPADDD       Z13, Z3, Z3
-	VPMADDWD     Z10, Z12, Z13
-	VPADDD       Z13, Z4, Z4
-	VPMADDWD     Z11, Z12, Z12
-	VPADDD       Z12, Z5, Z5
-	VBROADCASTSS (DX)(R9*1), Z12
-	VPMADDWD     Z9, Z12, Z9
-	VPADDD       Z9, Z6, Z6
-	VPMADDWD     Z10, Z12, Z9
-	VPADDD       Z9, Z7, Z7
-	VPMADDWD     Z11, Z12, Z9
-	VPADDD       Z9, Z8, Z8
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z12
+	VMOVUPS      64(R9), Z13
+	VMOVUPS      128(R9), Z14
+	VBROADCASTSS (BX)(R10*1), Z15
+	VPMADDWD     Z12, Z15, Z16
+	VPADDD       Z16, Z0, Z0
+	VPMADDWD     Z13, Z15, Z16
+	VPADDD       Z16, Z1, Z1
+	VPMADDWD     Z14, Z15, Z15
+	VPADDD       Z15, Z2, Z2
+	VBROADCASTSS (SI)(R10*1), Z15
+	VPMADDWD     Z12, Z15, Z16
+	VPADDD       Z16, Z3, Z3
+	VPMADDWD     Z13, Z15, Z16
+	VPADDD       Z16, Z4, Z4
+	VPMADDWD     Z14, Z15, Z15
+	VPADDD       Z15, Z5, Z5
+	VBROADCASTSS (DI)(R10*1), Z15
+	VPMADDWD     Z12, Z15, Z16
+	VPADDD       Z16, Z6, Z6
+	VPMADDWD     Z13, Z15, Z16
+	VPADDD       Z16, Z7, Z7
+	VPMADDWD     Z14, Z15, Z15
+	VPADDD       Z15, Z8, Z8
+	VBROADCASTSS (DX)(R10*1), Z15
+	VPMADDWD     Z12, Z15, Z12
+	VPADDD       Z12, Z9, Z9
+	VPMADDWD     Z13, Z15, Z12
+	VPADDD       Z12, Z10, Z10
+	VPMADDWD     Z14, Z15, Z12
+	VPADDD       Z12, Z11, Z11
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z9
-	VMOVUPS      (BX), Z10
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (BX), Z13
 	VCVTDQ2PS    Z0, Z0
-	VFMADD213PS  Z10, Z9, Z0
+	VFMADD213PS  Z13, Z12, Z0
 	VCVTDQ2PS    Z3, Z3
-	VFMADD213PS  Z10, Z9, Z3
+	VFMADD213PS  Z13, Z12, Z3
 	VCVTDQ2PS    Z6, Z6
-	VFMADD213PS  Z10, Z9, Z6
-	VMOVUPS      64(DX), Z9
-	VMOVUPS      64(BX), Z10
+	VFMADD213PS  Z13, Z12, Z6
+	VCVTDQ2PS    Z9, Z9
+	VFMADD213PS  Z13, Z12, Z9
+	VMOVUPS      64(DX), Z12
+	VMOVUPS      64(BX), Z13
 	VCVTDQ2PS    Z1, Z1
-	VFMADD213PS  Z10, Z9, Z1
+	VFMADD213PS  Z13, Z12, Z1
 	VCVTDQ2PS    Z4, Z4
-	VFMADD213PS  Z10, Z9, Z4
+	VFMADD213PS  Z13, Z12, Z4
 	VCVTDQ2PS    Z7, Z7
-	VFMADD213PS  Z10, Z9, Z7
-	VMOVUPS      128(DX), Z9
-	VMOVUPS      128(BX), Z10
+	VFMADD213PS  Z13, Z12, Z7
+	VCVTDQ2PS    Z10, Z10
+	VFMADD213PS  Z13, Z12, Z10
+	VMOVUPS      128(DX), Z12
+	VMOVUPS      128(BX), Z13
 	VCVTDQ2PS    Z2, Z2
-	VFMADD213PS  Z10, Z9, Z2
+	VFMADD213PS  Z13, Z12, Z2
 	VCVTDQ2PS    Z5, Z5
-	VFMADD213PS  Z10, Z9, Z5
+	VFMADD213PS  Z13, Z12, Z5
 	VCVTDQ2PS    Z8, Z8
-	VFMADD213PS  Z10, Z9, Z8
+	VFMADD213PS  Z13, Z12, Z8
+	VCVTDQ2PS    Z11, Z11
+	VFMADD213PS  Z13, Z12, Z11
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z9
-	VBROADCASTSS Product_Hi+0(AX), Z10
-	VMAXPS       Z0, Z9, Z0
-	VMINPS       Z0, Z10, Z0
-	VMAXPS       Z1, Z9, Z1
-	VMINPS       Z1, Z10, Z1
-	VMAXPS       Z2, Z9, Z2
-	VMINPS       Z2, Z10, Z2
-	VMAXPS       Z3, Z9, Z3
-	VMINPS       Z3, Z10, Z3
-	VMAXPS       Z4, Z9, Z4
-	VMINPS       Z4, Z10, Z4
-	VMAXPS       Z5, Z9, Z5
-	VMINPS       Z5, Z10, Z5
-	VMAXPS       Z6, Z9, Z6
-	VMINPS       Z6, Z10, Z6
-	VMAXPS       Z7, Z9, Z7
-	VMINPS       Z7, Z10, Z7
-	VMAXPS       Z8, Z9, Z8
-	VMINPS       Z8, Z10, Z8
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z0
+	VPMOVZXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z1
+	VPMOVZXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z3
+	VPMOVZXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z4
+	VPMOVZXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z6
+	VPMOVZXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z7
+	VPMOVZXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z9
+	VPMOVZXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z10
+	VPMOVZXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z0
+	VPMOVSXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z1
+	VPMOVSXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z3
+	VPMOVSXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z4
+	VPMOVSXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z6
+	VPMOVSXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z7
+	VPMOVSXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z9
+	VPMOVSXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z10
+	VPMOVSXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z12
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z13
+	VMAXPS       Z0, Z12, Z0
+	VMINPS       Z0, Z13, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMINPS       Z1, Z13, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMINPS       Z2, Z13, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMINPS       Z3, Z13, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMINPS       Z4, Z13, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMINPS       Z5, Z13, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMINPS       Z6, Z13, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMINPS       Z7, Z13, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMINPS       Z8, Z13, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMINPS       Z9, Z13, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMINPS       Z10, Z13, Z10
+	VMAXPS       Z11, Z12, Z11
+	VMINPS       Z11, Z13, Z11
+
+after_clamp6:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE           after_codes8
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes8:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE           after_codes9
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -2716,15 +4601,21 @@ after_clamp4:
 	VMOVUPS Z7, 64(DX)
 	VMOVUPS Z8, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, 128(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Pairs_1x3(args *byte)
-TEXT ·avx512_Pairs_1x3(SB), NOSPLIT, $40-8
+TEXT ·avx512_Pairs_1x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2732,13 +4623,15 @@ TEXT ·avx512_Pairs_1x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2767,10 +4660,11 @@ word2:
 	VPMADDWD     Z5, Z6, Z3
 	VPADDD       Z3, Z2, Z2
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -2790,10 +4684,44 @@ word2:
 	VFMADD213PS  Z4, Z3, Z2
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z3
-	VBROADCASTSS Product_Hi+0(AX), Z4
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VPMOVZXBD    16(DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VPMOVZXBD    32(DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VPMOVSXBD    16(DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VPMOVSXBD    32(DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z3
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z4
 	VMAXPS       Z0, Z3, Z0
 	VMINPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -2801,21 +4729,59 @@ after_scale3:
 	VMAXPS       Z2, Z3, Z2
 	VMINPS       Z2, Z4, Z2
 
-after_clamp4:
+after_clamp6:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE           after_codes8
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes8:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE           after_codes9
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Pairs_6x4(args *byte)
-TEXT ·avx512_Pairs_6x4(SB), NOSPLIT, $40-8
+TEXT ·avx512_Pairs_6x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2823,13 +4789,15 @@ TEXT ·avx512_Pairs_6x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2942,10 +4910,11 @@ word2:
 	VPMADDWD     Z27, Z28, Z24
 	VPADDD       Z24, Z23, Z23
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R11
 	ADDQ         $+8, R10
-	CMPQ         R10, 24(SP)
+	CMPQ         R10, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -3009,10 +4978,180 @@ word2:
 	VFMADD213PS  Z25, Z24, Z23
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z24
-	VBROADCASTSS Product_Hi+0(AX), Z25
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z18
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z19
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z20
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z21
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z22
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z23
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z18
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z19
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z20
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z21
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z22
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z23
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z24
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
 	VMINPS       Z0, Z25, Z0
 	VMAXPS       Z1, Z24, Z1
@@ -3062,7 +5201,153 @@ after_scale3:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VCVTPS2DQ Z18, Z18
+	VCVTPS2DQ Z19, Z19
+	VPACKSSDW Z17, Z16, Z0
+	VPACKSSDW Z19, Z18, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z20, Z20
+	VCVTPS2DQ Z21, Z21
+	VCVTPS2DQ Z22, Z22
+	VCVTPS2DQ Z23, Z23
+	VPACKSSDW Z21, Z20, Z0
+	VPACKSSDW Z23, Z22, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VCVTPS2DQ Z18, Z18
+	VCVTPS2DQ Z19, Z19
+	VPACKSSDW Z17, Z16, Z0
+	VPACKSSDW Z19, Z18, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z20, Z20
+	VCVTPS2DQ Z21, Z21
+	VCVTPS2DQ Z22, Z22
+	VCVTPS2DQ Z23, Z23
+	VPACKSSDW Z21, Z20, Z0
+	VPACKSSDW Z23, Z22, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -3095,14 +5380,16 @@ after_clamp4:
 	VMOVUPS Z23, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512_Pairs_3x4(args *byte)
-TEXT ·avx512_Pairs_3x4(SB), NOSPLIT, $40-8
+// func avx512_Pairs_4x4(args *byte)
+TEXT ·avx512_Pairs_4x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3110,13 +5397,15 @@ TEXT ·avx512_Pairs_3x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -3135,125 +5424,378 @@ tile1:
 	VMOVUPS 128(DX), Z10
 	VMOVUPS 192(DX), Z11
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z12
+	VMOVUPS 64(DX), Z13
+	VMOVUPS 128(DX), Z14
+	VMOVUPS 192(DX), Z15
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z12
-	VMOVUPS      64(R8), Z13
-	VMOVUPS      128(R8), Z14
-	VMOVUPS      192(R8), Z15
-	VBROADCASTSS (BX)(R9*1), Z16
-	VPMADDWD     Z12, Z16, Z17
-	VPADDD       Z17, Z0, Z0
-	VPMADDWD     Z13, Z16, Z17
-	VPADDD       Z17, Z1, Z1
-	VPMADDWD     Z14, Z16, Z17
-	VPADDD       Z17, Z2, Z2
-	VPMADDWD     Z15, Z16, Z16
-	VPADDD       Z16, Z3, Z3
-	VBROADCASTSS (SI)(R9*1), Z16
-	VPMADDWD     Z12, Z16, Z17
-	VPADDD       Z17, Z4, Z4
-	VPMADDWD     Z13, Z16, Z17
-	VPADDD       Z17, Z5, Z5
-	VPMADDWD     Z14, Z16, Z17
-	VPADDD       Z17, Z6, Z6
-	VPMADDWD     Z15, Z16, Z16
-	VPADDD       Z16, Z7, Z7
-	VBROADCASTSS (DX)(R9*1), Z16
-	VPMADDWD     Z12, Z16, Z12
-	VPADDD       Z12, Z8, Z8
-	VPMADDWD     Z13, Z16, Z12
-	VPADDD       Z12, Z9, Z9
-	VPMADDWD     Z14, Z16, Z12
-	VPADDD       Z12, Z10, Z10
-	VPMADDWD     Z15, Z16, Z12
-	VPADDD       Z12, Z11, Z11
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z16
+	VMOVUPS      64(R9), Z17
+	VMOVUPS      128(R9), Z18
+	VMOVUPS      192(R9), Z19
+	VBROADCASTSS (BX)(R10*1), Z20
+	VPMADDWD     Z16, Z20, Z21
+	VPADDD       Z21, Z0, Z0
+	VPMADDWD     Z17, Z20, Z21
+	VPADDD       Z21, Z1, Z1
+	VPMADDWD     Z18, Z20, Z21
+	VPADDD       Z21, Z2, Z2
+	VPMADDWD     Z19, Z20, Z20
+	VPADDD       Z20, Z3, Z3
+	VBROADCASTSS (SI)(R10*1), Z20
+	VPMADDWD     Z16, Z20, Z21
+	VPADDD       Z21, Z4, Z4
+	VPMADDWD     Z17, Z20, Z21
+	VPADDD       Z21, Z5, Z5
+	VPMADDWD     Z18, Z20, Z21
+	VPADDD       Z21, Z6, Z6
+	VPMADDWD     Z19, Z20, Z20
+	VPADDD       Z20, Z7, Z7
+	VBROADCASTSS (DI)(R10*1), Z20
+	VPMADDWD     Z16, Z20, Z21
+	VPADDD       Z21, Z8, Z8
+	VPMADDWD     Z17, Z20, Z21
+	VPADDD       Z21, Z9, Z9
+	VPMADDWD     Z18, Z20, Z21
+	VPADDD       Z21, Z10, Z10
+	VPMADDWD     Z19, Z20, Z20
+	VPADDD       Z20, Z11, Z11
+	VBROADCASTSS (DX)(R10*1), Z20
+	VPMADDWD     Z16, Z20, Z16
+	VPADDD       Z16, Z12, Z12
+	VPMADDWD     Z17, Z20, Z16
+	VPADDD       Z16, Z13, Z13
+	VPMADDWD     Z18, Z20, Z16
+	VPADDD       Z16, Z14, Z14
+	VPMADDWD     Z19, Z20, Z16
+	VPADDD       Z16, Z15, Z15
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z12
-	VMOVUPS      (BX), Z13
+	VMOVUPS      (DX), Z16
+	VMOVUPS      (BX), Z17
 	VCVTDQ2PS    Z0, Z0
-	VFMADD213PS  Z13, Z12, Z0
+	VFMADD213PS  Z17, Z16, Z0
 	VCVTDQ2PS    Z4, Z4
-	VFMADD213PS  Z13, Z12, Z4
+	VFMADD213PS  Z17, Z16, Z4
 	VCVTDQ2PS    Z8, Z8
-	VFMADD213PS  Z13, Z12, Z8
-	VMOVUPS      64(DX), Z12
-	VMOVUPS      64(BX), Z13
+	VFMADD213PS  Z17, Z16, Z8
+	VCVTDQ2PS    Z12, Z12
+	VFMADD213PS  Z17, Z16, Z12
+	VMOVUPS      64(DX), Z16
+	VMOVUPS      64(BX), Z17
 	VCVTDQ2PS    Z1, Z1
-	VFMADD213PS  Z13, Z12, Z1
+	VFMADD213PS  Z17, Z16, Z1
 	VCVTDQ2PS    Z5, Z5
-	VFMADD213PS  Z13, Z12, Z5
+	VFMADD213PS  Z17, Z16, Z5
 	VCVTDQ2PS    Z9, Z9
-	VFMADD213PS  Z13, Z12, Z9
-	VMOVUPS      128(DX), Z12
-	VMOVUPS      128(BX), Z13
+	VFMADD213PS  Z17, Z16, Z9
+	VCVTDQ2PS    Z13, Z13
+	VFMADD213PS  Z17, Z16, Z13
+	VMOVUPS      128(DX), Z16
+	VMOVUPS      128(BX), Z17
 	VCVTDQ2PS    Z2, Z2
-	VFMADD213PS  Z13, Z12, Z2
+	VFMADD213PS  Z17, Z16, Z2
 	VCVTDQ2PS    Z6, Z6
-	VFMADD213PS  Z13, Z12, Z6
+	VFMADD213PS  Z17, Z16, Z6
 	VCVTDQ2PS    Z10, Z10
-	VFMADD213PS  Z13, Z12, Z10
-	VMOVUPS      192(DX), Z12
-	VMOVUPS      192(BX), Z13
+	VFMADD213PS  Z17, Z16, Z10
+	VCVTDQ2PS    Z14, Z14
+	VFMADD213PS  Z17, Z16, Z14
+	VMOVUPS      192(DX), Z16
+	VMOVUPS      192(BX), Z17
 	VCVTDQ2PS    Z3, Z3
-	VFMADD213PS  Z13, Z12, Z3
+	VFMADD213PS  Z17, Z16, Z3
 	VCVTDQ2PS    Z7, Z7
-	VFMADD213PS  Z13, Z12, Z7
+	VFMADD213PS  Z17, Z16, Z7
 	VCVTDQ2PS    Z11, Z11
-	VFMADD213PS  Z13, Z12, Z11
+	VFMADD213PS  Z17, Z16, Z11
+	VCVTDQ2PS    Z15, Z15
+	VFMADD213PS  Z17, Z16, Z15
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z12
-	VBROADCASTSS Product_Hi+0(AX), Z13
-	VMAXPS       Z0, Z12, Z0
-	VMINPS       Z0, Z13, Z0
-	VMAXPS       Z1, Z12, Z1
-	VMINPS       Z1, Z13, Z1
-	VMAXPS       Z2, Z12, Z2
-	VMINPS       Z2, Z13, Z2
-	VMAXPS       Z3, Z12, Z3
-	VMINPS       Z3, Z13, Z3
-	VMAXPS       Z4, Z12, Z4
-	VMINPS       Z4, Z13, Z4
-	VMAXPS       Z5, Z12, Z5
-	VMINPS       Z5, Z13, Z5
-	VMAXPS       Z6, Z12, Z6
-	VMINPS       Z6, Z13, Z6
-	VMAXPS       Z7, Z12, Z7
-	VMINPS       Z7, Z13, Z7
-	VMAXPS       Z8, Z12, Z8
-	VMINPS       Z8, Z13, Z8
-	VMAXPS       Z9, Z12, Z9
-	VMINPS       Z9, Z13, Z9
-	VMAXPS       Z10, Z12, Z10
-	VMINPS       Z10, Z13, Z10
-	VMAXPS       Z11, Z12, Z11
-	VMINPS       Z11, Z13, Z11
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	VPMOVZXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVZXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	VPMOVZXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVZXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	VPMOVZXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVZXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	VPMOVZXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVZXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	VPMOVSXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVSXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	VPMOVSXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVSXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	VPMOVSXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVSXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	VPMOVSXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVSXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z16
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z17
+	VMAXPS       Z0, Z16, Z0
+	VMINPS       Z0, Z17, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMINPS       Z1, Z17, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMINPS       Z2, Z17, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMINPS       Z3, Z17, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMINPS       Z4, Z17, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMINPS       Z5, Z17, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMINPS       Z6, Z17, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMINPS       Z7, Z17, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMINPS       Z8, Z17, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMINPS       Z9, Z17, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMINPS       Z10, Z17, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMINPS       Z11, Z17, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMINPS       Z12, Z17, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMINPS       Z13, Z17, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMINPS       Z14, Z17, Z14
+	VMAXPS       Z15, Z16, Z15
+	VMINPS       Z15, Z17, Z15
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -3270,15 +5812,22 @@ after_clamp4:
 	VMOVUPS Z10, 128(DX)
 	VMOVUPS Z11, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z15, 192(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Pairs_1x4(args *byte)
-TEXT ·avx512_Pairs_1x4(SB), NOSPLIT, $40-8
+TEXT ·avx512_Pairs_1x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3286,13 +5835,15 @@ TEXT ·avx512_Pairs_1x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -3325,10 +5876,11 @@ word2:
 	VPMADDWD     Z7, Z8, Z4
 	VPADDD       Z4, Z3, Z3
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -3352,10 +5904,50 @@ word2:
 	VFMADD213PS  Z5, Z4, Z3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z4
-	VBROADCASTSS Product_Hi+0(AX), Z5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVZXBD    16(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VPMOVZXBD    32(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VPMOVZXBD    48(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    16(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VPMOVSXBD    32(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VPMOVSXBD    48(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z5
 	VMAXPS       Z0, Z4, Z0
 	VMINPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -3365,7 +5957,43 @@ after_scale3:
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -3373,14 +6001,16 @@ after_clamp4:
 	VMOVUPS Z3, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Lanewise_8x1(args *byte)
-TEXT ·avx512_Lanewise_8x1(SB), NOSPLIT, $40-8
+TEXT ·avx512_Lanewise_8x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3388,13 +6018,15 @@ TEXT ·avx512_Lanewise_8x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3457,7 +6089,7 @@ word2:
 	VFMADD231PS Z8, Z9, Z7
 	ADDQ        Product_WeightStep+0(AX), R12
 	ADDQ        $+8, R11
-	CMPQ        R11, 24(SP)
+	CMPQ        R11, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -3475,10 +6107,41 @@ word2:
 	VFMADD213PS Z9, Z8, Z7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z8
-	VBROADCASTSS Product_Hi+0(AX), Z9
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
 	VMINPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -3496,7 +6159,7 @@ after_scale3:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
@@ -3515,14 +6178,14 @@ after_clamp4:
 	VMOVUPS Z7, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
-// func avx512_Lanewise_3x1(args *byte)
-TEXT ·avx512_Lanewise_3x1(SB), NOSPLIT, $40-8
+// func avx512_Lanewise_4x1(args *byte)
+TEXT ·avx512_Lanewise_4x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3530,13 +6193,15 @@ TEXT ·avx512_Lanewise_3x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3546,54 +6211,82 @@ tile1:
 	ADDQ    Product_InitialStride+0(AX), CX
 	VMOVUPS (CX), Z2
 	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z3
+	ADDQ    Product_InitialStride+0(AX), CX
 	MOVQ    CX, 8(SP)
 	MOVQ    (SP), CX
 	MOVQ    (CX), DX
 	ADDQ    Product_Data+0(AX), DX
 	MOVQ    8(CX), BX
 	ADDQ    Product_Data+0(AX), BX
-	MOVQ    16(CX), CX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), CX
 	ADDQ    Product_Data+0(AX), CX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), SI
-	MOVQ    Product_Weights+0(AX), DI
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), DI
+	MOVQ    Product_Weights+0(AX), R8
 
 word2:
-	MOVQ        (SI), R8
-	VMOVUPS     (DI), Z3
-	VMOVUPS     (DX)(R8*1), Z4
-	VFMADD231PS Z3, Z4, Z0
-	VMOVUPS     (BX)(R8*1), Z4
-	VFMADD231PS Z3, Z4, Z1
-	VMOVUPS     (CX)(R8*1), Z4
-	VFMADD231PS Z3, Z4, Z2
-	ADDQ        Product_WeightStep+0(AX), DI
-	ADDQ        $+8, SI
-	CMPQ        SI, 24(SP)
+	MOVQ        (DI), R9
+	VMOVUPS     (R8), Z4
+	VMOVUPS     (DX)(R9*1), Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS     (BX)(R9*1), Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS     (SI)(R9*1), Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS     (CX)(R9*1), Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        Product_WeightStep+0(AX), R8
+	ADDQ        $+8, DI
+	CMPQ        DI, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
 	MOVQ        Product_Scale+0(AX), CX
 	MOVQ        Product_Bias+0(AX), DX
-	VMOVUPS     (CX), Z3
-	VMOVUPS     (DX), Z4
-	VFMADD213PS Z4, Z3, Z0
-	VFMADD213PS Z4, Z3, Z1
-	VFMADD213PS Z4, Z3, Z2
+	VMOVUPS     (CX), Z4
+	VMOVUPS     (DX), Z5
+	VFMADD213PS Z5, Z4, Z0
+	VFMADD213PS Z5, Z4, Z1
+	VFMADD213PS Z5, Z4, Z2
+	VFMADD213PS Z5, Z4, Z3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z3
-	VBROADCASTSS Product_Hi+0(AX), Z4
-	VMAXPS       Z0, Z3, Z0
-	VMINPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z3, Z1
-	VMINPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z3, Z2
-	VMINPS       Z2, Z4, Z2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
@@ -3601,15 +6294,17 @@ after_clamp4:
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z2, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Lanewise_1x1(args *byte)
-TEXT ·avx512_Lanewise_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx512_Lanewise_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3617,13 +6312,15 @@ TEXT ·avx512_Lanewise_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3644,7 +6341,7 @@ word2:
 	VFMADD231PS Z1, Z2, Z0
 	ADDQ        Product_WeightStep+0(AX), BX
 	ADDQ        $+8, DX
-	CMPQ        DX, 24(SP)
+	CMPQ        DX, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -3655,26 +6352,36 @@ word2:
 	VFMADD213PS Z2, Z1, Z0
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z1
-	VBROADCASTSS Product_Hi+0(AX), Z2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z1
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Lanewise_8x2(args *byte)
-TEXT ·avx512_Lanewise_8x2(SB), NOSPLIT, $40-8
+TEXT ·avx512_Lanewise_8x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3682,13 +6389,15 @@ TEXT ·avx512_Lanewise_8x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3776,7 +6485,7 @@ word2:
 	VFMADD231PS Z17, Z16, Z15
 	ADDQ        Product_WeightStep+0(AX), R12
 	ADDQ        $+8, R11
-	CMPQ        R11, 24(SP)
+	CMPQ        R11, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -3804,10 +6513,57 @@ word2:
 	VFMADD213PS Z17, Z16, Z15
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z16
-	VBROADCASTSS Product_Hi+0(AX), Z17
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z9
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z13
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z16
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
 	VMINPS       Z0, Z17, Z0
 	VMAXPS       Z1, Z16, Z1
@@ -3841,7 +6597,7 @@ after_scale3:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -3868,14 +6624,14 @@ after_clamp4:
 	VMOVUPS Z15, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
-// func avx512_Lanewise_3x2(args *byte)
-TEXT ·avx512_Lanewise_3x2(SB), NOSPLIT, $40-8
+// func avx512_Lanewise_4x2(args *byte)
+TEXT ·avx512_Lanewise_4x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3883,13 +6639,15 @@ TEXT ·avx512_Lanewise_3x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3902,72 +6660,114 @@ tile1:
 	VMOVUPS (CX), Z4
 	VMOVUPS 64(CX), Z5
 	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	ADDQ    Product_InitialStride+0(AX), CX
 	MOVQ    CX, 8(SP)
 	MOVQ    (SP), CX
 	MOVQ    (CX), DX
 	ADDQ    Product_Data+0(AX), DX
 	MOVQ    8(CX), BX
 	ADDQ    Product_Data+0(AX), BX
-	MOVQ    16(CX), CX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), CX
 	ADDQ    Product_Data+0(AX), CX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), SI
-	MOVQ    Product_Weights+0(AX), DI
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), DI
+	MOVQ    Product_Weights+0(AX), R8
 
 word2:
-	MOVQ        (SI), R8
-	VMOVUPS     (DI), Z6
-	VMOVUPS     64(DI), Z7
-	VMOVUPS     (DX)(R8*1), Z8
-	VFMADD231PS Z6, Z8, Z0
-	VMOVUPS     64(DX)(R8*1), Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS     (BX)(R8*1), Z8
-	VFMADD231PS Z6, Z8, Z2
-	VMOVUPS     64(BX)(R8*1), Z8
-	VFMADD231PS Z7, Z8, Z3
-	VMOVUPS     (CX)(R8*1), Z8
-	VFMADD231PS Z6, Z8, Z4
-	VMOVUPS     64(CX)(R8*1), Z6
-	VFMADD231PS Z7, Z6, Z5
-	ADDQ        Product_WeightStep+0(AX), DI
-	ADDQ        $+8, SI
-	CMPQ        SI, 24(SP)
+	MOVQ        (DI), R9
+	VMOVUPS     (R8), Z8
+	VMOVUPS     64(R8), Z9
+	VMOVUPS     (DX)(R9*1), Z10
+	VFMADD231PS Z8, Z10, Z0
+	VMOVUPS     64(DX)(R9*1), Z10
+	VFMADD231PS Z9, Z10, Z1
+	VMOVUPS     (BX)(R9*1), Z10
+	VFMADD231PS Z8, Z10, Z2
+	VMOVUPS     64(BX)(R9*1), Z10
+	VFMADD231PS Z9, Z10, Z3
+	VMOVUPS     (SI)(R9*1), Z10
+	VFMADD231PS Z8, Z10, Z4
+	VMOVUPS     64(SI)(R9*1), Z10
+	VFMADD231PS Z9, Z10, Z5
+	VMOVUPS     (CX)(R9*1), Z10
+	VFMADD231PS Z8, Z10, Z6
+	VMOVUPS     64(CX)(R9*1), Z8
+	VFMADD231PS Z9, Z8, Z7
+	ADDQ        Product_WeightStep+0(AX), R8
+	ADDQ        $+8, DI
+	CMPQ        DI, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
 	MOVQ        Product_Scale+0(AX), CX
 	MOVQ        Product_Bias+0(AX), DX
-	VMOVUPS     (CX), Z6
-	VMOVUPS     (DX), Z7
-	VFMADD213PS Z7, Z6, Z0
-	VFMADD213PS Z7, Z6, Z2
-	VFMADD213PS Z7, Z6, Z4
-	VMOVUPS     64(CX), Z6
-	VMOVUPS     64(DX), Z7
-	VFMADD213PS Z7, Z6, Z1
-	VFMADD213PS Z7, Z6, Z3
-	VFMADD213PS Z7, Z6, Z5
+	VMOVUPS     (CX), Z8
+	VMOVUPS     (DX), Z9
+	VFMADD213PS Z9, Z8, Z0
+	VFMADD213PS Z9, Z8, Z2
+	VFMADD213PS Z9, Z8, Z4
+	VFMADD213PS Z9, Z8, Z6
+	VMOVUPS     64(CX), Z8
+	VMOVUPS     64(DX), Z9
+	VFMADD213PS Z9, Z8, Z1
+	VFMADD213PS Z9, Z8, Z3
+	VFMADD213PS Z9, Z8, Z5
+	VFMADD213PS Z9, Z8, Z7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z6
-	VBROADCASTSS Product_Hi+0(AX), Z7
-	VMAXPS       Z0, Z6, Z0
-	VMINPS       Z0, Z7, Z0
-	VMAXPS       Z1, Z6, Z1
-	VMINPS       Z1, Z7, Z1
-	VMAXPS       Z2, Z6, Z2
-	VMINPS       Z2, Z7, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMINPS       Z3, Z7, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMINPS       Z4, Z7, Z4
-	VMAXPS       Z5, Z6, Z5
-	VMINPS       Z5, Z7, Z5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VMOVUPS      64(CX), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VMOVUPS      64(CX), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VMOVUPS      64(CX), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VMOVUPS      64(CX), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z9
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -3978,15 +6778,18 @@ after_clamp4:
 	VMOVUPS Z4, (CX)
 	VMOVUPS Z5, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Lanewise_1x2(args *byte)
-TEXT ·avx512_Lanewise_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx512_Lanewise_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3994,13 +6797,15 @@ TEXT ·avx512_Lanewise_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -4025,7 +6830,7 @@ word2:
 	VFMADD231PS Z3, Z2, Z1
 	ADDQ        Product_WeightStep+0(AX), BX
 	ADDQ        $+8, DX
-	CMPQ        DX, 24(SP)
+	CMPQ        DX, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -4039,29 +6844,41 @@ word2:
 	VFMADD213PS Z3, Z2, Z1
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z2
-	VBROADCASTSS Product_Hi+0(AX), Z3
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VMOVUPS      64(CX), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z2
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z3
 	VMAXPS       Z0, Z2, Z0
 	VMINPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Lanewise_6x3(args *byte)
-TEXT ·avx512_Lanewise_6x3(SB), NOSPLIT, $40-8
+TEXT ·avx512_Lanewise_6x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -4069,13 +6886,15 @@ TEXT ·avx512_Lanewise_6x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -4164,7 +6983,7 @@ word2:
 	VFMADD231PS Z20, Z18, Z17
 	ADDQ        Product_WeightStep+0(AX), R10
 	ADDQ        $+8, R9
-	CMPQ        R9, 24(SP)
+	CMPQ        R9, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -4196,10 +7015,59 @@ word2:
 	VFMADD213PS Z19, Z18, Z17
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z18
-	VBROADCASTSS Product_Hi+0(AX), Z19
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Z19
+	VFMADD231PS  Z18, Z19, Z0
+	VMOVUPS      64(CX), Z19
+	VFMADD231PS  Z18, Z19, Z1
+	VMOVUPS      128(CX), Z19
+	VFMADD231PS  Z18, Z19, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z19
+	VFMADD231PS  Z18, Z19, Z3
+	VMOVUPS      64(CX), Z19
+	VFMADD231PS  Z18, Z19, Z4
+	VMOVUPS      128(CX), Z19
+	VFMADD231PS  Z18, Z19, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z19
+	VFMADD231PS  Z18, Z19, Z6
+	VMOVUPS      64(CX), Z19
+	VFMADD231PS  Z18, Z19, Z7
+	VMOVUPS      128(CX), Z19
+	VFMADD231PS  Z18, Z19, Z8
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z19
+	VFMADD231PS  Z18, Z19, Z9
+	VMOVUPS      64(CX), Z19
+	VFMADD231PS  Z18, Z19, Z10
+	VMOVUPS      128(CX), Z19
+	VFMADD231PS  Z18, Z19, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z19
+	VFMADD231PS  Z18, Z19, Z12
+	VMOVUPS      64(CX), Z19
+	VFMADD231PS  Z18, Z19, Z13
+	VMOVUPS      128(CX), Z19
+	VFMADD231PS  Z18, Z19, Z14
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z19
+	VFMADD231PS  Z18, Z19, Z15
+	VMOVUPS      64(CX), Z19
+	VFMADD231PS  Z18, Z19, Z16
+	VMOVUPS      128(CX), Z19
+	VFMADD231PS  Z18, Z19, Z17
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z18
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z19
 	VMAXPS       Z0, Z18, Z0
 	VMINPS       Z0, Z19, Z0
 	VMAXPS       Z1, Z18, Z1
@@ -4237,7 +7105,7 @@ after_scale3:
 	VMAXPS       Z17, Z18, Z17
 	VMINPS       Z17, Z19, Z17
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -4264,14 +7132,14 @@ after_clamp4:
 	VMOVUPS Z17, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
-// func avx512_Lanewise_3x3(args *byte)
-TEXT ·avx512_Lanewise_3x3(SB), NOSPLIT, $40-8
+// func avx512_Lanewise_4x3(args *byte)
+TEXT ·avx512_Lanewise_4x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -4279,13 +7147,15 @@ TEXT ·avx512_Lanewise_3x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -4301,90 +7171,146 @@ tile1:
 	VMOVUPS 64(CX), Z7
 	VMOVUPS 128(CX), Z8
 	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z10
+	VMOVUPS 128(CX), Z11
+	ADDQ    Product_InitialStride+0(AX), CX
 	MOVQ    CX, 8(SP)
 	MOVQ    (SP), CX
 	MOVQ    (CX), DX
 	ADDQ    Product_Data+0(AX), DX
 	MOVQ    8(CX), BX
 	ADDQ    Product_Data+0(AX), BX
-	MOVQ    16(CX), CX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), CX
 	ADDQ    Product_Data+0(AX), CX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), SI
-	MOVQ    Product_Weights+0(AX), DI
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), DI
+	MOVQ    Product_Weights+0(AX), R8
 
 word2:
-	MOVQ        (SI), R8
-	VMOVUPS     (DI), Z9
-	VMOVUPS     64(DI), Z10
-	VMOVUPS     128(DI), Z11
-	VMOVUPS     (DX)(R8*1), Z12
-	VFMADD231PS Z9, Z12, Z0
-	VMOVUPS     64(DX)(R8*1), Z12
-	VFMADD231PS Z10, Z12, Z1
-	VMOVUPS     128(DX)(R8*1), Z12
-	VFMADD231PS Z11, Z12, Z2
-	VMOVUPS     (BX)(R8*1), Z12
-	VFMADD231PS Z9, Z12, Z3
-	VMOVUPS     64(BX)(R8*1), Z12
-	VFMADD231PS Z10, Z12, Z4
-	VMOVUPS     128(BX)(R8*1), Z12
-	VFMADD231PS Z11, Z12, Z5
-	VMOVUPS     (CX)(R8*1), Z12
-	VFMADD231PS Z9, Z12, Z6
-	VMOVUPS     64(CX)(R8*1), Z9
-	VFMADD231PS Z10, Z9, Z7
-	VMOVUPS     128(CX)(R8*1), Z9
-	VFMADD231PS Z11, Z9, Z8
-	ADDQ        Product_WeightStep+0(AX), DI
-	ADDQ        $+8, SI
-	CMPQ        SI, 24(SP)
+	MOVQ        (DI), R9
+	VMOVUPS     (R8), Z12
+	VMOVUPS     64(R8), Z13
+	VMOVUPS     128(R8), Z14
+	VMOVUPS     (DX)(R9*1), Z15
+	VFMADD231PS Z12, Z15, Z0
+	VMOVUPS     64(DX)(R9*1), Z15
+	VFMADD231PS Z13, Z15, Z1
+	VMOVUPS     128(DX)(R9*1), Z15
+	VFMADD231PS Z14, Z15, Z2
+	VMOVUPS     (BX)(R9*1), Z15
+	VFMADD231PS Z12, Z15, Z3
+	VMOVUPS     64(BX)(R9*1), Z15
+	VFMADD231PS Z13, Z15, Z4
+	VMOVUPS     128(BX)(R9*1), Z15
+	VFMADD231PS Z14, Z15, Z5
+	VMOVUPS     (SI)(R9*1), Z15
+	VFMADD231PS Z12, Z15, Z6
+	VMOVUPS     64(SI)(R9*1), Z15
+	VFMADD231PS Z13, Z15, Z7
+	VMOVUPS     128(SI)(R9*1), Z15
+	VFMADD231PS Z14, Z15, Z8
+	VMOVUPS     (CX)(R9*1), Z15
+	VFMADD231PS Z12, Z15, Z9
+	VMOVUPS     64(CX)(R9*1), Z12
+	VFMADD231PS Z13, Z12, Z10
+	VMOVUPS     128(CX)(R9*1), Z12
+	VFMADD231PS Z14, Z12, Z11
+	ADDQ        Product_WeightStep+0(AX), R8
+	ADDQ        $+8, DI
+	CMPQ        DI, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
 	MOVQ        Product_Scale+0(AX), CX
 	MOVQ        Product_Bias+0(AX), DX
-	VMOVUPS     (CX), Z9
-	VMOVUPS     (DX), Z10
-	VFMADD213PS Z10, Z9, Z0
-	VFMADD213PS Z10, Z9, Z3
-	VFMADD213PS Z10, Z9, Z6
-	VMOVUPS     64(CX), Z9
-	VMOVUPS     64(DX), Z10
-	VFMADD213PS Z10, Z9, Z1
-	VFMADD213PS Z10, Z9, Z4
-	VFMADD213PS Z10, Z9, Z7
-	VMOVUPS     128(CX), Z9
-	VMOVUPS     128(DX), Z10
-	VFMADD213PS Z10, Z9, Z2
-	VFMADD213PS Z10, Z9, Z5
-	VFMADD213PS Z10, Z9, Z8
+	VMOVUPS     (CX), Z12
+	VMOVUPS     (DX), Z13
+	VFMADD213PS Z13, Z12, Z0
+	VFMADD213PS Z13, Z12, Z3
+	VFMADD213PS Z13, Z12, Z6
+	VFMADD213PS Z13, Z12, Z9
+	VMOVUPS     64(CX), Z12
+	VMOVUPS     64(DX), Z13
+	VFMADD213PS Z13, Z12, Z1
+	VFMADD213PS Z13, Z12, Z4
+	VFMADD213PS Z13, Z12, Z7
+	VFMADD213PS Z13, Z12, Z10
+	VMOVUPS     128(CX), Z12
+	VMOVUPS     128(DX), Z13
+	VFMADD213PS Z13, Z12, Z2
+	VFMADD213PS Z13, Z12, Z5
+	VFMADD213PS Z13, Z12, Z8
+	VFMADD213PS Z13, Z12, Z11
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z9
-	VBROADCASTSS Product_Hi+0(AX), Z10
-	VMAXPS       Z0, Z9, Z0
-	VMINPS       Z0, Z10, Z0
-	VMAXPS       Z1, Z9, Z1
-	VMINPS       Z1, Z10, Z1
-	VMAXPS       Z2, Z9, Z2
-	VMINPS       Z2, Z10, Z2
-	VMAXPS       Z3, Z9, Z3
-	VMINPS       Z3, Z10, Z3
-	VMAXPS       Z4, Z9, Z4
-	VMINPS       Z4, Z10, Z4
-	VMAXPS       Z5, Z9, Z5
-	VMINPS       Z5, Z10, Z5
-	VMAXPS       Z6, Z9, Z6
-	VMINPS       Z6, Z10, Z6
-	VMAXPS       Z7, Z9, Z7
-	VMINPS       Z7, Z10, Z7
-	VMAXPS       Z8, Z9, Z8
-	VMINPS       Z8, Z10, Z8
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Z13
+	VFMADD231PS  Z12, Z13, Z0
+	VMOVUPS      64(CX), Z13
+	VFMADD231PS  Z12, Z13, Z1
+	VMOVUPS      128(CX), Z13
+	VFMADD231PS  Z12, Z13, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z13
+	VFMADD231PS  Z12, Z13, Z3
+	VMOVUPS      64(CX), Z13
+	VFMADD231PS  Z12, Z13, Z4
+	VMOVUPS      128(CX), Z13
+	VFMADD231PS  Z12, Z13, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z13
+	VFMADD231PS  Z12, Z13, Z6
+	VMOVUPS      64(CX), Z13
+	VFMADD231PS  Z12, Z13, Z7
+	VMOVUPS      128(CX), Z13
+	VFMADD231PS  Z12, Z13, Z8
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z13
+	VFMADD231PS  Z12, Z13, Z9
+	VMOVUPS      64(CX), Z13
+	VFMADD231PS  Z12, Z13, Z10
+	VMOVUPS      128(CX), Z13
+	VFMADD231PS  Z12, Z13, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z12
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z13
+	VMAXPS       Z0, Z12, Z0
+	VMINPS       Z0, Z13, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMINPS       Z1, Z13, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMINPS       Z2, Z13, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMINPS       Z3, Z13, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMINPS       Z4, Z13, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMINPS       Z5, Z13, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMINPS       Z6, Z13, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMINPS       Z7, Z13, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMINPS       Z8, Z13, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMINPS       Z9, Z13, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMINPS       Z10, Z13, Z10
+	VMAXPS       Z11, Z12, Z11
+	VMINPS       Z11, Z13, Z11
+
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -4398,15 +7324,19 @@ after_clamp4:
 	VMOVUPS Z7, 64(CX)
 	VMOVUPS Z8, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z9, (CX)
+	VMOVUPS Z10, 64(CX)
+	VMOVUPS Z11, 128(CX)
+	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Lanewise_1x3(args *byte)
-TEXT ·avx512_Lanewise_1x3(SB), NOSPLIT, $40-8
+TEXT ·avx512_Lanewise_1x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -4414,13 +7344,15 @@ TEXT ·avx512_Lanewise_1x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -4449,7 +7381,7 @@ word2:
 	VFMADD231PS Z5, Z3, Z2
 	ADDQ        Product_WeightStep+0(AX), BX
 	ADDQ        $+8, DX
-	CMPQ        DX, 24(SP)
+	CMPQ        DX, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -4466,10 +7398,24 @@ word2:
 	VFMADD213PS Z4, Z3, Z2
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z3
-	VBROADCASTSS Product_Hi+0(AX), Z4
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VMOVUPS      64(CX), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VMOVUPS      128(CX), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z3
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z4
 	VMAXPS       Z0, Z3, Z0
 	VMINPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -4477,21 +7423,21 @@ after_scale3:
 	VMAXPS       Z2, Z3, Z2
 	VMINPS       Z2, Z4, Z2
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Lanewise_6x4(args *byte)
-TEXT ·avx512_Lanewise_6x4(SB), NOSPLIT, $40-8
+TEXT ·avx512_Lanewise_6x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -4499,13 +7445,15 @@ TEXT ·avx512_Lanewise_6x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -4613,7 +7561,7 @@ word2:
 	VFMADD231PS Z27, Z24, Z23
 	ADDQ        Product_WeightStep+0(AX), R10
 	ADDQ        $+8, R9
-	CMPQ        R9, 24(SP)
+	CMPQ        R9, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -4653,10 +7601,71 @@ word2:
 	VFMADD213PS Z25, Z24, Z23
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z24
-	VBROADCASTSS Product_Hi+0(AX), Z25
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z15
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z18
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z19
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z25
+	VFMADD231PS  Z24, Z25, Z20
+	VMOVUPS      64(CX), Z25
+	VFMADD231PS  Z24, Z25, Z21
+	VMOVUPS      128(CX), Z25
+	VFMADD231PS  Z24, Z25, Z22
+	VMOVUPS      192(CX), Z25
+	VFMADD231PS  Z24, Z25, Z23
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z24
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
 	VMINPS       Z0, Z25, Z0
 	VMAXPS       Z1, Z24, Z1
@@ -4706,7 +7715,7 @@ after_scale3:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -4739,14 +7748,14 @@ after_clamp4:
 	VMOVUPS Z23, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
-// func avx512_Lanewise_3x4(args *byte)
-TEXT ·avx512_Lanewise_3x4(SB), NOSPLIT, $40-8
+// func avx512_Lanewise_4x4(args *byte)
+TEXT ·avx512_Lanewise_4x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -4754,13 +7763,15 @@ TEXT ·avx512_Lanewise_3x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -4779,108 +7790,178 @@ tile1:
 	VMOVUPS 128(CX), Z10
 	VMOVUPS 192(CX), Z11
 	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS 192(CX), Z15
+	ADDQ    Product_InitialStride+0(AX), CX
 	MOVQ    CX, 8(SP)
 	MOVQ    (SP), CX
 	MOVQ    (CX), DX
 	ADDQ    Product_Data+0(AX), DX
 	MOVQ    8(CX), BX
 	ADDQ    Product_Data+0(AX), BX
-	MOVQ    16(CX), CX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), CX
 	ADDQ    Product_Data+0(AX), CX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), SI
-	MOVQ    Product_Weights+0(AX), DI
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), DI
+	MOVQ    Product_Weights+0(AX), R8
 
 word2:
-	MOVQ        (SI), R8
-	VMOVUPS     (DI), Z12
-	VMOVUPS     64(DI), Z13
-	VMOVUPS     128(DI), Z14
-	VMOVUPS     192(DI), Z15
-	VMOVUPS     (DX)(R8*1), Z16
-	VFMADD231PS Z12, Z16, Z0
-	VMOVUPS     64(DX)(R8*1), Z16
-	VFMADD231PS Z13, Z16, Z1
-	VMOVUPS     128(DX)(R8*1), Z16
-	VFMADD231PS Z14, Z16, Z2
-	VMOVUPS     192(DX)(R8*1), Z16
-	VFMADD231PS Z15, Z16, Z3
-	VMOVUPS     (BX)(R8*1), Z16
-	VFMADD231PS Z12, Z16, Z4
-	VMOVUPS     64(BX)(R8*1), Z16
-	VFMADD231PS Z13, Z16, Z5
-	VMOVUPS     128(BX)(R8*1), Z16
-	VFMADD231PS Z14, Z16, Z6
-	VMOVUPS     192(BX)(R8*1), Z16
-	VFMADD231PS Z15, Z16, Z7
-	VMOVUPS     (CX)(R8*1), Z16
-	VFMADD231PS Z12, Z16, Z8
-	VMOVUPS     64(CX)(R8*1), Z12
-	VFMADD231PS Z13, Z12, Z9
-	VMOVUPS     128(CX)(R8*1), Z12
-	VFMADD231PS Z14, Z12, Z10
-	VMOVUPS     192(CX)(R8*1), Z12
-	VFMADD231PS Z15, Z12, Z11
-	ADDQ        Product_WeightStep+0(AX), DI
-	ADDQ        $+8, SI
-	CMPQ        SI, 24(SP)
+	MOVQ        (DI), R9
+	VMOVUPS     (R8), Z16
+	VMOVUPS     64(R8), Z17
+	VMOVUPS     128(R8), Z18
+	VMOVUPS     192(R8), Z19
+	VMOVUPS     (DX)(R9*1), Z20
+	VFMADD231PS Z16, Z20, Z0
+	VMOVUPS     64(DX)(R9*1), Z20
+	VFMADD231PS Z17, Z20, Z1
+	VMOVUPS     128(DX)(R9*1), Z20
+	VFMADD231PS Z18, Z20, Z2
+	VMOVUPS     192(DX)(R9*1), Z20
+	VFMADD231PS Z19, Z20, Z3
+	VMOVUPS     (BX)(R9*1), Z20
+	VFMADD231PS Z16, Z20, Z4
+	VMOVUPS     64(BX)(R9*1), Z20
+	VFMADD231PS Z17, Z20, Z5
+	VMOVUPS     128(BX)(R9*1), Z20
+	VFMADD231PS Z18, Z20, Z6
+	VMOVUPS     192(BX)(R9*1), Z20
+	VFMADD231PS Z19, Z20, Z7
+	VMOVUPS     (SI)(R9*1), Z20
+	VFMADD231PS Z16, Z20, Z8
+	VMOVUPS     64(SI)(R9*1), Z20
+	VFMADD231PS Z17, Z20, Z9
+	VMOVUPS     128(SI)(R9*1), Z20
+	VFMADD231PS Z18, Z20, Z10
+	VMOVUPS     192(SI)(R9*1), Z20
+	VFMADD231PS Z19, Z20, Z11
+	VMOVUPS     (CX)(R9*1), Z20
+	VFMADD231PS Z16, Z20, Z12
+	VMOVUPS     64(CX)(R9*1), Z16
+	VFMADD231PS Z17, Z16, Z13
+	VMOVUPS     128(CX)(R9*1), Z16
+	VFMADD231PS Z18, Z16, Z14
+	VMOVUPS     192(CX)(R9*1), Z16
+	VFMADD231PS Z19, Z16, Z15
+	ADDQ        Product_WeightStep+0(AX), R8
+	ADDQ        $+8, DI
+	CMPQ        DI, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
 	MOVQ        Product_Scale+0(AX), CX
 	MOVQ        Product_Bias+0(AX), DX
-	VMOVUPS     (CX), Z12
-	VMOVUPS     (DX), Z13
-	VFMADD213PS Z13, Z12, Z0
-	VFMADD213PS Z13, Z12, Z4
-	VFMADD213PS Z13, Z12, Z8
-	VMOVUPS     64(CX), Z12
-	VMOVUPS     64(DX), Z13
-	VFMADD213PS Z13, Z12, Z1
-	VFMADD213PS Z13, Z12, Z5
-	VFMADD213PS Z13, Z12, Z9
-	VMOVUPS     128(CX), Z12
-	VMOVUPS     128(DX), Z13
-	VFMADD213PS Z13, Z12, Z2
-	VFMADD213PS Z13, Z12, Z6
-	VFMADD213PS Z13, Z12, Z10
-	VMOVUPS     192(CX), Z12
-	VMOVUPS     192(DX), Z13
-	VFMADD213PS Z13, Z12, Z3
-	VFMADD213PS Z13, Z12, Z7
-	VFMADD213PS Z13, Z12, Z11
+	VMOVUPS     (CX), Z16
+	VMOVUPS     (DX), Z17
+	VFMADD213PS Z17, Z16, Z0
+	VFMADD213PS Z17, Z16, Z4
+	VFMADD213PS Z17, Z16, Z8
+	VFMADD213PS Z17, Z16, Z12
+	VMOVUPS     64(CX), Z16
+	VMOVUPS     64(DX), Z17
+	VFMADD213PS Z17, Z16, Z1
+	VFMADD213PS Z17, Z16, Z5
+	VFMADD213PS Z17, Z16, Z9
+	VFMADD213PS Z17, Z16, Z13
+	VMOVUPS     128(CX), Z16
+	VMOVUPS     128(DX), Z17
+	VFMADD213PS Z17, Z16, Z2
+	VFMADD213PS Z17, Z16, Z6
+	VFMADD213PS Z17, Z16, Z10
+	VFMADD213PS Z17, Z16, Z14
+	VMOVUPS     192(CX), Z16
+	VMOVUPS     192(DX), Z17
+	VFMADD213PS Z17, Z16, Z3
+	VFMADD213PS Z17, Z16, Z7
+	VFMADD213PS Z17, Z16, Z11
+	VFMADD213PS Z17, Z16, Z15
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z12
-	VBROADCASTSS Product_Hi+0(AX), Z13
-	VMAXPS       Z0, Z12, Z0
-	VMINPS       Z0, Z13, Z0
-	VMAXPS       Z1, Z12, Z1
-	VMINPS       Z1, Z13, Z1
-	VMAXPS       Z2, Z12, Z2
-	VMINPS       Z2, Z13, Z2
-	VMAXPS       Z3, Z12, Z3
-	VMINPS       Z3, Z13, Z3
-	VMAXPS       Z4, Z12, Z4
-	VMINPS       Z4, Z13, Z4
-	VMAXPS       Z5, Z12, Z5
-	VMINPS       Z5, Z13, Z5
-	VMAXPS       Z6, Z12, Z6
-	VMINPS       Z6, Z13, Z6
-	VMAXPS       Z7, Z12, Z7
-	VMINPS       Z7, Z13, Z7
-	VMAXPS       Z8, Z12, Z8
-	VMINPS       Z8, Z13, Z8
-	VMAXPS       Z9, Z12, Z9
-	VMINPS       Z9, Z13, Z9
-	VMAXPS       Z10, Z12, Z10
-	VMINPS       Z10, Z13, Z10
-	VMAXPS       Z11, Z12, Z11
-	VMINPS       Z11, Z13, Z11
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z1
+	VMOVUPS      128(CX), Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VMOVUPS      192(CX), Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z5
+	VMOVUPS      128(CX), Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VMOVUPS      192(CX), Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z9
+	VMOVUPS      128(CX), Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VMOVUPS      192(CX), Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VMOVUPS      (CX), Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VMOVUPS      64(CX), Z17
+	VFMADD231PS  Z16, Z17, Z13
+	VMOVUPS      128(CX), Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VMOVUPS      192(CX), Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z16
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z17
+	VMAXPS       Z0, Z16, Z0
+	VMINPS       Z0, Z17, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMINPS       Z1, Z17, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMINPS       Z2, Z17, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMINPS       Z3, Z17, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMINPS       Z4, Z17, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMINPS       Z5, Z17, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMINPS       Z6, Z17, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMINPS       Z7, Z17, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMINPS       Z8, Z17, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMINPS       Z9, Z17, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMINPS       Z10, Z17, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMINPS       Z11, Z17, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMINPS       Z12, Z17, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMINPS       Z13, Z17, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMINPS       Z14, Z17, Z14
+	VMAXPS       Z15, Z16, Z15
+	VMINPS       Z15, Z17, Z15
+
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -4897,15 +7978,20 @@ after_clamp4:
 	VMOVUPS Z10, 128(CX)
 	VMOVUPS Z11, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Lanewise_1x4(args *byte)
-TEXT ·avx512_Lanewise_1x4(SB), NOSPLIT, $40-8
+TEXT ·avx512_Lanewise_1x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -4913,13 +7999,15 @@ TEXT ·avx512_Lanewise_1x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -4952,7 +8040,7 @@ word2:
 	VFMADD231PS Z7, Z4, Z3
 	ADDQ        Product_WeightStep+0(AX), BX
 	ADDQ        $+8, DX
-	CMPQ        DX, 24(SP)
+	CMPQ        DX, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -4972,10 +8060,26 @@ word2:
 	VFMADD213PS Z5, Z4, Z3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z4
-	VBROADCASTSS Product_Hi+0(AX), Z5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), CX
+	VMOVUPS      (CX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VMOVUPS      64(CX), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VMOVUPS      128(CX), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VMOVUPS      192(CX), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp5
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z5
 	VMAXPS       Z0, Z4, Z0
 	VMINPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -4985,7 +8089,7 @@ after_scale3:
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
 
-after_clamp4:
+after_clamp5:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -4993,14 +8097,14 @@ after_clamp4:
 	VMOVUPS Z3, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Greatest_2x1(args *byte)
-TEXT ·avx512_Greatest_2x1(SB), NOSPLIT, $40-8
+TEXT ·avx512_Greatest_2x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5008,13 +8112,15 @@ TEXT ·avx512_Greatest_2x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5039,18 +8145,18 @@ word2:
 	VMAXPS       Z2, Z0, Z4
 	VANDPS       Z4, Z3, Z3
 	VCMPPS       $0x03, Z2, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z2
+	VBROADCASTSS constants<>+64(SB), Z2
 	VBLENDMPS    Z2, Z3, K1, Z0
 	VMOVUPS      (CX)(DI*1), Z2
 	VMAXPS       Z1, Z2, Z3
 	VMAXPS       Z2, Z1, Z4
 	VANDPS       Z4, Z3, Z3
 	VCMPPS       $0x03, Z2, Z1, K1
-	VBROADCASTSS constants<>+0(SB), Z2
+	VBROADCASTSS constants<>+64(SB), Z2
 	VBLENDMPS    Z2, Z3, K1, Z1
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
@@ -5058,14 +8164,14 @@ word2:
 	VMOVUPS      Z1, (CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
-	ADDQ         $-1, 32(SP)
-	CMPQ         32(SP), $+0
+	ADDQ         $-1, 40(SP)
+	CMPQ         40(SP), $+0
 	JGT          tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Greatest_1x1(args *byte)
-TEXT ·avx512_Greatest_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx512_Greatest_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5073,13 +8179,15 @@ TEXT ·avx512_Greatest_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5100,24 +8208,24 @@ word2:
 	VMAXPS       Z1, Z0, Z3
 	VANDPS       Z3, Z2, Z2
 	VCMPPS       $0x03, Z1, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z1
+	VBROADCASTSS constants<>+64(SB), Z1
 	VBLENDMPS    Z1, Z2, K1, Z0
 	ADDQ         Product_WeightStep+0(AX), BX
 	ADDQ         $+8, DX
-	CMPQ         DX, 24(SP)
+	CMPQ         DX, 32(SP)
 	JNE          word2
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
-	ADDQ         $-1, 32(SP)
-	CMPQ         32(SP), $+0
+	ADDQ         $-1, 40(SP)
+	CMPQ         40(SP), $+0
 	JGT          tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Greatest_2x2(args *byte)
-TEXT ·avx512_Greatest_2x2(SB), NOSPLIT, $40-8
+TEXT ·avx512_Greatest_2x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5125,13 +8233,15 @@ TEXT ·avx512_Greatest_2x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5158,32 +8268,32 @@ word2:
 	VMAXPS       Z4, Z0, Z6
 	VANDPS       Z6, Z5, Z5
 	VCMPPS       $0x03, Z4, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+64(SB), Z4
 	VBLENDMPS    Z4, Z5, K1, Z0
 	VMOVUPS      64(DX)(DI*1), Z4
 	VMAXPS       Z1, Z4, Z5
 	VMAXPS       Z4, Z1, Z6
 	VANDPS       Z6, Z5, Z5
 	VCMPPS       $0x03, Z4, Z1, K1
-	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+64(SB), Z4
 	VBLENDMPS    Z4, Z5, K1, Z1
 	VMOVUPS      (CX)(DI*1), Z4
 	VMAXPS       Z2, Z4, Z5
 	VMAXPS       Z4, Z2, Z6
 	VANDPS       Z6, Z5, Z5
 	VCMPPS       $0x03, Z4, Z2, K1
-	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+64(SB), Z4
 	VBLENDMPS    Z4, Z5, K1, Z2
 	VMOVUPS      64(CX)(DI*1), Z4
 	VMAXPS       Z3, Z4, Z5
 	VMAXPS       Z4, Z3, Z6
 	VANDPS       Z6, Z5, Z5
 	VCMPPS       $0x03, Z4, Z3, K1
-	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+64(SB), Z4
 	VBLENDMPS    Z4, Z5, K1, Z3
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
@@ -5193,14 +8303,14 @@ word2:
 	VMOVUPS      Z3, 64(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
-	ADDQ         $-1, 32(SP)
-	CMPQ         32(SP), $+0
+	ADDQ         $-1, 40(SP)
+	CMPQ         40(SP), $+0
 	JGT          tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Greatest_1x2(args *byte)
-TEXT ·avx512_Greatest_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx512_Greatest_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5208,13 +8318,15 @@ TEXT ·avx512_Greatest_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5236,32 +8348,32 @@ word2:
 	VMAXPS       Z2, Z0, Z4
 	VANDPS       Z4, Z3, Z3
 	VCMPPS       $0x03, Z2, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z2
+	VBROADCASTSS constants<>+64(SB), Z2
 	VBLENDMPS    Z2, Z3, K1, Z0
 	VMOVUPS      64(CX)(SI*1), Z2
 	VMAXPS       Z1, Z2, Z3
 	VMAXPS       Z2, Z1, Z4
 	VANDPS       Z4, Z3, Z3
 	VCMPPS       $0x03, Z2, Z1, K1
-	VBROADCASTSS constants<>+0(SB), Z2
+	VBROADCASTSS constants<>+64(SB), Z2
 	VBLENDMPS    Z2, Z3, K1, Z1
 	ADDQ         Product_WeightStep+0(AX), BX
 	ADDQ         $+8, DX
-	CMPQ         DX, 24(SP)
+	CMPQ         DX, 32(SP)
 	JNE          word2
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
-	ADDQ         $-1, 32(SP)
-	CMPQ         32(SP), $+0
+	ADDQ         $-1, 40(SP)
+	CMPQ         40(SP), $+0
 	JGT          tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Greatest_2x3(args *byte)
-TEXT ·avx512_Greatest_2x3(SB), NOSPLIT, $40-8
+TEXT ·avx512_Greatest_2x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5269,13 +8381,15 @@ TEXT ·avx512_Greatest_2x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5304,46 +8418,46 @@ word2:
 	VMAXPS       Z6, Z0, Z8
 	VANDPS       Z8, Z7, Z7
 	VCMPPS       $0x03, Z6, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z6
+	VBROADCASTSS constants<>+64(SB), Z6
 	VBLENDMPS    Z6, Z7, K1, Z0
 	VMOVUPS      64(DX)(DI*1), Z6
 	VMAXPS       Z1, Z6, Z7
 	VMAXPS       Z6, Z1, Z8
 	VANDPS       Z8, Z7, Z7
 	VCMPPS       $0x03, Z6, Z1, K1
-	VBROADCASTSS constants<>+0(SB), Z6
+	VBROADCASTSS constants<>+64(SB), Z6
 	VBLENDMPS    Z6, Z7, K1, Z1
 	VMOVUPS      128(DX)(DI*1), Z6
 	VMAXPS       Z2, Z6, Z7
 	VMAXPS       Z6, Z2, Z8
 	VANDPS       Z8, Z7, Z7
 	VCMPPS       $0x03, Z6, Z2, K1
-	VBROADCASTSS constants<>+0(SB), Z6
+	VBROADCASTSS constants<>+64(SB), Z6
 	VBLENDMPS    Z6, Z7, K1, Z2
 	VMOVUPS      (CX)(DI*1), Z6
 	VMAXPS       Z3, Z6, Z7
 	VMAXPS       Z6, Z3, Z8
 	VANDPS       Z8, Z7, Z7
 	VCMPPS       $0x03, Z6, Z3, K1
-	VBROADCASTSS constants<>+0(SB), Z6
+	VBROADCASTSS constants<>+64(SB), Z6
 	VBLENDMPS    Z6, Z7, K1, Z3
 	VMOVUPS      64(CX)(DI*1), Z6
 	VMAXPS       Z4, Z6, Z7
 	VMAXPS       Z6, Z4, Z8
 	VANDPS       Z8, Z7, Z7
 	VCMPPS       $0x03, Z6, Z4, K1
-	VBROADCASTSS constants<>+0(SB), Z6
+	VBROADCASTSS constants<>+64(SB), Z6
 	VBLENDMPS    Z6, Z7, K1, Z4
 	VMOVUPS      128(CX)(DI*1), Z6
 	VMAXPS       Z5, Z6, Z7
 	VMAXPS       Z6, Z5, Z8
 	VANDPS       Z8, Z7, Z7
 	VCMPPS       $0x03, Z6, Z5, K1
-	VBROADCASTSS constants<>+0(SB), Z6
+	VBROADCASTSS constants<>+64(SB), Z6
 	VBLENDMPS    Z6, Z7, K1, Z5
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
@@ -5355,14 +8469,14 @@ word2:
 	VMOVUPS      Z5, 128(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
-	ADDQ         $-1, 32(SP)
-	CMPQ         32(SP), $+0
+	ADDQ         $-1, 40(SP)
+	CMPQ         40(SP), $+0
 	JGT          tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Greatest_1x3(args *byte)
-TEXT ·avx512_Greatest_1x3(SB), NOSPLIT, $40-8
+TEXT ·avx512_Greatest_1x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5370,13 +8484,15 @@ TEXT ·avx512_Greatest_1x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5399,25 +8515,25 @@ word2:
 	VMAXPS       Z3, Z0, Z5
 	VANDPS       Z5, Z4, Z4
 	VCMPPS       $0x03, Z3, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z3
+	VBROADCASTSS constants<>+64(SB), Z3
 	VBLENDMPS    Z3, Z4, K1, Z0
 	VMOVUPS      64(CX)(SI*1), Z3
 	VMAXPS       Z1, Z3, Z4
 	VMAXPS       Z3, Z1, Z5
 	VANDPS       Z5, Z4, Z4
 	VCMPPS       $0x03, Z3, Z1, K1
-	VBROADCASTSS constants<>+0(SB), Z3
+	VBROADCASTSS constants<>+64(SB), Z3
 	VBLENDMPS    Z3, Z4, K1, Z1
 	VMOVUPS      128(CX)(SI*1), Z3
 	VMAXPS       Z2, Z3, Z4
 	VMAXPS       Z3, Z2, Z5
 	VANDPS       Z5, Z4, Z4
 	VCMPPS       $0x03, Z3, Z2, K1
-	VBROADCASTSS constants<>+0(SB), Z3
+	VBROADCASTSS constants<>+64(SB), Z3
 	VBLENDMPS    Z3, Z4, K1, Z2
 	ADDQ         Product_WeightStep+0(AX), BX
 	ADDQ         $+8, DX
-	CMPQ         DX, 24(SP)
+	CMPQ         DX, 32(SP)
 	JNE          word2
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
@@ -5425,14 +8541,14 @@ word2:
 	VMOVUPS      Z2, 128(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
-	ADDQ         $-1, 32(SP)
-	CMPQ         32(SP), $+0
+	ADDQ         $-1, 40(SP)
+	CMPQ         40(SP), $+0
 	JGT          tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Greatest_2x4(args *byte)
-TEXT ·avx512_Greatest_2x4(SB), NOSPLIT, $40-8
+TEXT ·avx512_Greatest_2x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5440,13 +8556,15 @@ TEXT ·avx512_Greatest_2x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5477,60 +8595,60 @@ word2:
 	VMAXPS       Z8, Z0, Z10
 	VANDPS       Z10, Z9, Z9
 	VCMPPS       $0x03, Z8, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS constants<>+64(SB), Z8
 	VBLENDMPS    Z8, Z9, K1, Z0
 	VMOVUPS      64(DX)(DI*1), Z8
 	VMAXPS       Z1, Z8, Z9
 	VMAXPS       Z8, Z1, Z10
 	VANDPS       Z10, Z9, Z9
 	VCMPPS       $0x03, Z8, Z1, K1
-	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS constants<>+64(SB), Z8
 	VBLENDMPS    Z8, Z9, K1, Z1
 	VMOVUPS      128(DX)(DI*1), Z8
 	VMAXPS       Z2, Z8, Z9
 	VMAXPS       Z8, Z2, Z10
 	VANDPS       Z10, Z9, Z9
 	VCMPPS       $0x03, Z8, Z2, K1
-	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS constants<>+64(SB), Z8
 	VBLENDMPS    Z8, Z9, K1, Z2
 	VMOVUPS      192(DX)(DI*1), Z8
 	VMAXPS       Z3, Z8, Z9
 	VMAXPS       Z8, Z3, Z10
 	VANDPS       Z10, Z9, Z9
 	VCMPPS       $0x03, Z8, Z3, K1
-	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS constants<>+64(SB), Z8
 	VBLENDMPS    Z8, Z9, K1, Z3
 	VMOVUPS      (CX)(DI*1), Z8
 	VMAXPS       Z4, Z8, Z9
 	VMAXPS       Z8, Z4, Z10
 	VANDPS       Z10, Z9, Z9
 	VCMPPS       $0x03, Z8, Z4, K1
-	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS constants<>+64(SB), Z8
 	VBLENDMPS    Z8, Z9, K1, Z4
 	VMOVUPS      64(CX)(DI*1), Z8
 	VMAXPS       Z5, Z8, Z9
 	VMAXPS       Z8, Z5, Z10
 	VANDPS       Z10, Z9, Z9
 	VCMPPS       $0x03, Z8, Z5, K1
-	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS constants<>+64(SB), Z8
 	VBLENDMPS    Z8, Z9, K1, Z5
 	VMOVUPS      128(CX)(DI*1), Z8
 	VMAXPS       Z6, Z8, Z9
 	VMAXPS       Z8, Z6, Z10
 	VANDPS       Z10, Z9, Z9
 	VCMPPS       $0x03, Z8, Z6, K1
-	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS constants<>+64(SB), Z8
 	VBLENDMPS    Z8, Z9, K1, Z6
 	VMOVUPS      192(CX)(DI*1), Z8
 	VMAXPS       Z7, Z8, Z9
 	VMAXPS       Z8, Z7, Z10
 	VANDPS       Z10, Z9, Z9
 	VCMPPS       $0x03, Z8, Z7, K1
-	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS constants<>+64(SB), Z8
 	VBLENDMPS    Z8, Z9, K1, Z7
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
@@ -5544,14 +8662,14 @@ word2:
 	VMOVUPS      Z7, 192(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
-	ADDQ         $-1, 32(SP)
-	CMPQ         32(SP), $+0
+	ADDQ         $-1, 40(SP)
+	CMPQ         40(SP), $+0
 	JGT          tile1
 	VZEROUPPER
 	RET
 
 // func avx512_Greatest_1x4(args *byte)
-TEXT ·avx512_Greatest_1x4(SB), NOSPLIT, $40-8
+TEXT ·avx512_Greatest_1x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5559,13 +8677,15 @@ TEXT ·avx512_Greatest_1x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5589,32 +8709,32 @@ word2:
 	VMAXPS       Z4, Z0, Z6
 	VANDPS       Z6, Z5, Z5
 	VCMPPS       $0x03, Z4, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+64(SB), Z4
 	VBLENDMPS    Z4, Z5, K1, Z0
 	VMOVUPS      64(CX)(SI*1), Z4
 	VMAXPS       Z1, Z4, Z5
 	VMAXPS       Z4, Z1, Z6
 	VANDPS       Z6, Z5, Z5
 	VCMPPS       $0x03, Z4, Z1, K1
-	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+64(SB), Z4
 	VBLENDMPS    Z4, Z5, K1, Z1
 	VMOVUPS      128(CX)(SI*1), Z4
 	VMAXPS       Z2, Z4, Z5
 	VMAXPS       Z4, Z2, Z6
 	VANDPS       Z6, Z5, Z5
 	VCMPPS       $0x03, Z4, Z2, K1
-	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+64(SB), Z4
 	VBLENDMPS    Z4, Z5, K1, Z2
 	VMOVUPS      192(CX)(SI*1), Z4
 	VMAXPS       Z3, Z4, Z5
 	VMAXPS       Z4, Z3, Z6
 	VANDPS       Z6, Z5, Z5
 	VCMPPS       $0x03, Z4, Z3, K1
-	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+64(SB), Z4
 	VBLENDMPS    Z4, Z5, K1, Z3
 	ADDQ         Product_WeightStep+0(AX), BX
 	ADDQ         $+8, DX
-	CMPQ         DX, 24(SP)
+	CMPQ         DX, 32(SP)
 	JNE          word2
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
@@ -5623,14 +8743,14 @@ word2:
 	VMOVUPS      Z3, 192(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
-	ADDQ         $-1, 32(SP)
-	CMPQ         32(SP), $+0
+	ADDQ         $-1, 40(SP)
+	CMPQ         40(SP), $+0
 	JGT          tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestInt8_2x1(args *byte)
-TEXT ·avx512_GreatestInt8_2x1(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestInt8_2x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5638,13 +8758,15 @@ TEXT ·avx512_GreatestInt8_2x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5670,7 +8792,7 @@ word2:
 	VPMAXSB Z2, Z1, Z1
 	ADDQ    Product_WeightStep+0(AX), SI
 	ADDQ    $+8, BX
-	CMPQ    BX, 24(SP)
+	CMPQ    BX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
@@ -5678,14 +8800,14 @@ word2:
 	VMOVUPS Z1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestInt8_1x1(args *byte)
-TEXT ·avx512_GreatestInt8_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestInt8_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5693,13 +8815,15 @@ TEXT ·avx512_GreatestInt8_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5719,20 +8843,20 @@ word2:
 	VPMAXSB Z1, Z0, Z0
 	ADDQ    Product_WeightStep+0(AX), BX
 	ADDQ    $+8, DX
-	CMPQ    DX, 24(SP)
+	CMPQ    DX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestInt8_2x2(args *byte)
-TEXT ·avx512_GreatestInt8_2x2(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestInt8_2x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5740,13 +8864,15 @@ TEXT ·avx512_GreatestInt8_2x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5778,7 +8904,7 @@ word2:
 	VPMAXSB Z4, Z3, Z3
 	ADDQ    Product_WeightStep+0(AX), SI
 	ADDQ    $+8, BX
-	CMPQ    BX, 24(SP)
+	CMPQ    BX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
@@ -5788,14 +8914,14 @@ word2:
 	VMOVUPS Z3, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestInt8_1x2(args *byte)
-TEXT ·avx512_GreatestInt8_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestInt8_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5803,13 +8929,15 @@ TEXT ·avx512_GreatestInt8_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5832,21 +8960,21 @@ word2:
 	VPMAXSB Z2, Z1, Z1
 	ADDQ    Product_WeightStep+0(AX), BX
 	ADDQ    $+8, DX
-	CMPQ    DX, 24(SP)
+	CMPQ    DX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestInt8_2x3(args *byte)
-TEXT ·avx512_GreatestInt8_2x3(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestInt8_2x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5854,13 +8982,15 @@ TEXT ·avx512_GreatestInt8_2x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5898,7 +9028,7 @@ word2:
 	VPMAXSB Z6, Z5, Z5
 	ADDQ    Product_WeightStep+0(AX), SI
 	ADDQ    $+8, BX
-	CMPQ    BX, 24(SP)
+	CMPQ    BX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
@@ -5910,14 +9040,14 @@ word2:
 	VMOVUPS Z5, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestInt8_1x3(args *byte)
-TEXT ·avx512_GreatestInt8_1x3(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestInt8_1x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5925,13 +9055,15 @@ TEXT ·avx512_GreatestInt8_1x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5957,7 +9089,7 @@ word2:
 	VPMAXSB Z3, Z2, Z2
 	ADDQ    Product_WeightStep+0(AX), BX
 	ADDQ    $+8, DX
-	CMPQ    DX, 24(SP)
+	CMPQ    DX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
@@ -5965,14 +9097,14 @@ word2:
 	VMOVUPS Z2, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestInt8_2x4(args *byte)
-TEXT ·avx512_GreatestInt8_2x4(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestInt8_2x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -5980,13 +9112,15 @@ TEXT ·avx512_GreatestInt8_2x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -6030,7 +9164,7 @@ word2:
 	VPMAXSB Z8, Z7, Z7
 	ADDQ    Product_WeightStep+0(AX), SI
 	ADDQ    $+8, BX
-	CMPQ    BX, 24(SP)
+	CMPQ    BX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
@@ -6044,14 +9178,14 @@ word2:
 	VMOVUPS Z7, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestInt8_1x4(args *byte)
-TEXT ·avx512_GreatestInt8_1x4(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestInt8_1x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -6059,13 +9193,15 @@ TEXT ·avx512_GreatestInt8_1x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -6094,7 +9230,7 @@ word2:
 	VPMAXSB Z4, Z3, Z3
 	ADDQ    Product_WeightStep+0(AX), BX
 	ADDQ    $+8, DX
-	CMPQ    DX, 24(SP)
+	CMPQ    DX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
@@ -6103,14 +9239,14 @@ word2:
 	VMOVUPS Z3, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestUint8_2x1(args *byte)
-TEXT ·avx512_GreatestUint8_2x1(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestUint8_2x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -6118,13 +9254,15 @@ TEXT ·avx512_GreatestUint8_2x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -6150,7 +9288,7 @@ word2:
 	VPMAXUB Z2, Z1, Z1
 	ADDQ    Product_WeightStep+0(AX), SI
 	ADDQ    $+8, BX
-	CMPQ    BX, 24(SP)
+	CMPQ    BX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
@@ -6158,14 +9296,14 @@ word2:
 	VMOVUPS Z1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestUint8_1x1(args *byte)
-TEXT ·avx512_GreatestUint8_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestUint8_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -6173,13 +9311,15 @@ TEXT ·avx512_GreatestUint8_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -6199,20 +9339,20 @@ word2:
 	VPMAXUB Z1, Z0, Z0
 	ADDQ    Product_WeightStep+0(AX), BX
 	ADDQ    $+8, DX
-	CMPQ    DX, 24(SP)
+	CMPQ    DX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestUint8_2x2(args *byte)
-TEXT ·avx512_GreatestUint8_2x2(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestUint8_2x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -6220,13 +9360,15 @@ TEXT ·avx512_GreatestUint8_2x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -6258,7 +9400,7 @@ word2:
 	VPMAXUB Z4, Z3, Z3
 	ADDQ    Product_WeightStep+0(AX), SI
 	ADDQ    $+8, BX
-	CMPQ    BX, 24(SP)
+	CMPQ    BX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
@@ -6268,14 +9410,14 @@ word2:
 	VMOVUPS Z3, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestUint8_1x2(args *byte)
-TEXT ·avx512_GreatestUint8_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestUint8_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -6283,13 +9425,15 @@ TEXT ·avx512_GreatestUint8_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -6312,21 +9456,21 @@ word2:
 	VPMAXUB Z2, Z1, Z1
 	ADDQ    Product_WeightStep+0(AX), BX
 	ADDQ    $+8, DX
-	CMPQ    DX, 24(SP)
+	CMPQ    DX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestUint8_2x3(args *byte)
-TEXT ·avx512_GreatestUint8_2x3(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestUint8_2x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -6334,13 +9478,15 @@ TEXT ·avx512_GreatestUint8_2x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -6378,7 +9524,7 @@ word2:
 	VPMAXUB Z6, Z5, Z5
 	ADDQ    Product_WeightStep+0(AX), SI
 	ADDQ    $+8, BX
-	CMPQ    BX, 24(SP)
+	CMPQ    BX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
@@ -6390,14 +9536,14 @@ word2:
 	VMOVUPS Z5, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestUint8_1x3(args *byte)
-TEXT ·avx512_GreatestUint8_1x3(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestUint8_1x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -6405,13 +9551,15 @@ TEXT ·avx512_GreatestUint8_1x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -6437,7 +9585,7 @@ word2:
 	VPMAXUB Z3, Z2, Z2
 	ADDQ    Product_WeightStep+0(AX), BX
 	ADDQ    $+8, DX
-	CMPQ    DX, 24(SP)
+	CMPQ    DX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
@@ -6445,14 +9593,14 @@ word2:
 	VMOVUPS Z2, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestUint8_2x4(args *byte)
-TEXT ·avx512_GreatestUint8_2x4(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestUint8_2x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -6460,13 +9608,15 @@ TEXT ·avx512_GreatestUint8_2x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -6510,7 +9660,7 @@ word2:
 	VPMAXUB Z8, Z7, Z7
 	ADDQ    Product_WeightStep+0(AX), SI
 	ADDQ    $+8, BX
-	CMPQ    BX, 24(SP)
+	CMPQ    BX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
@@ -6524,14 +9674,14 @@ word2:
 	VMOVUPS Z7, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
 
 // func avx512_GreatestUint8_1x4(args *byte)
-TEXT ·avx512_GreatestUint8_1x4(SB), NOSPLIT, $40-8
+TEXT ·avx512_GreatestUint8_1x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -6539,13 +9689,15 @@ TEXT ·avx512_GreatestUint8_1x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -6574,7 +9726,7 @@ word2:
 	VPMAXUB Z4, Z3, Z3
 	ADDQ    Product_WeightStep+0(AX), BX
 	ADDQ    $+8, DX
-	CMPQ    DX, 24(SP)
+	CMPQ    DX, 32(SP)
 	JNE     word2
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
@@ -6583,8 +9735,8 @@ word2:
 	VMOVUPS Z3, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
+	ADDQ    $-1, 40(SP)
+	CMPQ    40(SP), $+0
 	JGT     tile1
 	VZEROUPPER
 	RET
@@ -6933,7 +10085,7 @@ vector3:
 	VMAXPS       Z1, Z0, Z4
 	VANDPS       Z4, Z3, Z3
 	VCMPPS       $0x03, Z1, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z0
 	VBLENDMPS    Z0, Z3, K1, Z2
 	VMOVUPS      Z2, (CX)(DI*4)
 	ADDQ         $+16, DI
@@ -6956,7 +10108,7 @@ rest5:
 	VMAXPS       Z1, Z0, Z4
 	VANDPS       Z4, Z3, Z3
 	VCMPPS       $0x03, Z1, Z0, K2
-	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z0
 	VBLENDMPS    Z0, Z3, K2, Z5
 	VMOVUPS      Z5, K1, (CX)(DI*4)
 	ADDQ         $+16, DI
@@ -6989,7 +10141,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+4(SB), Z1
+	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -7007,7 +10159,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+4(SB), Z1
+	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -7039,7 +10191,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+8(SB), Z1
+	VBROADCASTSS constants<>+72(SB), Z1
 	VANDPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -7057,7 +10209,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+8(SB), Z1
+	VBROADCASTSS constants<>+72(SB), Z1
 	VANDPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -7281,50 +10433,50 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+12(SB), Z1
+	VBROADCASTSS constants<>+76(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+16(SB), Z1
+	VBROADCASTSS constants<>+80(SB), Z1
 	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+20(SB), Z1
+	VBROADCASTSS constants<>+84(SB), Z1
 	VMULPS       Z1, Z0, Z1
 	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+88(SB), Z2
 	VMOVAPS      Z1, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+28(SB), Z0
+	VBROADCASTSS constants<>+92(SB), Z0
 	VMOVAPS      Z1, Z2
 	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSS constants<>+32(SB), Z0
-	VBROADCASTSS constants<>+36(SB), Z3
+	VBROADCASTSS constants<>+96(SB), Z0
+	VBROADCASTSS constants<>+100(SB), Z3
 	VMOVAPS      Z2, Z4
 	VFMADD213PS  Z3, Z0, Z4
-	VBROADCASTSS constants<>+40(SB), Z0
+	VBROADCASTSS constants<>+104(SB), Z0
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+44(SB), Z0
+	VBROADCASTSS constants<>+108(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+48(SB), Z0
+	VBROADCASTSS constants<>+112(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+52(SB), Z0
+	VBROADCASTSS constants<>+116(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+56(SB), Z0
+	VBROADCASTSS constants<>+120(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+56(SB), Z0
+	VBROADCASTSS constants<>+120(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+52(SB), Z0
+	VBROADCASTSS constants<>+116(SB), Z0
 	VMULPS       Z0, Z1, Z0
 	VRNDSCALEPS  $0x08, Z0, Z0
-	VBROADCASTSS constants<>+60(SB), Z2
+	VBROADCASTSS constants<>+124(SB), Z2
 	VADDPS       Z2, Z0, Z2
 	VPSLLD       $0x17, Z2, Z2
 	VMULPS       Z2, Z3, Z2
 	VSUBPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+60(SB), Z1
+	VBROADCASTSS constants<>+124(SB), Z1
 	VADDPS       Z1, Z0, Z0
 	VPSLLD       $0x17, Z0, Z0
 	VMULPS       Z0, Z2, Z0
@@ -7344,50 +10496,50 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+12(SB), Z1
+	VBROADCASTSS constants<>+76(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+16(SB), Z1
+	VBROADCASTSS constants<>+80(SB), Z1
 	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+20(SB), Z1
+	VBROADCASTSS constants<>+84(SB), Z1
 	VMULPS       Z1, Z0, Z1
 	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+88(SB), Z2
 	VMOVAPS      Z1, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+28(SB), Z0
+	VBROADCASTSS constants<>+92(SB), Z0
 	VMOVAPS      Z1, Z2
 	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSS constants<>+32(SB), Z0
-	VBROADCASTSS constants<>+36(SB), Z3
+	VBROADCASTSS constants<>+96(SB), Z0
+	VBROADCASTSS constants<>+100(SB), Z3
 	VMOVAPS      Z2, Z4
 	VFMADD213PS  Z3, Z0, Z4
-	VBROADCASTSS constants<>+40(SB), Z0
+	VBROADCASTSS constants<>+104(SB), Z0
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+44(SB), Z0
+	VBROADCASTSS constants<>+108(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+48(SB), Z0
+	VBROADCASTSS constants<>+112(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+52(SB), Z0
+	VBROADCASTSS constants<>+116(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+56(SB), Z0
+	VBROADCASTSS constants<>+120(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+56(SB), Z0
+	VBROADCASTSS constants<>+120(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+52(SB), Z0
+	VBROADCASTSS constants<>+116(SB), Z0
 	VMULPS       Z0, Z1, Z0
 	VRNDSCALEPS  $0x08, Z0, Z0
-	VBROADCASTSS constants<>+60(SB), Z2
+	VBROADCASTSS constants<>+124(SB), Z2
 	VADDPS       Z2, Z0, Z2
 	VPSLLD       $0x17, Z2, Z2
 	VMULPS       Z2, Z3, Z2
 	VSUBPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+60(SB), Z1
+	VBROADCASTSS constants<>+124(SB), Z1
 	VADDPS       Z1, Z0, Z0
 	VPSLLD       $0x17, Z0, Z0
 	VMULPS       Z0, Z2, Z0
@@ -7421,54 +10573,54 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+64(SB), Z1
+	VXORPS       Z1, Z1, Z1
 	VCMPPS       $0x11, Z0, Z1, K1
-	VBROADCASTSS constants<>+68(SB), Z1
+	VBROADCASTSS constants<>+128(SB), Z1
 	VCMPPS       $0x11, Z1, Z0, K2
-	VBROADCASTSS constants<>+72(SB), Z1
+	VBROADCASTSS constants<>+132(SB), Z1
 	VCMPPS       $0x11, Z1, Z0, K3
-	VBROADCASTSS constants<>+76(SB), Z1
+	VBROADCASTSS constants<>+136(SB), Z1
 	VMULPS       Z1, Z0, Z1
 	VBLENDMPS    Z1, Z0, K3, Z2
-	VBROADCASTSS constants<>+80(SB), Z1
+	VBROADCASTSS constants<>+140(SB), Z1
 	VPSUBD       Z1, Z2, Z1
 	VPSRAD       $0x17, Z1, Z1
 	VCVTDQ2PS    Z1, Z12
-	VBROADCASTSS constants<>+84(SB), Z13
-	VBROADCASTSS constants<>+64(SB), Z14
+	VBROADCASTSS constants<>+144(SB), Z13
+	VXORPS       Z14, Z14, Z14
 	VBLENDMPS    Z13, Z14, K3, Z3
 	VSUBPS       Z3, Z12, Z12
 	VPSLLD       $0x17, Z1, Z1
 	VPSUBD       Z1, Z2, Z1
-	VBROADCASTSS constants<>+56(SB), Z13
+	VBROADCASTSS constants<>+120(SB), Z13
 	VSUBPS       Z13, Z1, Z13
-	VBROADCASTSS constants<>+56(SB), Z14
+	VBROADCASTSS constants<>+120(SB), Z14
 	VADDPS       Z14, Z1, Z1
 	VDIVPS       Z1, Z13, Z1
 	VMULPS       Z1, Z1, Z13
-	VBROADCASTSS constants<>+88(SB), Z14
-	VBROADCASTSS constants<>+92(SB), Z15
+	VBROADCASTSS constants<>+148(SB), Z14
+	VBROADCASTSS constants<>+152(SB), Z15
 	VMOVAPS      Z13, Z16
 	VFMADD213PS  Z15, Z14, Z16
-	VBROADCASTSS constants<>+96(SB), Z14
+	VBROADCASTSS constants<>+156(SB), Z14
 	VMOVAPS      Z16, Z15
 	VFMADD213PS  Z14, Z13, Z15
-	VBROADCASTSS constants<>+100(SB), Z14
+	VBROADCASTSS constants<>+160(SB), Z14
 	VMOVAPS      Z15, Z15
 	VFMADD213PS  Z14, Z13, Z15
-	VBROADCASTSS constants<>+56(SB), Z14
+	VBROADCASTSS constants<>+120(SB), Z14
 	VMOVAPS      Z15, Z15
 	VFMADD213PS  Z14, Z13, Z15
 	VADDPS       Z1, Z1, Z1
 	VMULPS       Z1, Z15, Z1
-	VBROADCASTSS constants<>+104(SB), Z13
+	VBROADCASTSS constants<>+164(SB), Z13
 	VMOVAPS      Z12, Z12
 	VFMADD213PS  Z1, Z13, Z12
 	VBLENDMPS    Z12, Z0, K2, Z4
-	VBROADCASTSS constants<>+64(SB), Z1
+	VXORPS       Z1, Z1, Z1
 	VCMPPS       $0x00, Z1, Z0, K2
-	VBROADCASTSS constants<>+108(SB), Z0
-	VBROADCASTSS constants<>+0(SB), Z1
+	VBROADCASTSS constants<>+168(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z1
 	VBLENDMPS    Z0, Z1, K2, Z5
 	VBLENDMPS    Z4, Z5, K1, Z6
 	VMOVUPS      Z6, (CX)(SI*4)
@@ -7487,54 +10639,54 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+64(SB), Z1
+	VXORPS       Z1, Z1, Z1
 	VCMPPS       $0x11, Z0, Z1, K2
-	VBROADCASTSS constants<>+68(SB), Z1
+	VBROADCASTSS constants<>+128(SB), Z1
 	VCMPPS       $0x11, Z1, Z0, K3
-	VBROADCASTSS constants<>+72(SB), Z1
+	VBROADCASTSS constants<>+132(SB), Z1
 	VCMPPS       $0x11, Z1, Z0, K4
-	VBROADCASTSS constants<>+76(SB), Z1
+	VBROADCASTSS constants<>+136(SB), Z1
 	VMULPS       Z1, Z0, Z1
 	VBLENDMPS    Z1, Z0, K4, Z7
-	VBROADCASTSS constants<>+80(SB), Z1
+	VBROADCASTSS constants<>+140(SB), Z1
 	VPSUBD       Z1, Z7, Z1
 	VPSRAD       $0x17, Z1, Z1
 	VCVTDQ2PS    Z1, Z12
-	VBROADCASTSS constants<>+84(SB), Z13
-	VBROADCASTSS constants<>+64(SB), Z14
+	VBROADCASTSS constants<>+144(SB), Z13
+	VXORPS       Z14, Z14, Z14
 	VBLENDMPS    Z13, Z14, K4, Z8
 	VSUBPS       Z8, Z12, Z12
 	VPSLLD       $0x17, Z1, Z1
 	VPSUBD       Z1, Z7, Z1
-	VBROADCASTSS constants<>+56(SB), Z13
+	VBROADCASTSS constants<>+120(SB), Z13
 	VSUBPS       Z13, Z1, Z13
-	VBROADCASTSS constants<>+56(SB), Z14
+	VBROADCASTSS constants<>+120(SB), Z14
 	VADDPS       Z14, Z1, Z1
 	VDIVPS       Z1, Z13, Z1
 	VMULPS       Z1, Z1, Z13
-	VBROADCASTSS constants<>+88(SB), Z14
-	VBROADCASTSS constants<>+92(SB), Z15
+	VBROADCASTSS constants<>+148(SB), Z14
+	VBROADCASTSS constants<>+152(SB), Z15
 	VMOVAPS      Z13, Z16
 	VFMADD213PS  Z15, Z14, Z16
-	VBROADCASTSS constants<>+96(SB), Z14
+	VBROADCASTSS constants<>+156(SB), Z14
 	VMOVAPS      Z16, Z15
 	VFMADD213PS  Z14, Z13, Z15
-	VBROADCASTSS constants<>+100(SB), Z14
+	VBROADCASTSS constants<>+160(SB), Z14
 	VMOVAPS      Z15, Z15
 	VFMADD213PS  Z14, Z13, Z15
-	VBROADCASTSS constants<>+56(SB), Z14
+	VBROADCASTSS constants<>+120(SB), Z14
 	VMOVAPS      Z15, Z15
 	VFMADD213PS  Z14, Z13, Z15
 	VADDPS       Z1, Z1, Z1
 	VMULPS       Z1, Z15, Z1
-	VBROADCASTSS constants<>+104(SB), Z13
+	VBROADCASTSS constants<>+164(SB), Z13
 	VMOVAPS      Z12, Z12
 	VFMADD213PS  Z1, Z13, Z12
 	VBLENDMPS    Z12, Z0, K3, Z9
-	VBROADCASTSS constants<>+64(SB), Z1
+	VXORPS       Z1, Z1, Z1
 	VCMPPS       $0x00, Z1, Z0, K3
-	VBROADCASTSS constants<>+108(SB), Z0
-	VBROADCASTSS constants<>+0(SB), Z1
+	VBROADCASTSS constants<>+168(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z1
 	VBLENDMPS    Z0, Z1, K3, Z10
 	VBLENDMPS    Z9, Z10, K2, Z11
 	VMOVUPS      Z11, K1, (CX)(SI*4)
@@ -7567,36 +10719,36 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+112(SB), Z1
+	VBROADCASTSS constants<>+172(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+116(SB), Z1
+	VBROADCASTSS constants<>+176(SB), Z1
 	VMINPS       Z0, Z1, Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+120(SB), Z2
-	VBROADCASTSS constants<>+124(SB), Z3
+	VBROADCASTSS constants<>+180(SB), Z2
+	VBROADCASTSS constants<>+184(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+128(SB), Z2
+	VBROADCASTSS constants<>+188(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+132(SB), Z2
+	VBROADCASTSS constants<>+192(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS constants<>+136(SB), Z2
-	VBROADCASTSS constants<>+140(SB), Z3
+	VBROADCASTSS constants<>+196(SB), Z2
+	VBROADCASTSS constants<>+200(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+144(SB), Z2
+	VBROADCASTSS constants<>+204(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+148(SB), Z2
+	VBROADCASTSS constants<>+208(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VDIVPS       Z3, Z0, Z0
@@ -7616,36 +10768,36 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+112(SB), Z1
+	VBROADCASTSS constants<>+172(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+116(SB), Z1
+	VBROADCASTSS constants<>+176(SB), Z1
 	VMINPS       Z0, Z1, Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+120(SB), Z2
-	VBROADCASTSS constants<>+124(SB), Z3
+	VBROADCASTSS constants<>+180(SB), Z2
+	VBROADCASTSS constants<>+184(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+128(SB), Z2
+	VBROADCASTSS constants<>+188(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+132(SB), Z2
+	VBROADCASTSS constants<>+192(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS constants<>+136(SB), Z2
-	VBROADCASTSS constants<>+140(SB), Z3
+	VBROADCASTSS constants<>+196(SB), Z2
+	VBROADCASTSS constants<>+200(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+144(SB), Z2
+	VBROADCASTSS constants<>+204(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+148(SB), Z2
+	VBROADCASTSS constants<>+208(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VDIVPS       Z3, Z0, Z0
@@ -7679,42 +10831,42 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+152(SB), Z1
+	VBROADCASTSS constants<>+212(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+156(SB), Z1
+	VBROADCASTSS constants<>+216(SB), Z1
 	VMINPS       Z0, Z1, Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+160(SB), Z2
-	VBROADCASTSS constants<>+164(SB), Z3
+	VBROADCASTSS constants<>+220(SB), Z2
+	VBROADCASTSS constants<>+224(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+168(SB), Z2
+	VBROADCASTSS constants<>+228(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+172(SB), Z2
+	VBROADCASTSS constants<>+232(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+176(SB), Z2
+	VBROADCASTSS constants<>+236(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+180(SB), Z2
+	VBROADCASTSS constants<>+240(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS constants<>+184(SB), Z2
-	VBROADCASTSS constants<>+188(SB), Z3
+	VBROADCASTSS constants<>+244(SB), Z2
+	VBROADCASTSS constants<>+248(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+192(SB), Z2
+	VBROADCASTSS constants<>+252(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+196(SB), Z2
+	VBROADCASTSS constants<>+256(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+200(SB), Z2
+	VBROADCASTSS constants<>+260(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VDIVPS       Z3, Z0, Z0
@@ -7734,42 +10886,42 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+152(SB), Z1
+	VBROADCASTSS constants<>+212(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+156(SB), Z1
+	VBROADCASTSS constants<>+216(SB), Z1
 	VMINPS       Z0, Z1, Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+160(SB), Z2
-	VBROADCASTSS constants<>+164(SB), Z3
+	VBROADCASTSS constants<>+220(SB), Z2
+	VBROADCASTSS constants<>+224(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+168(SB), Z2
+	VBROADCASTSS constants<>+228(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+172(SB), Z2
+	VBROADCASTSS constants<>+232(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+176(SB), Z2
+	VBROADCASTSS constants<>+236(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+180(SB), Z2
+	VBROADCASTSS constants<>+240(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS constants<>+184(SB), Z2
-	VBROADCASTSS constants<>+188(SB), Z3
+	VBROADCASTSS constants<>+244(SB), Z2
+	VBROADCASTSS constants<>+248(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+192(SB), Z2
+	VBROADCASTSS constants<>+252(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+196(SB), Z2
+	VBROADCASTSS constants<>+256(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+200(SB), Z2
+	VBROADCASTSS constants<>+260(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VDIVPS       Z3, Z0, Z0
@@ -7806,8 +10958,8 @@ vector3:
 	VMOVUPS      (DX)(DI*4), Z0
 	VMOVUPS      (BX)(DI*4), Z1
 	VCMPPS       $0x00, Z1, Z0, K1
-	VBROADCASTSS constants<>+204(SB), Z0
-	VBROADCASTSS constants<>+64(SB), Z1
+	VBROADCASTSS constants<>+16(SB), Z0
+	VXORPS       Z1, Z1, Z1
 	VBLENDMPS    Z0, Z1, K1, Z2
 	VPMOVDB      Z2, (CX)(DI*1)
 	ADDQ         $+16, DI
@@ -7827,8 +10979,8 @@ rest5:
 	VMOVUPS.Z    (DX)(DI*4), K1, Z0
 	VMOVUPS.Z    (BX)(DI*4), K1, Z1
 	VCMPPS       $0x00, Z1, Z0, K2
-	VBROADCASTSS constants<>+204(SB), Z0
-	VBROADCASTSS constants<>+64(SB), Z1
+	VBROADCASTSS constants<>+16(SB), Z0
+	VXORPS       Z1, Z1, Z1
 	VBLENDMPS    Z0, Z1, K2, Z3
 	VPMOVDB      Z3, K1, (CX)(DI*1)
 	ADDQ         $+16, DI
@@ -7864,8 +11016,8 @@ vector3:
 	VMOVUPS      (DX)(DI*4), Z0
 	VMOVUPS      (BX)(DI*4), Z1
 	VCMPPS       $0x11, Z1, Z0, K1
-	VBROADCASTSS constants<>+204(SB), Z0
-	VBROADCASTSS constants<>+64(SB), Z1
+	VBROADCASTSS constants<>+16(SB), Z0
+	VXORPS       Z1, Z1, Z1
 	VBLENDMPS    Z0, Z1, K1, Z2
 	VPMOVDB      Z2, (CX)(DI*1)
 	ADDQ         $+16, DI
@@ -7885,8 +11037,8 @@ rest5:
 	VMOVUPS.Z    (DX)(DI*4), K1, Z0
 	VMOVUPS.Z    (BX)(DI*4), K1, Z1
 	VCMPPS       $0x11, Z1, Z0, K2
-	VBROADCASTSS constants<>+204(SB), Z0
-	VBROADCASTSS constants<>+64(SB), Z1
+	VBROADCASTSS constants<>+16(SB), Z0
+	VXORPS       Z1, Z1, Z1
 	VBLENDMPS    Z0, Z1, K2, Z3
 	VPMOVDB      Z3, K1, (CX)(DI*1)
 	ADDQ         $+16, DI
@@ -7922,8 +11074,8 @@ vector3:
 	VMOVUPS      (DX)(DI*4), Z0
 	VMOVUPS      (BX)(DI*4), Z1
 	VCMPPS       $0x12, Z1, Z0, K1
-	VBROADCASTSS constants<>+204(SB), Z0
-	VBROADCASTSS constants<>+64(SB), Z1
+	VBROADCASTSS constants<>+16(SB), Z0
+	VXORPS       Z1, Z1, Z1
 	VBLENDMPS    Z0, Z1, K1, Z2
 	VPMOVDB      Z2, (CX)(DI*1)
 	ADDQ         $+16, DI
@@ -7943,8 +11095,8 @@ rest5:
 	VMOVUPS.Z    (DX)(DI*4), K1, Z0
 	VMOVUPS.Z    (BX)(DI*4), K1, Z1
 	VCMPPS       $0x12, Z1, Z0, K2
-	VBROADCASTSS constants<>+204(SB), Z0
-	VBROADCASTSS constants<>+64(SB), Z1
+	VBROADCASTSS constants<>+16(SB), Z0
+	VXORPS       Z1, Z1, Z1
 	VBLENDMPS    Z0, Z1, K2, Z3
 	VPMOVDB      Z3, K1, (CX)(DI*1)
 	ADDQ         $+16, DI
@@ -7978,39 +11130,39 @@ row1:
 	JGE  after_vector2
 
 vector3:
-	VPMOVZXBD    (DX)(R8*1), Z0
-	VMOVUPS      (BX)(R8*4), Z1
-	VMOVUPS      (SI)(R8*4), Z2
-	VCVTDQ2PS    Z0, Z0
-	VBROADCASTSS constants<>+64(SB), Z5
-	VCMPPS       $0x00, Z5, Z0, K1
-	VBLENDMPS    Z2, Z1, K1, Z3
-	VMOVUPS      Z3, (CX)(R8*4)
-	ADDQ         $+16, R8
-	CMPQ         R8, R9
-	JLT          vector3
+	VPMOVZXBD (DX)(R8*1), Z0
+	VMOVUPS   (BX)(R8*4), Z1
+	VMOVUPS   (SI)(R8*4), Z2
+	VCVTDQ2PS Z0, Z0
+	VXORPS    Z5, Z5, Z5
+	VCMPPS    $0x00, Z5, Z0, K1
+	VBLENDMPS Z2, Z1, K1, Z3
+	VMOVUPS   Z3, (CX)(R8*4)
+	ADDQ      $+16, R8
+	CMPQ      R8, R9
+	JLT       vector3
 
 after_vector2:
 	CMPQ R8, Block_Columns+0(AX)
 	JGE  after_rest4
 
 rest5:
-	MOVQ         Block_Columns+0(AX), R9
-	ANDQ         $+15, R9
-	MOVQ         $-1, R10
-	BZHIQ        R9, R10, R10
-	KMOVW        R10, K1
-	VPMOVZXBD.Z  (DX)(R8*1), K1, Z0
-	VMOVUPS.Z    (BX)(R8*4), K1, Z1
-	VMOVUPS.Z    (SI)(R8*4), K1, Z2
-	VCVTDQ2PS    Z0, Z0
-	VBROADCASTSS constants<>+64(SB), Z5
-	VCMPPS       $0x00, Z5, Z0, K2
-	VBLENDMPS    Z2, Z1, K2, Z4
-	VMOVUPS      Z4, K1, (CX)(R8*4)
-	ADDQ         $+16, R8
-	CMPQ         R8, Block_Columns+0(AX)
-	JLT          rest5
+	MOVQ        Block_Columns+0(AX), R9
+	ANDQ        $+15, R9
+	MOVQ        $-1, R10
+	BZHIQ       R9, R10, R10
+	KMOVW       R10, K1
+	VPMOVZXBD.Z (DX)(R8*1), K1, Z0
+	VMOVUPS.Z   (BX)(R8*4), K1, Z1
+	VMOVUPS.Z   (SI)(R8*4), K1, Z2
+	VCVTDQ2PS   Z0, Z0
+	VXORPS      Z5, Z5, Z5
+	VCMPPS      $0x00, Z5, Z0, K2
+	VBLENDMPS   Z2, Z1, K2, Z4
+	VMOVUPS     Z4, K1, (CX)(R8*4)
+	ADDQ        $+16, R8
+	CMPQ        R8, Block_Columns+0(AX)
+	JLT         rest5
 
 after_rest4:
 	ADDQ Block_DstStride+0(AX), CX
@@ -8039,37 +11191,37 @@ row1:
 	JGE  after_vector2
 
 vector3:
-	VMOVUPS      (DX)(DI*4), Z0
-	VMOVUPS      (BX)(DI*4), Z1
-	VBROADCASTSS constants<>+64(SB), Z2
-	VCMPPS       $0x11, Z2, Z0, K1
-	VMULPS       Z1, Z0, Z1
-	VBLENDMPS    Z1, Z0, K1, Z3
-	VMOVUPS      Z3, (CX)(DI*4)
-	ADDQ         $+16, DI
-	CMPQ         DI, R8
-	JLT          vector3
+	VMOVUPS   (DX)(DI*4), Z0
+	VMOVUPS   (BX)(DI*4), Z1
+	VXORPS    Z2, Z2, Z2
+	VCMPPS    $0x11, Z2, Z0, K1
+	VMULPS    Z1, Z0, Z1
+	VBLENDMPS Z1, Z0, K1, Z3
+	VMOVUPS   Z3, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, R8
+	JLT       vector3
 
 after_vector2:
 	CMPQ DI, Block_Columns+0(AX)
 	JGE  after_rest4
 
 rest5:
-	MOVQ         Block_Columns+0(AX), R8
-	ANDQ         $+15, R8
-	MOVQ         $-1, R9
-	BZHIQ        R8, R9, R9
-	KMOVW        R9, K1
-	VMOVUPS.Z    (DX)(DI*4), K1, Z0
-	VMOVUPS.Z    (BX)(DI*4), K1, Z1
-	VBROADCASTSS constants<>+64(SB), Z2
-	VCMPPS       $0x11, Z2, Z0, K2
-	VMULPS       Z1, Z0, Z1
-	VBLENDMPS    Z1, Z0, K2, Z4
-	VMOVUPS      Z4, K1, (CX)(DI*4)
-	ADDQ         $+16, DI
-	CMPQ         DI, Block_Columns+0(AX)
-	JLT          rest5
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VXORPS    Z2, Z2, Z2
+	VCMPPS    $0x11, Z2, Z0, K2
+	VMULPS    Z1, Z0, Z1
+	VBLENDMPS Z1, Z0, K2, Z4
+	VMOVUPS   Z4, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
 
 after_rest4:
 	ADDQ Block_DstStride+0(AX), CX
@@ -8097,49 +11249,49 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+80(SB), Z1
+	VBROADCASTSS constants<>+140(SB), Z1
 	VMULPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+152(SB), Z2
+	VBROADCASTSS constants<>+212(SB), Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+156(SB), Z2
+	VBROADCASTSS constants<>+216(SB), Z2
 	VMINPS       Z1, Z2, Z1
 	VMULPS       Z1, Z1, Z2
-	VBROADCASTSS constants<>+160(SB), Z3
-	VBROADCASTSS constants<>+164(SB), Z4
+	VBROADCASTSS constants<>+220(SB), Z3
+	VBROADCASTSS constants<>+224(SB), Z4
 	VMOVAPS      Z2, Z5
 	VFMADD213PS  Z4, Z3, Z5
-	VBROADCASTSS constants<>+168(SB), Z3
+	VBROADCASTSS constants<>+228(SB), Z3
 	VMOVAPS      Z5, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+172(SB), Z3
+	VBROADCASTSS constants<>+232(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+176(SB), Z3
+	VBROADCASTSS constants<>+236(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+180(SB), Z3
+	VBROADCASTSS constants<>+240(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
 	VMULPS       Z1, Z4, Z1
-	VBROADCASTSS constants<>+184(SB), Z3
-	VBROADCASTSS constants<>+188(SB), Z4
+	VBROADCASTSS constants<>+244(SB), Z3
+	VBROADCASTSS constants<>+248(SB), Z4
 	VMOVAPS      Z2, Z5
 	VFMADD213PS  Z4, Z3, Z5
-	VBROADCASTSS constants<>+192(SB), Z3
+	VBROADCASTSS constants<>+252(SB), Z3
 	VMOVAPS      Z5, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+196(SB), Z3
+	VBROADCASTSS constants<>+256(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+200(SB), Z3
+	VBROADCASTSS constants<>+260(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+56(SB), Z3
+	VBROADCASTSS constants<>+120(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
 	VDIVPS       Z4, Z1, Z1
-	VBROADCASTSS constants<>+52(SB), Z2
-	VBROADCASTSS constants<>+52(SB), Z3
+	VBROADCASTSS constants<>+116(SB), Z2
+	VBROADCASTSS constants<>+116(SB), Z3
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z3, Z2, Z1
 	VMULPS       Z1, Z0, Z0
@@ -8159,49 +11311,49 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+80(SB), Z1
+	VBROADCASTSS constants<>+140(SB), Z1
 	VMULPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+152(SB), Z2
+	VBROADCASTSS constants<>+212(SB), Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+156(SB), Z2
+	VBROADCASTSS constants<>+216(SB), Z2
 	VMINPS       Z1, Z2, Z1
 	VMULPS       Z1, Z1, Z2
-	VBROADCASTSS constants<>+160(SB), Z3
-	VBROADCASTSS constants<>+164(SB), Z4
+	VBROADCASTSS constants<>+220(SB), Z3
+	VBROADCASTSS constants<>+224(SB), Z4
 	VMOVAPS      Z2, Z5
 	VFMADD213PS  Z4, Z3, Z5
-	VBROADCASTSS constants<>+168(SB), Z3
+	VBROADCASTSS constants<>+228(SB), Z3
 	VMOVAPS      Z5, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+172(SB), Z3
+	VBROADCASTSS constants<>+232(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+176(SB), Z3
+	VBROADCASTSS constants<>+236(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+180(SB), Z3
+	VBROADCASTSS constants<>+240(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
 	VMULPS       Z1, Z4, Z1
-	VBROADCASTSS constants<>+184(SB), Z3
-	VBROADCASTSS constants<>+188(SB), Z4
+	VBROADCASTSS constants<>+244(SB), Z3
+	VBROADCASTSS constants<>+248(SB), Z4
 	VMOVAPS      Z2, Z5
 	VFMADD213PS  Z4, Z3, Z5
-	VBROADCASTSS constants<>+192(SB), Z3
+	VBROADCASTSS constants<>+252(SB), Z3
 	VMOVAPS      Z5, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+196(SB), Z3
+	VBROADCASTSS constants<>+256(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+200(SB), Z3
+	VBROADCASTSS constants<>+260(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+56(SB), Z3
+	VBROADCASTSS constants<>+120(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
 	VDIVPS       Z4, Z1, Z1
-	VBROADCASTSS constants<>+52(SB), Z2
-	VBROADCASTSS constants<>+52(SB), Z3
+	VBROADCASTSS constants<>+116(SB), Z2
+	VBROADCASTSS constants<>+116(SB), Z3
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z3, Z2, Z1
 	VMULPS       Z1, Z0, Z0
@@ -8235,58 +11387,58 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+4(SB), Z1
+	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+12(SB), Z2
+	VBROADCASTSS constants<>+76(SB), Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+16(SB), Z2
+	VBROADCASTSS constants<>+80(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+20(SB), Z2
+	VBROADCASTSS constants<>+84(SB), Z2
 	VMULPS       Z2, Z1, Z2
 	VRNDSCALEPS  $0x08, Z2, Z2
-	VBROADCASTSS constants<>+24(SB), Z3
+	VBROADCASTSS constants<>+88(SB), Z3
 	VMOVAPS      Z2, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+28(SB), Z1
+	VBROADCASTSS constants<>+92(SB), Z1
 	VMOVAPS      Z2, Z3
 	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+32(SB), Z1
-	VBROADCASTSS constants<>+36(SB), Z4
+	VBROADCASTSS constants<>+96(SB), Z1
+	VBROADCASTSS constants<>+100(SB), Z4
 	VMOVAPS      Z3, Z5
 	VFMADD213PS  Z4, Z1, Z5
-	VBROADCASTSS constants<>+40(SB), Z1
+	VBROADCASTSS constants<>+104(SB), Z1
 	VMOVAPS      Z5, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+44(SB), Z1
+	VBROADCASTSS constants<>+108(SB), Z1
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+48(SB), Z1
+	VBROADCASTSS constants<>+112(SB), Z1
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+52(SB), Z1
+	VBROADCASTSS constants<>+116(SB), Z1
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+56(SB), Z1
+	VBROADCASTSS constants<>+120(SB), Z1
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+56(SB), Z1
+	VBROADCASTSS constants<>+120(SB), Z1
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+52(SB), Z1
+	VBROADCASTSS constants<>+116(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+60(SB), Z3
+	VBROADCASTSS constants<>+124(SB), Z3
 	VADDPS       Z3, Z1, Z3
 	VPSLLD       $0x17, Z3, Z3
 	VMULPS       Z3, Z4, Z3
 	VSUBPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+60(SB), Z2
+	VBROADCASTSS constants<>+124(SB), Z2
 	VADDPS       Z2, Z1, Z1
 	VPSLLD       $0x17, Z1, Z1
 	VMULPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z2
 	VADDPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z2
 	VDIVPS       Z1, Z2, Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
@@ -8305,58 +11457,58 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+4(SB), Z1
+	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+12(SB), Z2
+	VBROADCASTSS constants<>+76(SB), Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+16(SB), Z2
+	VBROADCASTSS constants<>+80(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+20(SB), Z2
+	VBROADCASTSS constants<>+84(SB), Z2
 	VMULPS       Z2, Z1, Z2
 	VRNDSCALEPS  $0x08, Z2, Z2
-	VBROADCASTSS constants<>+24(SB), Z3
+	VBROADCASTSS constants<>+88(SB), Z3
 	VMOVAPS      Z2, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+28(SB), Z1
+	VBROADCASTSS constants<>+92(SB), Z1
 	VMOVAPS      Z2, Z3
 	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+32(SB), Z1
-	VBROADCASTSS constants<>+36(SB), Z4
+	VBROADCASTSS constants<>+96(SB), Z1
+	VBROADCASTSS constants<>+100(SB), Z4
 	VMOVAPS      Z3, Z5
 	VFMADD213PS  Z4, Z1, Z5
-	VBROADCASTSS constants<>+40(SB), Z1
+	VBROADCASTSS constants<>+104(SB), Z1
 	VMOVAPS      Z5, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+44(SB), Z1
+	VBROADCASTSS constants<>+108(SB), Z1
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+48(SB), Z1
+	VBROADCASTSS constants<>+112(SB), Z1
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+52(SB), Z1
+	VBROADCASTSS constants<>+116(SB), Z1
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+56(SB), Z1
+	VBROADCASTSS constants<>+120(SB), Z1
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+56(SB), Z1
+	VBROADCASTSS constants<>+120(SB), Z1
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+52(SB), Z1
+	VBROADCASTSS constants<>+116(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+60(SB), Z3
+	VBROADCASTSS constants<>+124(SB), Z3
 	VADDPS       Z3, Z1, Z3
 	VPSLLD       $0x17, Z3, Z3
 	VMULPS       Z3, Z4, Z3
 	VSUBPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+60(SB), Z2
+	VBROADCASTSS constants<>+124(SB), Z2
 	VADDPS       Z2, Z1, Z1
 	VPSLLD       $0x17, Z1, Z1
 	VMULPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z2
 	VADDPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z2
 	VDIVPS       Z1, Z2, Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
@@ -8389,58 +11541,58 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+4(SB), Z1
+	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+12(SB), Z1
+	VBROADCASTSS constants<>+76(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+16(SB), Z1
+	VBROADCASTSS constants<>+80(SB), Z1
 	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+20(SB), Z1
+	VBROADCASTSS constants<>+84(SB), Z1
 	VMULPS       Z1, Z0, Z1
 	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+88(SB), Z2
 	VMOVAPS      Z1, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+28(SB), Z0
+	VBROADCASTSS constants<>+92(SB), Z0
 	VMOVAPS      Z1, Z2
 	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSS constants<>+32(SB), Z0
-	VBROADCASTSS constants<>+36(SB), Z3
+	VBROADCASTSS constants<>+96(SB), Z0
+	VBROADCASTSS constants<>+100(SB), Z3
 	VMOVAPS      Z2, Z4
 	VFMADD213PS  Z3, Z0, Z4
-	VBROADCASTSS constants<>+40(SB), Z0
+	VBROADCASTSS constants<>+104(SB), Z0
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+44(SB), Z0
+	VBROADCASTSS constants<>+108(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+48(SB), Z0
+	VBROADCASTSS constants<>+112(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+52(SB), Z0
+	VBROADCASTSS constants<>+116(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+56(SB), Z0
+	VBROADCASTSS constants<>+120(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+56(SB), Z0
+	VBROADCASTSS constants<>+120(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+52(SB), Z0
+	VBROADCASTSS constants<>+116(SB), Z0
 	VMULPS       Z0, Z1, Z0
 	VRNDSCALEPS  $0x08, Z0, Z0
-	VBROADCASTSS constants<>+60(SB), Z2
+	VBROADCASTSS constants<>+124(SB), Z2
 	VADDPS       Z2, Z0, Z2
 	VPSLLD       $0x17, Z2, Z2
 	VMULPS       Z2, Z3, Z2
 	VSUBPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+60(SB), Z1
+	VBROADCASTSS constants<>+124(SB), Z1
 	VADDPS       Z1, Z0, Z0
 	VPSLLD       $0x17, Z0, Z0
 	VMULPS       Z0, Z2, Z0
-	VBROADCASTSS constants<>+56(SB), Z1
+	VBROADCASTSS constants<>+120(SB), Z1
 	VADDPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+56(SB), Z1
+	VBROADCASTSS constants<>+120(SB), Z1
 	VDIVPS       Z0, Z1, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -8458,58 +11610,58 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+4(SB), Z1
+	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+12(SB), Z1
+	VBROADCASTSS constants<>+76(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+16(SB), Z1
+	VBROADCASTSS constants<>+80(SB), Z1
 	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+20(SB), Z1
+	VBROADCASTSS constants<>+84(SB), Z1
 	VMULPS       Z1, Z0, Z1
 	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+88(SB), Z2
 	VMOVAPS      Z1, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+28(SB), Z0
+	VBROADCASTSS constants<>+92(SB), Z0
 	VMOVAPS      Z1, Z2
 	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSS constants<>+32(SB), Z0
-	VBROADCASTSS constants<>+36(SB), Z3
+	VBROADCASTSS constants<>+96(SB), Z0
+	VBROADCASTSS constants<>+100(SB), Z3
 	VMOVAPS      Z2, Z4
 	VFMADD213PS  Z3, Z0, Z4
-	VBROADCASTSS constants<>+40(SB), Z0
+	VBROADCASTSS constants<>+104(SB), Z0
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+44(SB), Z0
+	VBROADCASTSS constants<>+108(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+48(SB), Z0
+	VBROADCASTSS constants<>+112(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+52(SB), Z0
+	VBROADCASTSS constants<>+116(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+56(SB), Z0
+	VBROADCASTSS constants<>+120(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+56(SB), Z0
+	VBROADCASTSS constants<>+120(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+52(SB), Z0
+	VBROADCASTSS constants<>+116(SB), Z0
 	VMULPS       Z0, Z1, Z0
 	VRNDSCALEPS  $0x08, Z0, Z0
-	VBROADCASTSS constants<>+60(SB), Z2
+	VBROADCASTSS constants<>+124(SB), Z2
 	VADDPS       Z2, Z0, Z2
 	VPSLLD       $0x17, Z2, Z2
 	VMULPS       Z2, Z3, Z2
 	VSUBPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+60(SB), Z1
+	VBROADCASTSS constants<>+124(SB), Z1
 	VADDPS       Z1, Z0, Z0
 	VPSLLD       $0x17, Z0, Z0
 	VMULPS       Z0, Z2, Z0
-	VBROADCASTSS constants<>+56(SB), Z1
+	VBROADCASTSS constants<>+120(SB), Z1
 	VADDPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+56(SB), Z1
+	VBROADCASTSS constants<>+120(SB), Z1
 	VDIVPS       Z0, Z1, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -8533,12 +11685,12 @@ TEXT ·avx512_row_add(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+64(SB), Z0
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-15, DI
-	CMPQ         SI, DI
-	JGE          after_vector2
+	VXORPS Z0, Z0, Z0
+	MOVQ   $+0, SI
+	MOVQ   Block_Columns+0(AX), DI
+	ADDQ   $-15, DI
+	CMPQ   SI, DI
+	JGE    after_vector2
 
 vector3:
 	VMOVUPS (DX)(SI*4), Z1
@@ -8552,18 +11704,18 @@ after_vector2:
 	JGE  after_rest4
 
 rest5:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS constants<>+64(SB), Z2
-	VBLENDMPS    Z1, Z2, K1, Z2
-	VADDPS       Z2, Z0, Z0
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z1
+	VXORPS    Z2, Z2, Z2
+	VBLENDMPS Z1, Z2, K1, Z2
+	VADDPS    Z2, Z0, Z0
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest5
 
 after_rest4:
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
@@ -8596,7 +11748,7 @@ TEXT ·avx512_row_max(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+108(SB), Z0
+	VBROADCASTSS constants<>+168(SB), Z0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-15, DI
@@ -8609,7 +11761,7 @@ vector3:
 	VMAXPS       Z1, Z0, Z3
 	VANDPS       Z3, Z2, Z2
 	VCMPPS       $0x03, Z1, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z1
+	VBROADCASTSS constants<>+64(SB), Z1
 	VBLENDMPS    Z1, Z2, K1, Z0
 	ADDQ         $+16, SI
 	CMPQ         SI, DI
@@ -8626,13 +11778,13 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS constants<>+108(SB), Z2
+	VBROADCASTSS constants<>+168(SB), Z2
 	VBLENDMPS    Z1, Z2, K1, Z2
 	VMAXPS       Z0, Z2, Z1
 	VMAXPS       Z2, Z0, Z3
 	VANDPS       Z3, Z1, Z1
 	VCMPPS       $0x03, Z2, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z2
+	VBROADCASTSS constants<>+64(SB), Z2
 	VBLENDMPS    Z2, Z1, K1, Z0
 	ADDQ         $+16, SI
 	CMPQ         SI, Block_Columns+0(AX)
@@ -8644,28 +11796,28 @@ after_rest4:
 	VMAXPS       Z1, Z0, Z3
 	VANDPS       Z3, Z2, Z2
 	VCMPPS       $0x03, Z1, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z0
 	VBLENDMPS    Z0, Z2, K1, Z4
 	VSHUFF32X4   $0xb1, Z4, Z4, Z0
 	VMAXPS       Z4, Z0, Z1
 	VMAXPS       Z0, Z4, Z2
 	VANDPS       Z2, Z1, Z1
 	VCMPPS       $0x03, Z0, Z4, K1
-	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z0
 	VBLENDMPS    Z0, Z1, K1, Z5
 	VPERMILPS    $0x4e, Z5, Z0
 	VMAXPS       Z5, Z0, Z1
 	VMAXPS       Z0, Z5, Z2
 	VANDPS       Z2, Z1, Z1
 	VCMPPS       $0x03, Z0, Z5, K1
-	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z0
 	VBLENDMPS    Z0, Z1, K1, Z6
 	VPERMILPS    $0xb1, Z6, Z0
 	VMAXPS       Z6, Z0, Z1
 	VMAXPS       Z0, Z6, Z2
 	VANDPS       Z2, Z1, Z1
 	VCMPPS       $0x03, Z0, Z6, K1
-	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z0
 	VBLENDMPS    Z0, Z1, K1, Z7
 	MOVQ         $+1, SI
 	ANDQ         $+15, SI
@@ -8689,7 +11841,7 @@ TEXT ·avx512_row_min(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+68(SB), Z0
+	VBROADCASTSS constants<>+128(SB), Z0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-15, DI
@@ -8716,7 +11868,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS constants<>+68(SB), Z2
+	VBROADCASTSS constants<>+128(SB), Z2
 	VBLENDMPS    Z1, Z2, K1, Z2
 	VMINPS       Z0, Z2, Z1
 	VMINPS       Z2, Z0, Z0
@@ -8764,7 +11916,7 @@ TEXT ·avx512_softmax(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+108(SB), Z0
+	VBROADCASTSS constants<>+168(SB), Z0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-15, DI
@@ -8789,7 +11941,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS constants<>+108(SB), Z2
+	VBROADCASTSS constants<>+168(SB), Z2
 	VBLENDMPS    Z1, Z2, K1, Z2
 	VMAXPS       Z0, Z2, Z0
 	ADDQ         $+16, SI
@@ -8807,7 +11959,7 @@ after_rest4:
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS Block_Lo+0(AX), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+64(SB), Z1
+	VXORPS       Z1, Z1, Z1
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-15, DI
@@ -8817,29 +11969,29 @@ after_rest4:
 vector7:
 	VMOVUPS      (DX)(SI*4), Z2
 	VSUBPS       Z0, Z2, Z2
-	VBROADCASTSS constants<>+208(SB), Z3
+	VBROADCASTSS constants<>+264(SB), Z3
 	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+212(SB), Z3
-	VBROADCASTSS constants<>+20(SB), Z4
+	VBROADCASTSS constants<>+268(SB), Z3
+	VBROADCASTSS constants<>+84(SB), Z4
 	VFMADD231PS  Z4, Z2, Z3
-	VBROADCASTSS constants<>+212(SB), Z4
+	VBROADCASTSS constants<>+268(SB), Z4
 	VSUBPS       Z4, Z3, Z4
-	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+88(SB), Z5
 	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+28(SB), Z5
+	VBROADCASTSS constants<>+92(SB), Z5
 	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+36(SB), Z4
-	VBROADCASTSS constants<>+40(SB), Z5
+	VBROADCASTSS constants<>+100(SB), Z4
+	VBROADCASTSS constants<>+104(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+44(SB), Z5
+	VBROADCASTSS constants<>+108(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+48(SB), Z5
+	VBROADCASTSS constants<>+112(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+52(SB), Z5
+	VBROADCASTSS constants<>+116(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+56(SB), Z5
+	VBROADCASTSS constants<>+120(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+56(SB), Z5
+	VBROADCASTSS constants<>+120(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
 	VPSLLD       $0x17, Z3, Z2
 	VMULPS       Z2, Z4, Z2
@@ -8861,34 +12013,34 @@ rest9:
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z2
 	VSUBPS       Z0, Z2, Z2
-	VBROADCASTSS constants<>+208(SB), Z3
+	VBROADCASTSS constants<>+264(SB), Z3
 	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+212(SB), Z3
-	VBROADCASTSS constants<>+20(SB), Z4
+	VBROADCASTSS constants<>+268(SB), Z3
+	VBROADCASTSS constants<>+84(SB), Z4
 	VFMADD231PS  Z4, Z2, Z3
-	VBROADCASTSS constants<>+212(SB), Z4
+	VBROADCASTSS constants<>+268(SB), Z4
 	VSUBPS       Z4, Z3, Z4
-	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+88(SB), Z5
 	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+28(SB), Z5
+	VBROADCASTSS constants<>+92(SB), Z5
 	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+36(SB), Z4
-	VBROADCASTSS constants<>+40(SB), Z5
+	VBROADCASTSS constants<>+100(SB), Z4
+	VBROADCASTSS constants<>+104(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+44(SB), Z5
+	VBROADCASTSS constants<>+108(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+48(SB), Z5
+	VBROADCASTSS constants<>+112(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+52(SB), Z5
+	VBROADCASTSS constants<>+116(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+56(SB), Z5
+	VBROADCASTSS constants<>+120(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+56(SB), Z5
+	VBROADCASTSS constants<>+120(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
 	VPSLLD       $0x17, Z3, Z2
 	VMULPS       Z2, Z4, Z2
 	VMOVUPS      Z2, K1, (CX)(SI*4)
-	VBROADCASTSS constants<>+64(SB), Z3
+	VXORPS       Z3, Z3, Z3
 	VBLENDMPS    Z2, Z3, K1, Z3
 	VADDPS       Z3, Z1, Z1
 	ADDQ         $+16, SI
@@ -8904,7 +12056,7 @@ after_rest8:
 	VADDPS       Z1, Z0, Z0
 	VPERMILPS    $0xb1, Z0, Z1
 	VADDPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+56(SB), Z1
+	VBROADCASTSS constants<>+120(SB), Z1
 	VBROADCASTSS Block_Hi+0(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VDIVPS       Z0, Z1, Z0
@@ -8956,7 +12108,7 @@ TEXT ·avx512_log_softmax(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+108(SB), Z0
+	VBROADCASTSS constants<>+168(SB), Z0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-15, DI
@@ -8981,7 +12133,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS constants<>+108(SB), Z7
+	VBROADCASTSS constants<>+168(SB), Z7
 	VBLENDMPS    Z1, Z7, K1, Z7
 	VMAXPS       Z0, Z7, Z0
 	ADDQ         $+16, SI
@@ -8989,47 +12141,47 @@ rest5:
 	JLT          rest5
 
 after_rest4:
-	VSHUFF32X4   $0x4e, Z0, Z0, Z1
-	VMAXPS       Z0, Z1, Z0
-	VSHUFF32X4   $0xb1, Z0, Z0, Z1
-	VMAXPS       Z0, Z1, Z0
-	VPERMILPS    $0x4e, Z0, Z1
-	VMAXPS       Z0, Z1, Z0
-	VPERMILPS    $0xb1, Z0, Z1
-	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+64(SB), Z1
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-15, DI
-	CMPQ         SI, DI
-	JGE          after_vector6
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VMAXPS     Z0, Z1, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VMAXPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VMAXPS     Z0, Z1, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VMAXPS     Z0, Z1, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       $+0, SI
+	MOVQ       Block_Columns+0(AX), DI
+	ADDQ       $-15, DI
+	CMPQ       SI, DI
+	JGE        after_vector6
 
 vector7:
 	VMOVUPS      (DX)(SI*4), Z7
 	VSUBPS       Z0, Z7, Z7
-	VBROADCASTSS constants<>+208(SB), Z8
+	VBROADCASTSS constants<>+264(SB), Z8
 	VMAXPS       Z7, Z8, Z7
-	VBROADCASTSS constants<>+212(SB), Z8
-	VBROADCASTSS constants<>+20(SB), Z9
+	VBROADCASTSS constants<>+268(SB), Z8
+	VBROADCASTSS constants<>+84(SB), Z9
 	VFMADD231PS  Z9, Z7, Z8
-	VBROADCASTSS constants<>+212(SB), Z9
+	VBROADCASTSS constants<>+268(SB), Z9
 	VSUBPS       Z9, Z8, Z9
-	VBROADCASTSS constants<>+24(SB), Z10
+	VBROADCASTSS constants<>+88(SB), Z10
 	VFMADD231PS  Z10, Z9, Z7
-	VBROADCASTSS constants<>+28(SB), Z10
+	VBROADCASTSS constants<>+92(SB), Z10
 	VFMADD231PS  Z10, Z9, Z7
-	VBROADCASTSS constants<>+36(SB), Z9
-	VBROADCASTSS constants<>+40(SB), Z10
+	VBROADCASTSS constants<>+100(SB), Z9
+	VBROADCASTSS constants<>+104(SB), Z10
 	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+44(SB), Z10
+	VBROADCASTSS constants<>+108(SB), Z10
 	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+48(SB), Z10
+	VBROADCASTSS constants<>+112(SB), Z10
 	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+52(SB), Z10
+	VBROADCASTSS constants<>+116(SB), Z10
 	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+56(SB), Z10
+	VBROADCASTSS constants<>+120(SB), Z10
 	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+56(SB), Z10
+	VBROADCASTSS constants<>+120(SB), Z10
 	VFMADD213PS  Z10, Z7, Z9
 	VPSLLD       $0x17, Z8, Z7
 	VMULPS       Z7, Z9, Z7
@@ -9050,33 +12202,33 @@ rest9:
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z7
 	VSUBPS       Z0, Z7, Z7
-	VBROADCASTSS constants<>+208(SB), Z8
+	VBROADCASTSS constants<>+264(SB), Z8
 	VMAXPS       Z7, Z8, Z7
-	VBROADCASTSS constants<>+212(SB), Z8
-	VBROADCASTSS constants<>+20(SB), Z9
+	VBROADCASTSS constants<>+268(SB), Z8
+	VBROADCASTSS constants<>+84(SB), Z9
 	VFMADD231PS  Z9, Z7, Z8
-	VBROADCASTSS constants<>+212(SB), Z9
+	VBROADCASTSS constants<>+268(SB), Z9
 	VSUBPS       Z9, Z8, Z9
-	VBROADCASTSS constants<>+24(SB), Z10
+	VBROADCASTSS constants<>+88(SB), Z10
 	VFMADD231PS  Z10, Z9, Z7
-	VBROADCASTSS constants<>+28(SB), Z10
+	VBROADCASTSS constants<>+92(SB), Z10
 	VFMADD231PS  Z10, Z9, Z7
-	VBROADCASTSS constants<>+36(SB), Z9
-	VBROADCASTSS constants<>+40(SB), Z10
+	VBROADCASTSS constants<>+100(SB), Z9
+	VBROADCASTSS constants<>+104(SB), Z10
 	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+44(SB), Z10
+	VBROADCASTSS constants<>+108(SB), Z10
 	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+48(SB), Z10
+	VBROADCASTSS constants<>+112(SB), Z10
 	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+52(SB), Z10
+	VBROADCASTSS constants<>+116(SB), Z10
 	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+56(SB), Z10
+	VBROADCASTSS constants<>+120(SB), Z10
 	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+56(SB), Z10
+	VBROADCASTSS constants<>+120(SB), Z10
 	VFMADD213PS  Z10, Z7, Z9
 	VPSLLD       $0x17, Z8, Z7
 	VMULPS       Z7, Z9, Z7
-	VBROADCASTSS constants<>+64(SB), Z8
+	VXORPS       Z8, Z8, Z8
 	VBLENDMPS    Z7, Z8, K1, Z8
 	VADDPS       Z8, Z1, Z1
 	ADDQ         $+16, SI
@@ -9092,54 +12244,54 @@ after_rest8:
 	VADDPS       Z7, Z1, Z1
 	VPERMILPS    $0xb1, Z1, Z7
 	VADDPS       Z7, Z1, Z1
-	VBROADCASTSS constants<>+64(SB), Z7
+	VXORPS       Z7, Z7, Z7
 	VCMPPS       $0x11, Z1, Z7, K1
-	VBROADCASTSS constants<>+68(SB), Z7
+	VBROADCASTSS constants<>+128(SB), Z7
 	VCMPPS       $0x11, Z7, Z1, K2
-	VBROADCASTSS constants<>+72(SB), Z7
+	VBROADCASTSS constants<>+132(SB), Z7
 	VCMPPS       $0x11, Z7, Z1, K3
-	VBROADCASTSS constants<>+76(SB), Z7
+	VBROADCASTSS constants<>+136(SB), Z7
 	VMULPS       Z7, Z1, Z7
 	VBLENDMPS    Z7, Z1, K3, Z2
-	VBROADCASTSS constants<>+80(SB), Z7
+	VBROADCASTSS constants<>+140(SB), Z7
 	VPSUBD       Z7, Z2, Z7
 	VPSRAD       $0x17, Z7, Z7
 	VCVTDQ2PS    Z7, Z8
-	VBROADCASTSS constants<>+84(SB), Z9
-	VBROADCASTSS constants<>+64(SB), Z10
+	VBROADCASTSS constants<>+144(SB), Z9
+	VXORPS       Z10, Z10, Z10
 	VBLENDMPS    Z9, Z10, K3, Z3
 	VSUBPS       Z3, Z8, Z8
 	VPSLLD       $0x17, Z7, Z7
 	VPSUBD       Z7, Z2, Z7
-	VBROADCASTSS constants<>+56(SB), Z9
+	VBROADCASTSS constants<>+120(SB), Z9
 	VSUBPS       Z9, Z7, Z9
-	VBROADCASTSS constants<>+56(SB), Z10
+	VBROADCASTSS constants<>+120(SB), Z10
 	VADDPS       Z10, Z7, Z7
 	VDIVPS       Z7, Z9, Z7
 	VMULPS       Z7, Z7, Z9
-	VBROADCASTSS constants<>+88(SB), Z10
-	VBROADCASTSS constants<>+92(SB), Z11
+	VBROADCASTSS constants<>+148(SB), Z10
+	VBROADCASTSS constants<>+152(SB), Z11
 	VMOVAPS      Z9, Z12
 	VFMADD213PS  Z11, Z10, Z12
-	VBROADCASTSS constants<>+96(SB), Z10
+	VBROADCASTSS constants<>+156(SB), Z10
 	VMOVAPS      Z12, Z11
 	VFMADD213PS  Z10, Z9, Z11
-	VBROADCASTSS constants<>+100(SB), Z10
+	VBROADCASTSS constants<>+160(SB), Z10
 	VMOVAPS      Z11, Z11
 	VFMADD213PS  Z10, Z9, Z11
-	VBROADCASTSS constants<>+56(SB), Z10
+	VBROADCASTSS constants<>+120(SB), Z10
 	VMOVAPS      Z11, Z11
 	VFMADD213PS  Z10, Z9, Z11
 	VADDPS       Z7, Z7, Z7
 	VMULPS       Z7, Z11, Z7
-	VBROADCASTSS constants<>+104(SB), Z9
+	VBROADCASTSS constants<>+164(SB), Z9
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z7, Z9, Z8
 	VBLENDMPS    Z8, Z1, K2, Z4
-	VBROADCASTSS constants<>+64(SB), Z7
+	VXORPS       Z7, Z7, Z7
 	VCMPPS       $0x00, Z7, Z1, K2
-	VBROADCASTSS constants<>+108(SB), Z1
-	VBROADCASTSS constants<>+0(SB), Z7
+	VBROADCASTSS constants<>+168(SB), Z1
+	VBROADCASTSS constants<>+64(SB), Z7
 	VBLENDMPS    Z1, Z7, K2, Z5
 	VBLENDMPS    Z4, Z5, K1, Z6
 	MOVQ         $+0, SI
@@ -9192,12 +12344,12 @@ TEXT ·avx512_normalize(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+64(SB), Z0
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-15, DI
-	CMPQ         SI, DI
-	JGE          after_vector2
+	VXORPS Z0, Z0, Z0
+	MOVQ   $+0, SI
+	MOVQ   Block_Columns+0(AX), DI
+	ADDQ   $-15, DI
+	CMPQ   SI, DI
+	JGE    after_vector2
 
 vector3:
 	VMOVUPS (DX)(SI*4), Z1
@@ -9211,18 +12363,18 @@ after_vector2:
 	JGE  after_rest4
 
 rest5:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS constants<>+64(SB), Z2
-	VBLENDMPS    Z1, Z2, K1, Z2
-	VADDPS       Z2, Z0, Z0
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z1
+	VXORPS    Z2, Z2, Z2
+	VBLENDMPS Z1, Z2, K1, Z2
+	VADDPS    Z2, Z0, Z0
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest5
 
 after_rest4:
 	VSHUFF32X4   $0x4e, Z0, Z0, Z1
@@ -9235,7 +12387,7 @@ after_rest4:
 	VADDPS       Z1, Z0, Z0
 	VBROADCASTSS Block_Factor+0(AX), Z1
 	VDIVPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+64(SB), Z1
+	VXORPS       Z1, Z1, Z1
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-15, DI
@@ -9256,20 +12408,20 @@ after_vector6:
 	JGE  after_rest8
 
 rest9:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z2
-	VSUBPS       Z0, Z2, Z2
-	VMULPS       Z2, Z2, Z2
-	VBROADCASTSS constants<>+64(SB), Z3
-	VBLENDMPS    Z2, Z3, K1, Z3
-	VADDPS       Z3, Z1, Z1
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest9
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z2
+	VSUBPS    Z0, Z2, Z2
+	VMULPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	VBLENDMPS Z2, Z3, K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest9
 
 after_rest8:
 	VSHUFF32X4   $0x4e, Z1, Z1, Z2
@@ -9282,7 +12434,7 @@ after_rest8:
 	VADDPS       Z2, Z1, Z1
 	VBROADCASTSS Block_Factor+0(AX), Z2
 	VDIVPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z2
 	VBROADCASTSS Block_Lo+0(AX), Z3
 	VADDPS       Z3, Z1, Z1
 	VSQRTPS      Z1, Z1
@@ -9337,13 +12489,13 @@ TEXT ·avx512_normalize_rms(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+64(SB), Z0
-	VBROADCASTSS constants<>+64(SB), Z1
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-15, DI
-	CMPQ         SI, DI
-	JGE          after_vector2
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   $+0, SI
+	MOVQ   Block_Columns+0(AX), DI
+	ADDQ   $-15, DI
+	CMPQ   SI, DI
+	JGE    after_vector2
 
 vector3:
 	VMOVUPS (DX)(SI*4), Z2
@@ -9359,20 +12511,20 @@ after_vector2:
 	JGE  after_rest4
 
 rest5:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z2
-	VSUBPS       Z0, Z2, Z2
-	VMULPS       Z2, Z2, Z2
-	VBROADCASTSS constants<>+64(SB), Z3
-	VBLENDMPS    Z2, Z3, K1, Z3
-	VADDPS       Z3, Z1, Z1
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z2
+	VSUBPS    Z0, Z2, Z2
+	VMULPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	VBLENDMPS Z2, Z3, K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest5
 
 after_rest4:
 	VSHUFF32X4   $0x4e, Z1, Z1, Z2
@@ -9385,7 +12537,7 @@ after_rest4:
 	VADDPS       Z2, Z1, Z1
 	VBROADCASTSS Block_Factor+0(AX), Z2
 	VDIVPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z2
 	VBROADCASTSS Block_Lo+0(AX), Z3
 	VADDPS       Z3, Z1, Z1
 	VSQRTPS      Z1, Z1
@@ -9900,6 +13052,66 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_widen_int8(args *byte)
+TEXT ·avx512_widen_int8(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVSXBW (DX)(SI*2), Z0
+	VMOVUPS   Z0, (CX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_widen_uint8(args *byte)
+TEXT ·avx512_widen_uint8(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VPMOVZXBW (DX)(SI*2), Z0
+	VMOVUPS   Z0, (CX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       vector3
+
+after_vector2:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_flip(args *byte)
 TEXT ·avx512_flip(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -9916,7 +13128,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+216(SB), Z1
+	VBROADCASTSS constants<>+272(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -9934,7 +13146,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+216(SB), Z1
+	VBROADCASTSS constants<>+272(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -12251,6 +15463,3344 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_line3_by1_float32_float32(args *byte)
+TEXT ·avx512_line3_by1_float32_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	VXORPS      Z11, Z11, Z11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VMOVUPS     (BX)(DX*1), Z12
+	VFMADD231PS Z0, Z12, Z9
+	VMOVUPS     (SI)(DX*1), Z12
+	VFMADD231PS Z3, Z12, Z9
+	VMOVUPS     (DI)(DX*1), Z12
+	VFMADD231PS Z6, Z12, Z9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VMOVUPS     (BX)(DX*1), Z12
+	VFMADD231PS Z1, Z12, Z9
+	VFMADD231PS Z0, Z12, Z10
+	VMOVUPS     (SI)(DX*1), Z12
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z3, Z12, Z10
+	VMOVUPS     (DI)(DX*1), Z12
+	VFMADD231PS Z7, Z12, Z9
+	VFMADD231PS Z6, Z12, Z10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VMOVUPS     (BX)(DX*1), Z12
+	VFMADD231PS Z2, Z12, Z9
+	VFMADD231PS Z1, Z12, Z10
+	VFMADD231PS Z0, Z12, Z11
+	VMOVUPS     (SI)(DX*1), Z12
+	VFMADD231PS Z5, Z12, Z9
+	VFMADD231PS Z4, Z12, Z10
+	VFMADD231PS Z3, Z12, Z11
+	VMOVUPS     (DI)(DX*1), Z12
+	VFMADD231PS Z8, Z12, Z9
+	VFMADD231PS Z7, Z12, Z10
+	VFMADD231PS Z6, Z12, Z11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z12
+	VMOVUPS      (CX), Z13
+	VFMADD231PS  Z13, Z9, Z12
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z12, Z9, Z12
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z12, Z9, Z12
+	VMOVUPS      Z12, (R8)
+	VMOVAPS      Z10, Z9
+	VMOVAPS      Z11, Z10
+	VXORPS       Z11, Z11, Z11
+	VMOVAPS      Z11, Z11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by2_float32_float32(args *byte)
+TEXT ·avx512_line3_by2_float32_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VMOVUPS     (BX)(DX*1), Z11
+	VFMADD231PS Z0, Z11, Z9
+	VMOVUPS     (SI)(DX*1), Z11
+	VFMADD231PS Z3, Z11, Z9
+	VMOVUPS     (DI)(DX*1), Z11
+	VFMADD231PS Z6, Z11, Z9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VMOVUPS     (BX)(DX*1), Z11
+	VFMADD231PS Z1, Z11, Z9
+	VMOVUPS     (SI)(DX*1), Z11
+	VFMADD231PS Z4, Z11, Z9
+	VMOVUPS     (DI)(DX*1), Z11
+	VFMADD231PS Z7, Z11, Z9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VMOVUPS     (BX)(DX*1), Z11
+	VFMADD231PS Z2, Z11, Z9
+	VFMADD231PS Z0, Z11, Z10
+	VMOVUPS     (SI)(DX*1), Z11
+	VFMADD231PS Z5, Z11, Z9
+	VFMADD231PS Z3, Z11, Z10
+	VMOVUPS     (DI)(DX*1), Z11
+	VFMADD231PS Z8, Z11, Z9
+	VFMADD231PS Z6, Z11, Z10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z11
+	VMOVUPS      (CX), Z12
+	VFMADD231PS  Z12, Z9, Z11
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z11, Z9, Z11
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z11, Z9, Z11
+	VMOVUPS      Z11, (R8)
+	VMOVAPS      Z10, Z9
+	VXORPS       Z10, Z10, Z10
+	VMOVAPS      Z10, Z10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx512_line5_by1_float32_float32(args *byte)
+TEXT ·avx512_line5_by1_float32_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	VXORPS      Z3, Z3, Z3
+	VXORPS      Z4, Z4, Z4
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VMOVUPS     (BX)(DX*1), Z5
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     (SI)(DX*1), Z5
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     (DI)(DX*1), Z5
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     (R8)(DX*1), Z5
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     (R9)(DX*1), Z5
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VMOVUPS     (BX)(DX*1), Z5
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     (SI)(DX*1), Z5
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     (DI)(DX*1), Z5
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     (R8)(DX*1), Z5
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     (R9)(DX*1), Z5
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VMOVUPS     (BX)(DX*1), Z5
+	VMOVUPS     256(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     (SI)(DX*1), Z5
+	VMOVUPS     576(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     (DI)(DX*1), Z5
+	VMOVUPS     896(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     (R8)(DX*1), Z5
+	VMOVUPS     1216(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     (R9)(DX*1), Z5
+	VMOVUPS     1536(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VMOVUPS     (BX)(DX*1), Z5
+	VMOVUPS     320(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     256(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     (SI)(DX*1), Z5
+	VMOVUPS     640(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     576(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     (DI)(DX*1), Z5
+	VMOVUPS     960(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     896(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     (R8)(DX*1), Z5
+	VMOVUPS     1280(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1216(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     (R9)(DX*1), Z5
+	VMOVUPS     1600(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1536(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+
+after_column4:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output5:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VMOVUPS     (BX)(DX*1), Z5
+	VMOVUPS     384(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     320(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     256(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VMOVUPS     (SI)(DX*1), Z5
+	VMOVUPS     704(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     640(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     576(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VMOVUPS     (DI)(DX*1), Z5
+	VMOVUPS     1024(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     960(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     896(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VMOVUPS     (R8)(DX*1), Z5
+	VMOVUPS     1344(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1280(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1216(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VMOVUPS     (R9)(DX*1), Z5
+	VMOVUPS     1664(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1600(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1536(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z5
+	VMOVUPS      (CX), Z6
+	VFMADD231PS  Z6, Z0, Z5
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VMAXPS       Z5, Z0, Z5
+	VBROADCASTSS Line_Hi+0(AX), Z0
+	VMINPS       Z5, Z0, Z5
+	VMOVUPS      Z5, (R10)
+	VMOVAPS      Z1, Z0
+	VMOVAPS      Z2, Z1
+	VMOVAPS      Z3, Z2
+	VMOVAPS      Z4, Z3
+	VXORPS       Z4, Z4, Z4
+	VMOVAPS      Z4, Z4
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output5
+	VZEROUPPER
+	RET
+
+// func avx512_line5_by2_float32_float32(args *byte)
+TEXT ·avx512_line5_by2_float32_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VMOVUPS     (BX)(DX*1), Z3
+	VMOVUPS     128(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     (SI)(DX*1), Z3
+	VMOVUPS     448(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     (DI)(DX*1), Z3
+	VMOVUPS     768(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     (R8)(DX*1), Z3
+	VMOVUPS     1088(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     (R9)(DX*1), Z3
+	VMOVUPS     1408(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VMOVUPS     (BX)(DX*1), Z3
+	VMOVUPS     192(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     (SI)(DX*1), Z3
+	VMOVUPS     512(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     (DI)(DX*1), Z3
+	VMOVUPS     832(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     (R8)(DX*1), Z3
+	VMOVUPS     1152(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     (R9)(DX*1), Z3
+	VMOVUPS     1472(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VMOVUPS     (BX)(DX*1), Z3
+	VMOVUPS     256(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     128(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     (SI)(DX*1), Z3
+	VMOVUPS     576(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     448(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     (DI)(DX*1), Z3
+	VMOVUPS     896(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     768(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     (R8)(DX*1), Z3
+	VMOVUPS     1216(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1088(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     (R9)(DX*1), Z3
+	VMOVUPS     1536(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1408(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output4:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column5
+	VMOVUPS     (BX)(DX*1), Z3
+	VMOVUPS     320(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     192(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     (SI)(DX*1), Z3
+	VMOVUPS     640(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     512(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     (DI)(DX*1), Z3
+	VMOVUPS     960(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     832(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     (R8)(DX*1), Z3
+	VMOVUPS     1280(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1152(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     (R9)(DX*1), Z3
+	VMOVUPS     1600(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1472(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VMOVUPS     (BX)(DX*1), Z3
+	VMOVUPS     384(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     256(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     128(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VMOVUPS     (SI)(DX*1), Z3
+	VMOVUPS     704(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     576(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     448(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VMOVUPS     (DI)(DX*1), Z3
+	VMOVUPS     1024(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     896(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     768(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VMOVUPS     (R8)(DX*1), Z3
+	VMOVUPS     1344(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1216(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     1088(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VMOVUPS     (R9)(DX*1), Z3
+	VMOVUPS     1664(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1536(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     1408(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z3
+	VMOVUPS      (CX), Z4
+	VFMADD231PS  Z4, Z0, Z3
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VMAXPS       Z3, Z0, Z3
+	VBROADCASTSS Line_Hi+0(AX), Z0
+	VMINPS       Z3, Z0, Z3
+	VMOVUPS      Z3, (R10)
+	VMOVAPS      Z1, Z0
+	VMOVAPS      Z2, Z1
+	VXORPS       Z2, Z2, Z2
+	VMOVAPS      Z2, Z2
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output4
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by1_float16_float16(args *byte)
+TEXT ·avx512_line3_by1_float16_float16(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	VXORPS      Z11, Z11, Z11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VCVTPH2PS   (BX)(DX*1), Z12
+	VFMADD231PS Z0, Z12, Z9
+	VCVTPH2PS   (SI)(DX*1), Z12
+	VFMADD231PS Z3, Z12, Z9
+	VCVTPH2PS   (DI)(DX*1), Z12
+	VFMADD231PS Z6, Z12, Z9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (BX)(DX*1), Z12
+	VFMADD231PS Z1, Z12, Z9
+	VFMADD231PS Z0, Z12, Z10
+	VCVTPH2PS   (SI)(DX*1), Z12
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z3, Z12, Z10
+	VCVTPH2PS   (DI)(DX*1), Z12
+	VFMADD231PS Z7, Z12, Z9
+	VFMADD231PS Z6, Z12, Z10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (BX)(DX*1), Z12
+	VFMADD231PS Z2, Z12, Z9
+	VFMADD231PS Z1, Z12, Z10
+	VFMADD231PS Z0, Z12, Z11
+	VCVTPH2PS   (SI)(DX*1), Z12
+	VFMADD231PS Z5, Z12, Z9
+	VFMADD231PS Z4, Z12, Z10
+	VFMADD231PS Z3, Z12, Z11
+	VCVTPH2PS   (DI)(DX*1), Z12
+	VFMADD231PS Z8, Z12, Z9
+	VFMADD231PS Z7, Z12, Z10
+	VFMADD231PS Z6, Z12, Z11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z12
+	VMOVUPS      (CX), Z13
+	VFMADD231PS  Z13, Z9, Z12
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z12, Z9, Z12
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z12, Z9, Z12
+	VCVTPS2PH    $0x00, Z12, (R8)
+	VMOVAPS      Z10, Z9
+	VMOVAPS      Z11, Z10
+	VXORPS       Z11, Z11, Z11
+	VMOVAPS      Z11, Z11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by2_float16_float16(args *byte)
+TEXT ·avx512_line3_by2_float16_float16(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VCVTPH2PS   (BX)(DX*1), Z11
+	VFMADD231PS Z0, Z11, Z9
+	VCVTPH2PS   (SI)(DX*1), Z11
+	VFMADD231PS Z3, Z11, Z9
+	VCVTPH2PS   (DI)(DX*1), Z11
+	VFMADD231PS Z6, Z11, Z9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (BX)(DX*1), Z11
+	VFMADD231PS Z1, Z11, Z9
+	VCVTPH2PS   (SI)(DX*1), Z11
+	VFMADD231PS Z4, Z11, Z9
+	VCVTPH2PS   (DI)(DX*1), Z11
+	VFMADD231PS Z7, Z11, Z9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (BX)(DX*1), Z11
+	VFMADD231PS Z2, Z11, Z9
+	VFMADD231PS Z0, Z11, Z10
+	VCVTPH2PS   (SI)(DX*1), Z11
+	VFMADD231PS Z5, Z11, Z9
+	VFMADD231PS Z3, Z11, Z10
+	VCVTPH2PS   (DI)(DX*1), Z11
+	VFMADD231PS Z8, Z11, Z9
+	VFMADD231PS Z6, Z11, Z10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z11
+	VMOVUPS      (CX), Z12
+	VFMADD231PS  Z12, Z9, Z11
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z11, Z9, Z11
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z11, Z9, Z11
+	VCVTPS2PH    $0x00, Z11, (R8)
+	VMOVAPS      Z10, Z9
+	VXORPS       Z10, Z10, Z10
+	VMOVAPS      Z10, Z10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by1_float16_float32(args *byte)
+TEXT ·avx512_line3_by1_float16_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	VXORPS      Z11, Z11, Z11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VCVTPH2PS   (BX)(DX*1), Z12
+	VFMADD231PS Z0, Z12, Z9
+	VCVTPH2PS   (SI)(DX*1), Z12
+	VFMADD231PS Z3, Z12, Z9
+	VCVTPH2PS   (DI)(DX*1), Z12
+	VFMADD231PS Z6, Z12, Z9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (BX)(DX*1), Z12
+	VFMADD231PS Z1, Z12, Z9
+	VFMADD231PS Z0, Z12, Z10
+	VCVTPH2PS   (SI)(DX*1), Z12
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z3, Z12, Z10
+	VCVTPH2PS   (DI)(DX*1), Z12
+	VFMADD231PS Z7, Z12, Z9
+	VFMADD231PS Z6, Z12, Z10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (BX)(DX*1), Z12
+	VFMADD231PS Z2, Z12, Z9
+	VFMADD231PS Z1, Z12, Z10
+	VFMADD231PS Z0, Z12, Z11
+	VCVTPH2PS   (SI)(DX*1), Z12
+	VFMADD231PS Z5, Z12, Z9
+	VFMADD231PS Z4, Z12, Z10
+	VFMADD231PS Z3, Z12, Z11
+	VCVTPH2PS   (DI)(DX*1), Z12
+	VFMADD231PS Z8, Z12, Z9
+	VFMADD231PS Z7, Z12, Z10
+	VFMADD231PS Z6, Z12, Z11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z12
+	VMOVUPS      (CX), Z13
+	VFMADD231PS  Z13, Z9, Z12
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z12, Z9, Z12
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z12, Z9, Z12
+	VMOVUPS      Z12, (R8)
+	VMOVAPS      Z10, Z9
+	VMOVAPS      Z11, Z10
+	VXORPS       Z11, Z11, Z11
+	VMOVAPS      Z11, Z11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by2_float16_float32(args *byte)
+TEXT ·avx512_line3_by2_float16_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VCVTPH2PS   (BX)(DX*1), Z11
+	VFMADD231PS Z0, Z11, Z9
+	VCVTPH2PS   (SI)(DX*1), Z11
+	VFMADD231PS Z3, Z11, Z9
+	VCVTPH2PS   (DI)(DX*1), Z11
+	VFMADD231PS Z6, Z11, Z9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (BX)(DX*1), Z11
+	VFMADD231PS Z1, Z11, Z9
+	VCVTPH2PS   (SI)(DX*1), Z11
+	VFMADD231PS Z4, Z11, Z9
+	VCVTPH2PS   (DI)(DX*1), Z11
+	VFMADD231PS Z7, Z11, Z9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (BX)(DX*1), Z11
+	VFMADD231PS Z2, Z11, Z9
+	VFMADD231PS Z0, Z11, Z10
+	VCVTPH2PS   (SI)(DX*1), Z11
+	VFMADD231PS Z5, Z11, Z9
+	VFMADD231PS Z3, Z11, Z10
+	VCVTPH2PS   (DI)(DX*1), Z11
+	VFMADD231PS Z8, Z11, Z9
+	VFMADD231PS Z6, Z11, Z10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z11
+	VMOVUPS      (CX), Z12
+	VFMADD231PS  Z12, Z9, Z11
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z11, Z9, Z11
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z11, Z9, Z11
+	VMOVUPS      Z11, (R8)
+	VMOVAPS      Z10, Z9
+	VXORPS       Z10, Z10, Z10
+	VMOVAPS      Z10, Z10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx512_line5_by1_float16_float32(args *byte)
+TEXT ·avx512_line5_by1_float16_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	VXORPS      Z3, Z3, Z3
+	VXORPS      Z4, Z4, Z4
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VCVTPH2PS   (BX)(DX*1), Z5
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VCVTPH2PS   (SI)(DX*1), Z5
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VCVTPH2PS   (DI)(DX*1), Z5
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VCVTPH2PS   (R8)(DX*1), Z5
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VCVTPH2PS   (R9)(DX*1), Z5
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (BX)(DX*1), Z5
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VCVTPH2PS   (SI)(DX*1), Z5
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VCVTPH2PS   (DI)(DX*1), Z5
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VCVTPH2PS   (R8)(DX*1), Z5
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VCVTPH2PS   (R9)(DX*1), Z5
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (BX)(DX*1), Z5
+	VMOVUPS     256(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VCVTPH2PS   (SI)(DX*1), Z5
+	VMOVUPS     576(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VCVTPH2PS   (DI)(DX*1), Z5
+	VMOVUPS     896(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VCVTPH2PS   (R8)(DX*1), Z5
+	VMOVUPS     1216(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VCVTPH2PS   (R9)(DX*1), Z5
+	VMOVUPS     1536(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (BX)(DX*1), Z5
+	VMOVUPS     320(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     256(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VCVTPH2PS   (SI)(DX*1), Z5
+	VMOVUPS     640(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     576(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VCVTPH2PS   (DI)(DX*1), Z5
+	VMOVUPS     960(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     896(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VCVTPH2PS   (R8)(DX*1), Z5
+	VMOVUPS     1280(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1216(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VCVTPH2PS   (R9)(DX*1), Z5
+	VMOVUPS     1600(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1536(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+
+after_column4:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output5:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VCVTPH2PS   (BX)(DX*1), Z5
+	VMOVUPS     384(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     320(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     256(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VCVTPH2PS   (SI)(DX*1), Z5
+	VMOVUPS     704(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     640(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     576(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VCVTPH2PS   (DI)(DX*1), Z5
+	VMOVUPS     1024(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     960(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     896(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VCVTPH2PS   (R8)(DX*1), Z5
+	VMOVUPS     1344(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1280(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1216(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VCVTPH2PS   (R9)(DX*1), Z5
+	VMOVUPS     1664(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1600(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1536(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z5
+	VMOVUPS      (CX), Z6
+	VFMADD231PS  Z6, Z0, Z5
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VMAXPS       Z5, Z0, Z5
+	VBROADCASTSS Line_Hi+0(AX), Z0
+	VMINPS       Z5, Z0, Z5
+	VMOVUPS      Z5, (R10)
+	VMOVAPS      Z1, Z0
+	VMOVAPS      Z2, Z1
+	VMOVAPS      Z3, Z2
+	VMOVAPS      Z4, Z3
+	VXORPS       Z4, Z4, Z4
+	VMOVAPS      Z4, Z4
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output5
+	VZEROUPPER
+	RET
+
+// func avx512_line5_by2_float16_float32(args *byte)
+TEXT ·avx512_line5_by2_float16_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VCVTPH2PS   (BX)(DX*1), Z3
+	VMOVUPS     128(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VCVTPH2PS   (SI)(DX*1), Z3
+	VMOVUPS     448(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VCVTPH2PS   (DI)(DX*1), Z3
+	VMOVUPS     768(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VCVTPH2PS   (R8)(DX*1), Z3
+	VMOVUPS     1088(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VCVTPH2PS   (R9)(DX*1), Z3
+	VMOVUPS     1408(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (BX)(DX*1), Z3
+	VMOVUPS     192(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VCVTPH2PS   (SI)(DX*1), Z3
+	VMOVUPS     512(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VCVTPH2PS   (DI)(DX*1), Z3
+	VMOVUPS     832(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VCVTPH2PS   (R8)(DX*1), Z3
+	VMOVUPS     1152(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VCVTPH2PS   (R9)(DX*1), Z3
+	VMOVUPS     1472(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (BX)(DX*1), Z3
+	VMOVUPS     256(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     128(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VCVTPH2PS   (SI)(DX*1), Z3
+	VMOVUPS     576(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     448(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VCVTPH2PS   (DI)(DX*1), Z3
+	VMOVUPS     896(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     768(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VCVTPH2PS   (R8)(DX*1), Z3
+	VMOVUPS     1216(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1088(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VCVTPH2PS   (R9)(DX*1), Z3
+	VMOVUPS     1536(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1408(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output4:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column5
+	VCVTPH2PS   (BX)(DX*1), Z3
+	VMOVUPS     320(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     192(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VCVTPH2PS   (SI)(DX*1), Z3
+	VMOVUPS     640(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     512(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VCVTPH2PS   (DI)(DX*1), Z3
+	VMOVUPS     960(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     832(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VCVTPH2PS   (R8)(DX*1), Z3
+	VMOVUPS     1280(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1152(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VCVTPH2PS   (R9)(DX*1), Z3
+	VMOVUPS     1600(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1472(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VCVTPH2PS   (BX)(DX*1), Z3
+	VMOVUPS     384(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     256(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     128(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VCVTPH2PS   (SI)(DX*1), Z3
+	VMOVUPS     704(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     576(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     448(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VCVTPH2PS   (DI)(DX*1), Z3
+	VMOVUPS     1024(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     896(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     768(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VCVTPH2PS   (R8)(DX*1), Z3
+	VMOVUPS     1344(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1216(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     1088(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VCVTPH2PS   (R9)(DX*1), Z3
+	VMOVUPS     1664(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1536(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     1408(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z3
+	VMOVUPS      (CX), Z4
+	VFMADD231PS  Z4, Z0, Z3
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VMAXPS       Z3, Z0, Z3
+	VBROADCASTSS Line_Hi+0(AX), Z0
+	VMINPS       Z3, Z0, Z3
+	VMOVUPS      Z3, (R10)
+	VMOVAPS      Z1, Z0
+	VMOVAPS      Z2, Z1
+	VXORPS       Z2, Z2, Z2
+	VMOVAPS      Z2, Z2
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output4
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by1_uint8_uint8(args *byte)
+TEXT ·avx512_line3_by1_uint8_uint8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	VXORPS      Z11, Z11, Z11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z0, Z12, Z9
+	VPMOVZXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z3, Z12, Z9
+	VPMOVZXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z6, Z12, Z9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z1, Z12, Z9
+	VFMADD231PS Z0, Z12, Z10
+	VPMOVZXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z3, Z12, Z10
+	VPMOVZXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z7, Z12, Z9
+	VFMADD231PS Z6, Z12, Z10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z2, Z12, Z9
+	VFMADD231PS Z1, Z12, Z10
+	VFMADD231PS Z0, Z12, Z11
+	VPMOVZXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z5, Z12, Z9
+	VFMADD231PS Z4, Z12, Z10
+	VFMADD231PS Z3, Z12, Z11
+	VPMOVZXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z8, Z12, Z9
+	VFMADD231PS Z7, Z12, Z10
+	VFMADD231PS Z6, Z12, Z11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z12
+	VMOVUPS      (CX), Z13
+	VFMADD231PS  Z13, Z9, Z12
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z12, Z9, Z12
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z12, Z9, Z12
+	VCVTPS2DQ    Z12, Z12
+	VPMOVDB      Z12, (R8)
+	VMOVAPS      Z10, Z9
+	VMOVAPS      Z11, Z10
+	VXORPS       Z11, Z11, Z11
+	VMOVAPS      Z11, Z11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by2_uint8_uint8(args *byte)
+TEXT ·avx512_line3_by2_uint8_uint8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z0, Z11, Z9
+	VPMOVZXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z3, Z11, Z9
+	VPMOVZXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z6, Z11, Z9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z1, Z11, Z9
+	VPMOVZXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z4, Z11, Z9
+	VPMOVZXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z7, Z11, Z9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z2, Z11, Z9
+	VFMADD231PS Z0, Z11, Z10
+	VPMOVZXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z5, Z11, Z9
+	VFMADD231PS Z3, Z11, Z10
+	VPMOVZXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z8, Z11, Z9
+	VFMADD231PS Z6, Z11, Z10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z11
+	VMOVUPS      (CX), Z12
+	VFMADD231PS  Z12, Z9, Z11
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z11, Z9, Z11
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z11, Z9, Z11
+	VCVTPS2DQ    Z11, Z11
+	VPMOVDB      Z11, (R8)
+	VMOVAPS      Z10, Z9
+	VXORPS       Z10, Z10, Z10
+	VMOVAPS      Z10, Z10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by1_uint8_int8(args *byte)
+TEXT ·avx512_line3_by1_uint8_int8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	VXORPS      Z11, Z11, Z11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z0, Z12, Z9
+	VPMOVZXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z3, Z12, Z9
+	VPMOVZXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z6, Z12, Z9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z1, Z12, Z9
+	VFMADD231PS Z0, Z12, Z10
+	VPMOVZXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z3, Z12, Z10
+	VPMOVZXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z7, Z12, Z9
+	VFMADD231PS Z6, Z12, Z10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z2, Z12, Z9
+	VFMADD231PS Z1, Z12, Z10
+	VFMADD231PS Z0, Z12, Z11
+	VPMOVZXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z5, Z12, Z9
+	VFMADD231PS Z4, Z12, Z10
+	VFMADD231PS Z3, Z12, Z11
+	VPMOVZXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z8, Z12, Z9
+	VFMADD231PS Z7, Z12, Z10
+	VFMADD231PS Z6, Z12, Z11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z12
+	VMOVUPS      (CX), Z13
+	VFMADD231PS  Z13, Z9, Z12
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z12, Z9, Z12
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z12, Z9, Z12
+	VCVTPS2DQ    Z12, Z12
+	VPMOVDB      Z12, (R8)
+	VMOVAPS      Z10, Z9
+	VMOVAPS      Z11, Z10
+	VXORPS       Z11, Z11, Z11
+	VMOVAPS      Z11, Z11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by2_uint8_int8(args *byte)
+TEXT ·avx512_line3_by2_uint8_int8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z0, Z11, Z9
+	VPMOVZXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z3, Z11, Z9
+	VPMOVZXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z6, Z11, Z9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z1, Z11, Z9
+	VPMOVZXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z4, Z11, Z9
+	VPMOVZXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z7, Z11, Z9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z2, Z11, Z9
+	VFMADD231PS Z0, Z11, Z10
+	VPMOVZXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z5, Z11, Z9
+	VFMADD231PS Z3, Z11, Z10
+	VPMOVZXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z8, Z11, Z9
+	VFMADD231PS Z6, Z11, Z10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z11
+	VMOVUPS      (CX), Z12
+	VFMADD231PS  Z12, Z9, Z11
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z11, Z9, Z11
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z11, Z9, Z11
+	VCVTPS2DQ    Z11, Z11
+	VPMOVDB      Z11, (R8)
+	VMOVAPS      Z10, Z9
+	VXORPS       Z10, Z10, Z10
+	VMOVAPS      Z10, Z10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by1_uint8_float32(args *byte)
+TEXT ·avx512_line3_by1_uint8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	VXORPS      Z11, Z11, Z11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z0, Z12, Z9
+	VPMOVZXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z3, Z12, Z9
+	VPMOVZXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z6, Z12, Z9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z1, Z12, Z9
+	VFMADD231PS Z0, Z12, Z10
+	VPMOVZXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z3, Z12, Z10
+	VPMOVZXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z7, Z12, Z9
+	VFMADD231PS Z6, Z12, Z10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z2, Z12, Z9
+	VFMADD231PS Z1, Z12, Z10
+	VFMADD231PS Z0, Z12, Z11
+	VPMOVZXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z5, Z12, Z9
+	VFMADD231PS Z4, Z12, Z10
+	VFMADD231PS Z3, Z12, Z11
+	VPMOVZXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z8, Z12, Z9
+	VFMADD231PS Z7, Z12, Z10
+	VFMADD231PS Z6, Z12, Z11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z12
+	VMOVUPS      (CX), Z13
+	VFMADD231PS  Z13, Z9, Z12
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z12, Z9, Z12
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z12, Z9, Z12
+	VMOVUPS      Z12, (R8)
+	VMOVAPS      Z10, Z9
+	VMOVAPS      Z11, Z10
+	VXORPS       Z11, Z11, Z11
+	VMOVAPS      Z11, Z11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by2_uint8_float32(args *byte)
+TEXT ·avx512_line3_by2_uint8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z0, Z11, Z9
+	VPMOVZXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z3, Z11, Z9
+	VPMOVZXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z6, Z11, Z9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z1, Z11, Z9
+	VPMOVZXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z4, Z11, Z9
+	VPMOVZXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z7, Z11, Z9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z2, Z11, Z9
+	VFMADD231PS Z0, Z11, Z10
+	VPMOVZXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z5, Z11, Z9
+	VFMADD231PS Z3, Z11, Z10
+	VPMOVZXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z8, Z11, Z9
+	VFMADD231PS Z6, Z11, Z10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z11
+	VMOVUPS      (CX), Z12
+	VFMADD231PS  Z12, Z9, Z11
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z11, Z9, Z11
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z11, Z9, Z11
+	VMOVUPS      Z11, (R8)
+	VMOVAPS      Z10, Z9
+	VXORPS       Z10, Z10, Z10
+	VMOVAPS      Z10, Z10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx512_line5_by1_uint8_float32(args *byte)
+TEXT ·avx512_line5_by1_uint8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	VXORPS      Z3, Z3, Z3
+	VXORPS      Z4, Z4, Z4
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VPMOVZXBD   (SI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VPMOVZXBD   (DI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VPMOVZXBD   (R8)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VPMOVZXBD   (R9)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (BX)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VPMOVZXBD   (SI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VPMOVZXBD   (DI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VPMOVZXBD   (R8)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VPMOVZXBD   (R9)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (BX)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     256(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VPMOVZXBD   (SI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     576(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VPMOVZXBD   (DI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     896(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VPMOVZXBD   (R8)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1216(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VPMOVZXBD   (R9)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1536(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (BX)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     320(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     256(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VPMOVZXBD   (SI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     640(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     576(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VPMOVZXBD   (DI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     960(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     896(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VPMOVZXBD   (R8)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1280(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1216(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VPMOVZXBD   (R9)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1600(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1536(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+
+after_column4:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output5:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VPMOVZXBD   (BX)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     384(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     320(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     256(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VPMOVZXBD   (SI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     704(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     640(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     576(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VPMOVZXBD   (DI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1024(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     960(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     896(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VPMOVZXBD   (R8)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1344(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1280(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1216(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VPMOVZXBD   (R9)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1664(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1600(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1536(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z5
+	VMOVUPS      (CX), Z6
+	VFMADD231PS  Z6, Z0, Z5
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VMAXPS       Z5, Z0, Z5
+	VBROADCASTSS Line_Hi+0(AX), Z0
+	VMINPS       Z5, Z0, Z5
+	VMOVUPS      Z5, (R10)
+	VMOVAPS      Z1, Z0
+	VMOVAPS      Z2, Z1
+	VMOVAPS      Z3, Z2
+	VMOVAPS      Z4, Z3
+	VXORPS       Z4, Z4, Z4
+	VMOVAPS      Z4, Z4
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output5
+	VZEROUPPER
+	RET
+
+// func avx512_line5_by2_uint8_float32(args *byte)
+TEXT ·avx512_line5_by2_uint8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVZXBD   (BX)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     128(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVZXBD   (SI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     448(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVZXBD   (DI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     768(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVZXBD   (R8)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1088(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVZXBD   (R9)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1408(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (BX)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     192(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVZXBD   (SI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     512(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVZXBD   (DI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     832(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVZXBD   (R8)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1152(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVZXBD   (R9)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1472(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (BX)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     256(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     128(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVZXBD   (SI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     576(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     448(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVZXBD   (DI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     896(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     768(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVZXBD   (R8)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1216(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1088(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVZXBD   (R9)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1536(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1408(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output4:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (BX)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     320(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     192(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVZXBD   (SI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     640(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     512(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVZXBD   (DI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     960(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     832(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVZXBD   (R8)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1280(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1152(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVZXBD   (R9)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1600(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1472(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VPMOVZXBD   (BX)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     384(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     256(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     128(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VPMOVZXBD   (SI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     704(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     576(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     448(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VPMOVZXBD   (DI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1024(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     896(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     768(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VPMOVZXBD   (R8)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1344(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1216(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     1088(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VPMOVZXBD   (R9)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1664(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1536(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     1408(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z3
+	VMOVUPS      (CX), Z4
+	VFMADD231PS  Z4, Z0, Z3
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VMAXPS       Z3, Z0, Z3
+	VBROADCASTSS Line_Hi+0(AX), Z0
+	VMINPS       Z3, Z0, Z3
+	VMOVUPS      Z3, (R10)
+	VMOVAPS      Z1, Z0
+	VMOVAPS      Z2, Z1
+	VXORPS       Z2, Z2, Z2
+	VMOVAPS      Z2, Z2
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output4
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by1_int8_uint8(args *byte)
+TEXT ·avx512_line3_by1_int8_uint8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	VXORPS      Z11, Z11, Z11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z0, Z12, Z9
+	VPMOVSXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z3, Z12, Z9
+	VPMOVSXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z6, Z12, Z9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z1, Z12, Z9
+	VFMADD231PS Z0, Z12, Z10
+	VPMOVSXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z3, Z12, Z10
+	VPMOVSXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z7, Z12, Z9
+	VFMADD231PS Z6, Z12, Z10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z2, Z12, Z9
+	VFMADD231PS Z1, Z12, Z10
+	VFMADD231PS Z0, Z12, Z11
+	VPMOVSXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z5, Z12, Z9
+	VFMADD231PS Z4, Z12, Z10
+	VFMADD231PS Z3, Z12, Z11
+	VPMOVSXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z8, Z12, Z9
+	VFMADD231PS Z7, Z12, Z10
+	VFMADD231PS Z6, Z12, Z11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z12
+	VMOVUPS      (CX), Z13
+	VFMADD231PS  Z13, Z9, Z12
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z12, Z9, Z12
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z12, Z9, Z12
+	VCVTPS2DQ    Z12, Z12
+	VPMOVDB      Z12, (R8)
+	VMOVAPS      Z10, Z9
+	VMOVAPS      Z11, Z10
+	VXORPS       Z11, Z11, Z11
+	VMOVAPS      Z11, Z11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by2_int8_uint8(args *byte)
+TEXT ·avx512_line3_by2_int8_uint8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z0, Z11, Z9
+	VPMOVSXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z3, Z11, Z9
+	VPMOVSXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z6, Z11, Z9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z1, Z11, Z9
+	VPMOVSXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z4, Z11, Z9
+	VPMOVSXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z7, Z11, Z9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z2, Z11, Z9
+	VFMADD231PS Z0, Z11, Z10
+	VPMOVSXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z5, Z11, Z9
+	VFMADD231PS Z3, Z11, Z10
+	VPMOVSXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z8, Z11, Z9
+	VFMADD231PS Z6, Z11, Z10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z11
+	VMOVUPS      (CX), Z12
+	VFMADD231PS  Z12, Z9, Z11
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z11, Z9, Z11
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z11, Z9, Z11
+	VCVTPS2DQ    Z11, Z11
+	VPMOVDB      Z11, (R8)
+	VMOVAPS      Z10, Z9
+	VXORPS       Z10, Z10, Z10
+	VMOVAPS      Z10, Z10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by1_int8_int8(args *byte)
+TEXT ·avx512_line3_by1_int8_int8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	VXORPS      Z11, Z11, Z11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z0, Z12, Z9
+	VPMOVSXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z3, Z12, Z9
+	VPMOVSXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z6, Z12, Z9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z1, Z12, Z9
+	VFMADD231PS Z0, Z12, Z10
+	VPMOVSXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z3, Z12, Z10
+	VPMOVSXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z7, Z12, Z9
+	VFMADD231PS Z6, Z12, Z10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z2, Z12, Z9
+	VFMADD231PS Z1, Z12, Z10
+	VFMADD231PS Z0, Z12, Z11
+	VPMOVSXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z5, Z12, Z9
+	VFMADD231PS Z4, Z12, Z10
+	VFMADD231PS Z3, Z12, Z11
+	VPMOVSXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z8, Z12, Z9
+	VFMADD231PS Z7, Z12, Z10
+	VFMADD231PS Z6, Z12, Z11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z12
+	VMOVUPS      (CX), Z13
+	VFMADD231PS  Z13, Z9, Z12
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z12, Z9, Z12
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z12, Z9, Z12
+	VCVTPS2DQ    Z12, Z12
+	VPMOVDB      Z12, (R8)
+	VMOVAPS      Z10, Z9
+	VMOVAPS      Z11, Z10
+	VXORPS       Z11, Z11, Z11
+	VMOVAPS      Z11, Z11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by2_int8_int8(args *byte)
+TEXT ·avx512_line3_by2_int8_int8(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z0, Z11, Z9
+	VPMOVSXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z3, Z11, Z9
+	VPMOVSXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z6, Z11, Z9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z1, Z11, Z9
+	VPMOVSXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z4, Z11, Z9
+	VPMOVSXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z7, Z11, Z9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z2, Z11, Z9
+	VFMADD231PS Z0, Z11, Z10
+	VPMOVSXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z5, Z11, Z9
+	VFMADD231PS Z3, Z11, Z10
+	VPMOVSXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z8, Z11, Z9
+	VFMADD231PS Z6, Z11, Z10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z11
+	VMOVUPS      (CX), Z12
+	VFMADD231PS  Z12, Z9, Z11
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z11, Z9, Z11
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z11, Z9, Z11
+	VCVTPS2DQ    Z11, Z11
+	VPMOVDB      Z11, (R8)
+	VMOVAPS      Z10, Z9
+	VXORPS       Z10, Z10, Z10
+	VMOVAPS      Z10, Z10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by1_int8_float32(args *byte)
+TEXT ·avx512_line3_by1_int8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	VXORPS      Z11, Z11, Z11
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z0, Z12, Z9
+	VPMOVSXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z3, Z12, Z9
+	VPMOVSXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z6, Z12, Z9
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z1, Z12, Z9
+	VFMADD231PS Z0, Z12, Z10
+	VPMOVSXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z3, Z12, Z10
+	VPMOVSXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z7, Z12, Z9
+	VFMADD231PS Z6, Z12, Z10
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z2, Z12, Z9
+	VFMADD231PS Z1, Z12, Z10
+	VFMADD231PS Z0, Z12, Z11
+	VPMOVSXBD   (SI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z5, Z12, Z9
+	VFMADD231PS Z4, Z12, Z10
+	VFMADD231PS Z3, Z12, Z11
+	VPMOVSXBD   (DI)(DX*1), Z12
+	VCVTDQ2PS   Z12, Z12
+	VFMADD231PS Z8, Z12, Z9
+	VFMADD231PS Z7, Z12, Z10
+	VFMADD231PS Z6, Z12, Z11
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z12
+	VMOVUPS      (CX), Z13
+	VFMADD231PS  Z13, Z9, Z12
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z12, Z9, Z12
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z12, Z9, Z12
+	VMOVUPS      Z12, (R8)
+	VMOVAPS      Z10, Z9
+	VMOVAPS      Z11, Z10
+	VXORPS       Z11, Z11, Z11
+	VMOVAPS      Z11, Z11
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	VZEROUPPER
+	RET
+
+// func avx512_line3_by2_int8_float32(args *byte)
+TEXT ·avx512_line3_by2_int8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	VMOVUPS     128(CX), Z0
+	VMOVUPS     192(CX), Z1
+	VMOVUPS     256(CX), Z2
+	VMOVUPS     320(CX), Z3
+	VMOVUPS     384(CX), Z4
+	VMOVUPS     448(CX), Z5
+	VMOVUPS     512(CX), Z6
+	VMOVUPS     576(CX), Z7
+	VMOVUPS     640(CX), Z8
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z10, Z10, Z10
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z0, Z11, Z9
+	VPMOVSXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z3, Z11, Z9
+	VPMOVSXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z6, Z11, Z9
+
+after_column1:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output2:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z1, Z11, Z9
+	VPMOVSXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z4, Z11, Z9
+	VPMOVSXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z7, Z11, Z9
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z2, Z11, Z9
+	VFMADD231PS Z0, Z11, Z10
+	VPMOVSXBD   (SI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z5, Z11, Z9
+	VFMADD231PS Z3, Z11, Z10
+	VPMOVSXBD   (DI)(DX*1), Z11
+	VCVTDQ2PS   Z11, Z11
+	VFMADD231PS Z8, Z11, Z9
+	VFMADD231PS Z6, Z11, Z10
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z11
+	VMOVUPS      (CX), Z12
+	VFMADD231PS  Z12, Z9, Z11
+	VBROADCASTSS Line_Lo+0(AX), Z9
+	VMAXPS       Z11, Z9, Z11
+	VBROADCASTSS Line_Hi+0(AX), Z9
+	VMINPS       Z11, Z9, Z11
+	VMOVUPS      Z11, (R8)
+	VMOVAPS      Z10, Z9
+	VXORPS       Z10, Z10, Z10
+	VMOVAPS      Z10, Z10
+	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output2
+	VZEROUPPER
+	RET
+
+// func avx512_line5_by1_int8_float32(args *byte)
+TEXT ·avx512_line5_by1_int8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	VXORPS      Z3, Z3, Z3
+	VXORPS      Z4, Z4, Z4
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VPMOVSXBD   (SI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VPMOVSXBD   (DI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VPMOVSXBD   (R8)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VPMOVSXBD   (R9)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (BX)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VPMOVSXBD   (SI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VPMOVSXBD   (DI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VPMOVSXBD   (R8)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VPMOVSXBD   (R9)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (BX)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     256(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VPMOVSXBD   (SI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     576(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VPMOVSXBD   (DI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     896(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VPMOVSXBD   (R8)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1216(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VPMOVSXBD   (R9)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1536(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+
+after_column3:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (BX)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     320(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     256(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VPMOVSXBD   (SI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     640(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     576(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VPMOVSXBD   (DI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     960(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     896(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VPMOVSXBD   (R8)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1280(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1216(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VPMOVSXBD   (R9)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1600(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1536(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+
+after_column4:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output5:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VPMOVSXBD   (BX)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     384(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     320(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     256(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     192(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     128(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VPMOVSXBD   (SI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     704(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     640(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     576(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     512(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     448(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VPMOVSXBD   (DI)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1024(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     960(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     896(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     832(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     768(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VPMOVSXBD   (R8)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1344(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1280(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1216(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1152(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     1088(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+	VPMOVSXBD   (R9)(DX*1), Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS     1664(CX), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VMOVUPS     1600(CX), Z6
+	VFMADD231PS Z6, Z5, Z1
+	VMOVUPS     1536(CX), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VMOVUPS     1472(CX), Z6
+	VFMADD231PS Z6, Z5, Z3
+	VMOVUPS     1408(CX), Z6
+	VFMADD231PS Z6, Z5, Z4
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z5
+	VMOVUPS      (CX), Z6
+	VFMADD231PS  Z6, Z0, Z5
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VMAXPS       Z5, Z0, Z5
+	VBROADCASTSS Line_Hi+0(AX), Z0
+	VMINPS       Z5, Z0, Z5
+	VMOVUPS      Z5, (R10)
+	VMOVAPS      Z1, Z0
+	VMOVAPS      Z2, Z1
+	VMOVAPS      Z3, Z2
+	VMOVAPS      Z4, Z3
+	VXORPS       Z4, Z4, Z4
+	VMOVAPS      Z4, Z4
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output5
+	VZEROUPPER
+	RET
+
+// func avx512_line5_by2_int8_float32(args *byte)
+TEXT ·avx512_line5_by2_int8_float32(SB), NOSPLIT, $0-8
+	MOVQ        args+0(FP), AX
+	MOVQ        Line_Table+0(AX), CX
+	MOVQ        Line_First+0(AX), DX
+	MOVQ        Line_Row0+0(AX), BX
+	MOVQ        Line_Row1+0(AX), SI
+	MOVQ        Line_Row2+0(AX), DI
+	MOVQ        Line_Row3+0(AX), R8
+	MOVQ        Line_Row4+0(AX), R9
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column1
+	VPMOVSXBD   (BX)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     128(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVSXBD   (SI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     448(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVSXBD   (DI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     768(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVSXBD   (R8)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1088(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVSXBD   (R9)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1408(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+
+after_column1:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (BX)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     192(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVSXBD   (SI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     512(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVSXBD   (DI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     832(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVSXBD   (R8)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1152(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VPMOVSXBD   (R9)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1472(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+
+after_column2:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (BX)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     256(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     128(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVSXBD   (SI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     576(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     448(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVSXBD   (DI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     896(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     768(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVSXBD   (R8)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1216(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1088(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVSXBD   (R9)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1536(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1408(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), DX
+	MOVQ Line_Dst+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output4:
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (BX)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     320(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     192(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVSXBD   (SI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     640(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     512(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVSXBD   (DI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     960(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     832(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVSXBD   (R8)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1280(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1152(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VPMOVSXBD   (R9)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1600(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1472(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), DX
+	CMPQ        DX, Line_Bytes+0(AX)
+	JCC         after_column6
+	VPMOVSXBD   (BX)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     384(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     256(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     128(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VPMOVSXBD   (SI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     704(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     576(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     448(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VPMOVSXBD   (DI)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1024(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     896(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     768(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VPMOVSXBD   (R8)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1344(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1216(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     1088(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+	VPMOVSXBD   (R9)(DX*1), Z3
+	VCVTDQ2PS   Z3, Z3
+	VMOVUPS     1664(CX), Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS     1536(CX), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS     1408(CX), Z4
+	VFMADD231PS Z4, Z3, Z2
+
+after_column6:
+	ADDQ         Line_Pitch+0(AX), DX
+	VMOVUPS      64(CX), Z3
+	VMOVUPS      (CX), Z4
+	VFMADD231PS  Z4, Z0, Z3
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VMAXPS       Z3, Z0, Z3
+	VBROADCASTSS Line_Hi+0(AX), Z0
+	VMINPS       Z3, Z0, Z3
+	VMOVUPS      Z3, (R10)
+	VMOVAPS      Z1, Z0
+	VMOVAPS      Z2, Z1
+	VXORPS       Z2, Z2, Z2
+	VMOVAPS      Z2, Z2
+	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output4
+	VZEROUPPER
+	RET
+
 // func avx512_winograd2_data_float32(args *byte)
 TEXT ·avx512_winograd2_data_float32(SB), NOSPLIT, $24-8
 	MOVQ args+0(FP), AX
@@ -12449,11 +18999,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+220(SB), Z3
+	VBROADCASTSS constants<>+276(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -12468,11 +19018,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+220(SB), Z3
+	VBROADCASTSS constants<>+276(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -12487,11 +19037,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+220(SB), Z3
+	VBROADCASTSS constants<>+276(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -12504,11 +19054,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+220(SB), Z3
+	VBROADCASTSS constants<>+276(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -12524,11 +19074,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+220(SB), Z3
+	VBROADCASTSS constants<>+276(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -12544,11 +19094,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+220(SB), Z3
+	VBROADCASTSS constants<>+276(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -12564,11 +19114,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+220(SB), Z3
+	VBROADCASTSS constants<>+276(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -12790,11 +19340,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+224(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+224(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -12809,11 +19359,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+224(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+224(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -12828,11 +19378,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+224(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+224(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -12845,11 +19395,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+224(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+224(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -12865,11 +19415,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+224(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+224(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -12885,11 +19435,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+224(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+224(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -12905,11 +19455,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+224(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+224(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -13018,7 +19568,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -13240,28 +19790,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+220(SB), Z7
+	VBROADCASTSS constants<>+276(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+292(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (CX)
@@ -13284,28 +19834,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+220(SB), Z7
+	VBROADCASTSS constants<>+276(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+292(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 64(CX)
@@ -13328,28 +19878,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+220(SB), Z7
+	VBROADCASTSS constants<>+276(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+292(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 128(CX)
@@ -13372,28 +19922,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+220(SB), Z7
+	VBROADCASTSS constants<>+276(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+292(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 192(CX)
@@ -13416,28 +19966,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+220(SB), Z7
+	VBROADCASTSS constants<>+276(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+292(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 256(CX)
@@ -13460,28 +20010,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+220(SB), Z7
+	VBROADCASTSS constants<>+276(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+292(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 320(CX)
@@ -13499,28 +20049,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+220(SB), Z7
+	VBROADCASTSS constants<>+276(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+292(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -13543,28 +20093,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+220(SB), Z7
+	VBROADCASTSS constants<>+276(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+292(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -13587,28 +20137,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+220(SB), Z7
+	VBROADCASTSS constants<>+276(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+292(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -13631,28 +20181,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+220(SB), Z7
+	VBROADCASTSS constants<>+276(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+292(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -13675,28 +20225,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+220(SB), Z7
+	VBROADCASTSS constants<>+276(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+292(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -13719,28 +20269,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+220(SB), Z7
+	VBROADCASTSS constants<>+276(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+292(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -13793,24 +20343,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+228(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+240(SB), Z5
+	VBROADCASTSS constants<>+296(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+220(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+236(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+296(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z5, 192(CX)
@@ -13827,24 +20377,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+228(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+240(SB), Z5
+	VBROADCASTSS constants<>+296(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+220(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+236(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+296(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z5, 256(CX)
@@ -13861,24 +20411,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+228(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+240(SB), Z5
+	VBROADCASTSS constants<>+296(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+220(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+236(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+296(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z5, 320(CX)
@@ -13893,24 +20443,24 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+228(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+240(SB), Z5
+	VBROADCASTSS constants<>+296(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+220(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+236(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+296(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -13930,24 +20480,24 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+228(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+240(SB), Z5
+	VBROADCASTSS constants<>+296(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+220(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+236(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+296(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -13967,24 +20517,24 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+228(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+240(SB), Z5
+	VBROADCASTSS constants<>+296(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+220(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+236(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+296(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -14004,24 +20554,24 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+228(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+240(SB), Z5
+	VBROADCASTSS constants<>+296(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+220(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+236(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+296(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -14041,24 +20591,24 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+228(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+240(SB), Z5
+	VBROADCASTSS constants<>+296(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+220(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+236(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+296(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -14078,24 +20628,24 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+228(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+240(SB), Z5
+	VBROADCASTSS constants<>+296(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+288(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+220(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+236(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+296(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -14152,28 +20702,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+244(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+252(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (CX)
@@ -14196,28 +20746,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+244(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+252(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -14240,28 +20790,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+244(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+252(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -14284,28 +20834,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+244(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+252(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -14328,28 +20878,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+244(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+252(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -14372,28 +20922,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+244(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+252(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -14411,28 +20961,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+244(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+252(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -14455,28 +21005,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+244(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+252(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -14499,28 +21049,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+244(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+252(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -14543,28 +21093,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+244(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+252(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -14587,28 +21137,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+244(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+252(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -14631,28 +21181,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+244(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+252(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -14705,24 +21255,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+248(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+256(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+252(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z5, 192(CX)
@@ -14739,24 +21289,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+248(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+256(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+252(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z5, 256(CX)
@@ -14773,24 +21323,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+248(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+256(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+252(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z5, 320(CX)
@@ -14805,24 +21355,24 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+248(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+256(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+252(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -14842,24 +21392,24 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+248(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+256(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+252(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -14879,24 +21429,24 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+248(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+256(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+252(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -14916,24 +21466,24 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+248(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+256(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+252(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -14953,24 +21503,24 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+248(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+256(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+252(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -14990,24 +21540,24 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+248(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+256(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+252(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -15070,16 +21620,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+228(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+228(SB), Z1
+	VBROADCASTSS constants<>+284(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, (CX)
@@ -15106,16 +21656,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+228(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+228(SB), Z1
+	VBROADCASTSS constants<>+284(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -15142,16 +21692,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+228(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+228(SB), Z1
+	VBROADCASTSS constants<>+284(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -15178,16 +21728,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+228(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+228(SB), Z1
+	VBROADCASTSS constants<>+284(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -15214,16 +21764,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+228(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+228(SB), Z1
+	VBROADCASTSS constants<>+284(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -15250,16 +21800,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+228(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+228(SB), Z1
+	VBROADCASTSS constants<>+284(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -15272,7 +21822,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+264(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -15287,16 +21837,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+220(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+228(SB), Z9
+	VBROADCASTSS constants<>+284(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+260(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+228(SB), Z3
+	VBROADCASTSS constants<>+284(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -15329,16 +21879,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+220(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+228(SB), Z9
+	VBROADCASTSS constants<>+284(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+260(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+228(SB), Z3
+	VBROADCASTSS constants<>+284(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -15371,16 +21921,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+220(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+228(SB), Z9
+	VBROADCASTSS constants<>+284(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+260(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+228(SB), Z3
+	VBROADCASTSS constants<>+284(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -15413,16 +21963,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+220(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+228(SB), Z9
+	VBROADCASTSS constants<>+284(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+260(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+228(SB), Z3
+	VBROADCASTSS constants<>+284(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -15689,7 +22239,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+268(SB), Z5
+	VBROADCASTSS constants<>+324(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15697,7 +22247,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15705,7 +22255,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15713,7 +22263,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15743,7 +22293,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+268(SB), Z5
+	VBROADCASTSS constants<>+324(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15751,7 +22301,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15759,7 +22309,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15767,7 +22317,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15797,7 +22347,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+268(SB), Z5
+	VBROADCASTSS constants<>+324(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15805,7 +22355,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15813,7 +22363,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15821,7 +22371,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15851,7 +22401,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+268(SB), Z5
+	VBROADCASTSS constants<>+324(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15859,7 +22409,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15867,7 +22417,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15875,7 +22425,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -15897,72 +22447,86 @@ vector2:
 	VZEROUPPER
 	RET
 
-DATA constants<>+0(SB)/4, $0x7fc00000
-DATA constants<>+4(SB)/4, $0x80000000
-DATA constants<>+8(SB)/4, $0x7fffffff
-DATA constants<>+12(SB)/4, $0xc2d20000
-DATA constants<>+16(SB)/4, $0x42d20000
-DATA constants<>+20(SB)/4, $0x3fb8aa3b
-DATA constants<>+24(SB)/4, $0xbf318000
-DATA constants<>+28(SB)/4, $0x395e8083
-DATA constants<>+32(SB)/4, $0x39500d01
-DATA constants<>+36(SB)/4, $0x3ab60b61
-DATA constants<>+40(SB)/4, $0x3c088889
-DATA constants<>+44(SB)/4, $0x3d2aaaab
-DATA constants<>+48(SB)/4, $0x3e2aaaab
-DATA constants<>+52(SB)/4, $0x3f000000
-DATA constants<>+56(SB)/4, $0x3f800000
-DATA constants<>+60(SB)/4, $0x4b00007f
-DATA constants<>+64(SB)/4, $0x00000000
-DATA constants<>+68(SB)/4, $0x7f800000
-DATA constants<>+72(SB)/4, $0x00800000
-DATA constants<>+76(SB)/4, $0x4b000000
-DATA constants<>+80(SB)/4, $0x3f3504f3
-DATA constants<>+84(SB)/4, $0x41b80000
-DATA constants<>+88(SB)/4, $0x3de38e39
-DATA constants<>+92(SB)/4, $0x3e124925
-DATA constants<>+96(SB)/4, $0x3e4ccccd
-DATA constants<>+100(SB)/4, $0x3eaaaaab
-DATA constants<>+104(SB)/4, $0x3f317218
-DATA constants<>+108(SB)/4, $0xff800000
-DATA constants<>+112(SB)/4, $0xc11051ec
-DATA constants<>+116(SB)/4, $0x411051ec
-DATA constants<>+120(SB)/4, $0x3264d0ba
-DATA constants<>+124(SB)/4, $0x37acaa44
-DATA constants<>+128(SB)/4, $0x3b64fbf9
-DATA constants<>+132(SB)/4, $0x3e09021a
-DATA constants<>+136(SB)/4, $0x35505b6f
-DATA constants<>+140(SB)/4, $0x39ac20aa
-DATA constants<>+144(SB)/4, $0x3cd3ef7a
-DATA constants<>+148(SB)/4, $0x3eef2bb2
-DATA constants<>+152(SB)/4, $0xc07ae148
-DATA constants<>+156(SB)/4, $0x407ae148
-DATA constants<>+160(SB)/4, $0x3609944b
-DATA constants<>+164(SB)/4, $0x39955c1d
-DATA constants<>+168(SB)/4, $0x3b76c7b8
-DATA constants<>+172(SB)/4, $0x3d580ee0
-DATA constants<>+176(SB)/4, $0x3e42f99e
-DATA constants<>+180(SB)/4, $0x3f906eba
-DATA constants<>+184(SB)/4, $0x381fc4a1
-DATA constants<>+188(SB)/4, $0x3a985fca
-DATA constants<>+192(SB)/4, $0x3c754104
-DATA constants<>+196(SB)/4, $0x3de9b1ca
-DATA constants<>+200(SB)/4, $0x3f0087fe
-DATA constants<>+204(SB)/4, $0x00000001
-DATA constants<>+208(SB)/4, $0xc2b00f34
-DATA constants<>+212(SB)/4, $0x4b40007f
-DATA constants<>+216(SB)/4, $0x80808080
-DATA constants<>+220(SB)/4, $0x40000000
-DATA constants<>+224(SB)/4, $0x00020002
-DATA constants<>+228(SB)/4, $0x40800000
-DATA constants<>+232(SB)/4, $0xc0800000
-DATA constants<>+236(SB)/4, $0xc0000000
-DATA constants<>+240(SB)/4, $0x40c00000
-DATA constants<>+244(SB)/4, $0xfffcfffc
-DATA constants<>+248(SB)/4, $0x00040004
-DATA constants<>+252(SB)/4, $0xfffefffe
-DATA constants<>+256(SB)/4, $0x00060006
-DATA constants<>+260(SB)/4, $0x41000000
-DATA constants<>+264(SB)/4, $0x44100000
-DATA constants<>+268(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $272
+DATA constants<>+0(SB)/4, $0x00000000
+DATA constants<>+4(SB)/4, $0x00000004
+DATA constants<>+8(SB)/4, $0x00000008
+DATA constants<>+12(SB)/4, $0x0000000c
+DATA constants<>+16(SB)/4, $0x00000001
+DATA constants<>+20(SB)/4, $0x00000005
+DATA constants<>+24(SB)/4, $0x00000009
+DATA constants<>+28(SB)/4, $0x0000000d
+DATA constants<>+32(SB)/4, $0x00000002
+DATA constants<>+36(SB)/4, $0x00000006
+DATA constants<>+40(SB)/4, $0x0000000a
+DATA constants<>+44(SB)/4, $0x0000000e
+DATA constants<>+48(SB)/4, $0x00000003
+DATA constants<>+52(SB)/4, $0x00000007
+DATA constants<>+56(SB)/4, $0x0000000b
+DATA constants<>+60(SB)/4, $0x0000000f
+DATA constants<>+64(SB)/4, $0x7fc00000
+DATA constants<>+68(SB)/4, $0x80000000
+DATA constants<>+72(SB)/4, $0x7fffffff
+DATA constants<>+76(SB)/4, $0xc2d20000
+DATA constants<>+80(SB)/4, $0x42d20000
+DATA constants<>+84(SB)/4, $0x3fb8aa3b
+DATA constants<>+88(SB)/4, $0xbf318000
+DATA constants<>+92(SB)/4, $0x395e8083
+DATA constants<>+96(SB)/4, $0x39500d01
+DATA constants<>+100(SB)/4, $0x3ab60b61
+DATA constants<>+104(SB)/4, $0x3c088889
+DATA constants<>+108(SB)/4, $0x3d2aaaab
+DATA constants<>+112(SB)/4, $0x3e2aaaab
+DATA constants<>+116(SB)/4, $0x3f000000
+DATA constants<>+120(SB)/4, $0x3f800000
+DATA constants<>+124(SB)/4, $0x4b00007f
+DATA constants<>+128(SB)/4, $0x7f800000
+DATA constants<>+132(SB)/4, $0x00800000
+DATA constants<>+136(SB)/4, $0x4b000000
+DATA constants<>+140(SB)/4, $0x3f3504f3
+DATA constants<>+144(SB)/4, $0x41b80000
+DATA constants<>+148(SB)/4, $0x3de38e39
+DATA constants<>+152(SB)/4, $0x3e124925
+DATA constants<>+156(SB)/4, $0x3e4ccccd
+DATA constants<>+160(SB)/4, $0x3eaaaaab
+DATA constants<>+164(SB)/4, $0x3f317218
+DATA constants<>+168(SB)/4, $0xff800000
+DATA constants<>+172(SB)/4, $0xc11051ec
+DATA constants<>+176(SB)/4, $0x411051ec
+DATA constants<>+180(SB)/4, $0x3264d0ba
+DATA constants<>+184(SB)/4, $0x37acaa44
+DATA constants<>+188(SB)/4, $0x3b64fbf9
+DATA constants<>+192(SB)/4, $0x3e09021a
+DATA constants<>+196(SB)/4, $0x35505b6f
+DATA constants<>+200(SB)/4, $0x39ac20aa
+DATA constants<>+204(SB)/4, $0x3cd3ef7a
+DATA constants<>+208(SB)/4, $0x3eef2bb2
+DATA constants<>+212(SB)/4, $0xc07ae148
+DATA constants<>+216(SB)/4, $0x407ae148
+DATA constants<>+220(SB)/4, $0x3609944b
+DATA constants<>+224(SB)/4, $0x39955c1d
+DATA constants<>+228(SB)/4, $0x3b76c7b8
+DATA constants<>+232(SB)/4, $0x3d580ee0
+DATA constants<>+236(SB)/4, $0x3e42f99e
+DATA constants<>+240(SB)/4, $0x3f906eba
+DATA constants<>+244(SB)/4, $0x381fc4a1
+DATA constants<>+248(SB)/4, $0x3a985fca
+DATA constants<>+252(SB)/4, $0x3c754104
+DATA constants<>+256(SB)/4, $0x3de9b1ca
+DATA constants<>+260(SB)/4, $0x3f0087fe
+DATA constants<>+264(SB)/4, $0xc2b00f34
+DATA constants<>+268(SB)/4, $0x4b40007f
+DATA constants<>+272(SB)/4, $0x80808080
+DATA constants<>+276(SB)/4, $0x40000000
+DATA constants<>+280(SB)/4, $0x00020002
+DATA constants<>+284(SB)/4, $0x40800000
+DATA constants<>+288(SB)/4, $0xc0800000
+DATA constants<>+292(SB)/4, $0xc0000000
+DATA constants<>+296(SB)/4, $0x40c00000
+DATA constants<>+300(SB)/4, $0xfffcfffc
+DATA constants<>+304(SB)/4, $0x00040004
+DATA constants<>+308(SB)/4, $0xfffefffe
+DATA constants<>+312(SB)/4, $0x00060006
+DATA constants<>+316(SB)/4, $0x41000000
+DATA constants<>+320(SB)/4, $0x44100000
+DATA constants<>+324(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $328

@@ -6,81 +6,82 @@ func avx512vnniKernels() kernels {
 	return kernels{
 		products: map[tile]func(*Product){
 			{Pairs, 8, 1}: avx512vnni_Pairs_8x1,
-			{Pairs, 3, 1}: avx512vnni_Pairs_3x1,
+			{Pairs, 4, 1}: avx512vnni_Pairs_4x1,
 			{Pairs, 1, 1}: avx512vnni_Pairs_1x1,
 			{Pairs, 8, 2}: avx512vnni_Pairs_8x2,
-			{Pairs, 3, 2}: avx512vnni_Pairs_3x2,
+			{Pairs, 4, 2}: avx512vnni_Pairs_4x2,
 			{Pairs, 1, 2}: avx512vnni_Pairs_1x2,
 			{Pairs, 6, 3}: avx512vnni_Pairs_6x3,
-			{Pairs, 3, 3}: avx512vnni_Pairs_3x3,
+			{Pairs, 4, 3}: avx512vnni_Pairs_4x3,
 			{Pairs, 1, 3}: avx512vnni_Pairs_1x3,
 			{Pairs, 6, 4}: avx512vnni_Pairs_6x4,
-			{Pairs, 3, 4}: avx512vnni_Pairs_3x4,
+			{Pairs, 4, 4}: avx512vnni_Pairs_4x4,
 			{Pairs, 1, 4}: avx512vnni_Pairs_1x4,
 			{Quads, 8, 1}: avx512vnni_Quads_8x1,
-			{Quads, 3, 1}: avx512vnni_Quads_3x1,
+			{Quads, 4, 1}: avx512vnni_Quads_4x1,
 			{Quads, 1, 1}: avx512vnni_Quads_1x1,
 			{Quads, 8, 2}: avx512vnni_Quads_8x2,
-			{Quads, 3, 2}: avx512vnni_Quads_3x2,
+			{Quads, 4, 2}: avx512vnni_Quads_4x2,
 			{Quads, 1, 2}: avx512vnni_Quads_1x2,
 			{Quads, 6, 3}: avx512vnni_Quads_6x3,
-			{Quads, 3, 3}: avx512vnni_Quads_3x3,
+			{Quads, 4, 3}: avx512vnni_Quads_4x3,
 			{Quads, 1, 3}: avx512vnni_Quads_1x3,
 			{Quads, 6, 4}: avx512vnni_Quads_6x4,
-			{Quads, 3, 4}: avx512vnni_Quads_3x4,
+			{Quads, 4, 4}: avx512vnni_Quads_4x4,
 			{Quads, 1, 4}: avx512vnni_Quads_1x4,
 			{Sums, 8, 1}:  avx512vnni_Sums_8x1,
-			{Sums, 3, 1}:  avx512vnni_Sums_3x1,
+			{Sums, 4, 1}:  avx512vnni_Sums_4x1,
 			{Sums, 1, 1}:  avx512vnni_Sums_1x1,
 			{Sums, 8, 2}:  avx512vnni_Sums_8x2,
-			{Sums, 3, 2}:  avx512vnni_Sums_3x2,
+			{Sums, 4, 2}:  avx512vnni_Sums_4x2,
 			{Sums, 1, 2}:  avx512vnni_Sums_1x2,
 			{Sums, 6, 3}:  avx512vnni_Sums_6x3,
-			{Sums, 3, 3}:  avx512vnni_Sums_3x3,
+			{Sums, 4, 3}:  avx512vnni_Sums_4x3,
 			{Sums, 1, 3}:  avx512vnni_Sums_1x3,
 			{Sums, 6, 4}:  avx512vnni_Sums_6x4,
-			{Sums, 3, 4}:  avx512vnni_Sums_3x4,
+			{Sums, 4, 4}:  avx512vnni_Sums_4x4,
 			{Sums, 1, 4}:  avx512vnni_Sums_1x4,
 		},
 		blocks:     map[string]func(*Block){},
 		transforms: map[string]func(*Transform){},
+		lines:      map[string]func(*Line){},
 		Tiles:      map[TileShape]func(*TileProduct){},
 	}
 }
 
 func avx512vnni_Pairs_8x1(args *Product)
-func avx512vnni_Pairs_3x1(args *Product)
+func avx512vnni_Pairs_4x1(args *Product)
 func avx512vnni_Pairs_1x1(args *Product)
 func avx512vnni_Pairs_8x2(args *Product)
-func avx512vnni_Pairs_3x2(args *Product)
+func avx512vnni_Pairs_4x2(args *Product)
 func avx512vnni_Pairs_1x2(args *Product)
 func avx512vnni_Pairs_6x3(args *Product)
-func avx512vnni_Pairs_3x3(args *Product)
+func avx512vnni_Pairs_4x3(args *Product)
 func avx512vnni_Pairs_1x3(args *Product)
 func avx512vnni_Pairs_6x4(args *Product)
-func avx512vnni_Pairs_3x4(args *Product)
+func avx512vnni_Pairs_4x4(args *Product)
 func avx512vnni_Pairs_1x4(args *Product)
 func avx512vnni_Quads_8x1(args *Product)
-func avx512vnni_Quads_3x1(args *Product)
+func avx512vnni_Quads_4x1(args *Product)
 func avx512vnni_Quads_1x1(args *Product)
 func avx512vnni_Quads_8x2(args *Product)
-func avx512vnni_Quads_3x2(args *Product)
+func avx512vnni_Quads_4x2(args *Product)
 func avx512vnni_Quads_1x2(args *Product)
 func avx512vnni_Quads_6x3(args *Product)
-func avx512vnni_Quads_3x3(args *Product)
+func avx512vnni_Quads_4x3(args *Product)
 func avx512vnni_Quads_1x3(args *Product)
 func avx512vnni_Quads_6x4(args *Product)
-func avx512vnni_Quads_3x4(args *Product)
+func avx512vnni_Quads_4x4(args *Product)
 func avx512vnni_Quads_1x4(args *Product)
 func avx512vnni_Sums_8x1(args *Product)
-func avx512vnni_Sums_3x1(args *Product)
+func avx512vnni_Sums_4x1(args *Product)
 func avx512vnni_Sums_1x1(args *Product)
 func avx512vnni_Sums_8x2(args *Product)
-func avx512vnni_Sums_3x2(args *Product)
+func avx512vnni_Sums_4x2(args *Product)
 func avx512vnni_Sums_1x2(args *Product)
 func avx512vnni_Sums_6x3(args *Product)
-func avx512vnni_Sums_3x3(args *Product)
+func avx512vnni_Sums_4x3(args *Product)
 func avx512vnni_Sums_1x3(args *Product)
 func avx512vnni_Sums_6x4(args *Product)
-func avx512vnni_Sums_3x4(args *Product)
+func avx512vnni_Sums_4x4(args *Product)
 func avx512vnni_Sums_1x4(args *Product)

@@ -4,7 +4,7 @@
 #include "textflag.h"
 
 // func avx512vnni_Pairs_8x1(args *byte)
-TEXT ·avx512vnni_Pairs_8x1(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Pairs_8x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -12,13 +12,15 @@ TEXT ·avx512vnni_Pairs_8x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -83,7 +85,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R13
 	ADDQ         $+8, R12
-	CMPQ         R12, 24(SP)
+	CMPQ         R12, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -109,10 +111,88 @@ word2:
 	VFMADD213PS  Z9, Z8, Z7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z8
-	VBROADCASTSS Product_Hi+0(AX), Z9
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
 	VMINPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -130,7 +210,133 @@ after_scale3:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z8
+	VPERMD    Z0, Z8, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VPACKSSDW Z4, Z4, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z5, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VPACKSSDW Z6, Z6, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z7, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z8
+	VPERMD    Z0, Z8, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VPACKSSDW Z4, Z4, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z5, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VPACKSSDW Z6, Z6, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z7, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -149,14 +355,16 @@ after_clamp4:
 	VMOVUPS Z7, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512vnni_Pairs_3x1(args *byte)
-TEXT ·avx512vnni_Pairs_3x1(SB), NOSPLIT, $40-8
+// func avx512vnni_Pairs_4x1(args *byte)
+TEXT ·avx512vnni_Pairs_4x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -164,13 +372,15 @@ TEXT ·avx512vnni_Pairs_3x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -180,59 +390,185 @@ tile1:
 	ADDQ    Product_InitialStride+0(AX), DX
 	VMOVUPS (DX), Z2
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z3
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z3
-	VBROADCASTSS (BX)(R9*1), Z4
-	VPDPWSSD     Z3, Z4, Z0
-	VBROADCASTSS (SI)(R9*1), Z4
-	VPDPWSSD     Z3, Z4, Z1
-	VBROADCASTSS (DX)(R9*1), Z4
-	VPDPWSSD     Z3, Z4, Z2
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z4
+	VBROADCASTSS (BX)(R10*1), Z5
+	VPDPWSSD     Z4, Z5, Z0
+	VBROADCASTSS (SI)(R10*1), Z5
+	VPDPWSSD     Z4, Z5, Z1
+	VBROADCASTSS (DI)(R10*1), Z5
+	VPDPWSSD     Z4, Z5, Z2
+	VBROADCASTSS (DX)(R10*1), Z5
+	VPDPWSSD     Z4, Z5, Z3
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z3
-	VMOVUPS      (BX), Z4
+	VMOVUPS      (DX), Z4
+	VMOVUPS      (BX), Z5
 	VCVTDQ2PS    Z0, Z0
-	VFMADD213PS  Z4, Z3, Z0
+	VFMADD213PS  Z5, Z4, Z0
 	VCVTDQ2PS    Z1, Z1
-	VFMADD213PS  Z4, Z3, Z1
+	VFMADD213PS  Z5, Z4, Z1
 	VCVTDQ2PS    Z2, Z2
-	VFMADD213PS  Z4, Z3, Z2
+	VFMADD213PS  Z5, Z4, Z2
+	VCVTDQ2PS    Z3, Z3
+	VFMADD213PS  Z5, Z4, Z3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z3
-	VBROADCASTSS Product_Hi+0(AX), Z4
-	VMAXPS       Z0, Z3, Z0
-	VMINPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z3, Z1
-	VMINPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z3, Z2
-	VMINPS       Z2, Z4, Z2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z4
+	VPERMD    Z0, Z4, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z4
+	VPERMD    Z0, Z4, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -240,15 +576,19 @@ after_clamp4:
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z2, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z3, (DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Pairs_1x1(args *byte)
-TEXT ·avx512vnni_Pairs_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Pairs_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -256,13 +596,15 @@ TEXT ·avx512vnni_Pairs_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -285,7 +627,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -297,26 +639,78 @@ word2:
 	VFMADD213PS  Z2, Z1, Z0
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z1
-	VBROADCASTSS Product_Hi+0(AX), Z2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z1
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Pairs_8x2(args *byte)
-TEXT ·avx512vnni_Pairs_8x2(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Pairs_8x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -324,13 +718,15 @@ TEXT ·avx512vnni_Pairs_8x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -412,7 +808,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R13
 	ADDQ         $+8, R12
-	CMPQ         R12, 24(SP)
+	CMPQ         R12, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -456,10 +852,136 @@ word2:
 	VFMADD213PS  Z17, Z16, Z15
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z16
-	VBROADCASTSS Product_Hi+0(AX), Z17
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z16
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
 	VMINPS       Z0, Z17, Z0
 	VMAXPS       Z1, Z16, Z1
@@ -493,7 +1015,149 @@ after_scale3:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VPACKSSDW Z9, Z8, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z11, Z10, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VPACKSSDW Z13, Z12, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z15, Z14, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z11, Z10, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z15, Z14, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -520,14 +1184,16 @@ after_clamp4:
 	VMOVUPS Z15, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512vnni_Pairs_3x2(args *byte)
-TEXT ·avx512vnni_Pairs_3x2(SB), NOSPLIT, $40-8
+// func avx512vnni_Pairs_4x2(args *byte)
+TEXT ·avx512vnni_Pairs_4x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -535,13 +1201,15 @@ TEXT ·avx512vnni_Pairs_3x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -554,77 +1222,241 @@ tile1:
 	VMOVUPS (DX), Z4
 	VMOVUPS 64(DX), Z5
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z6
+	VMOVUPS 64(DX), Z7
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z6
-	VMOVUPS      64(R8), Z7
-	VBROADCASTSS (BX)(R9*1), Z8
-	VPDPWSSD     Z6, Z8, Z0
-	VPDPWSSD     Z7, Z8, Z1
-	VBROADCASTSS (SI)(R9*1), Z8
-	VPDPWSSD     Z6, Z8, Z2
-	VPDPWSSD     Z7, Z8, Z3
-	VBROADCASTSS (DX)(R9*1), Z8
-	VPDPWSSD     Z6, Z8, Z4
-	VPDPWSSD     Z7, Z8, Z5
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z8
+	VMOVUPS      64(R9), Z9
+	VBROADCASTSS (BX)(R10*1), Z10
+	VPDPWSSD     Z8, Z10, Z0
+	VPDPWSSD     Z9, Z10, Z1
+	VBROADCASTSS (SI)(R10*1), Z10
+	VPDPWSSD     Z8, Z10, Z2
+	VPDPWSSD     Z9, Z10, Z3
+	VBROADCASTSS (DI)(R10*1), Z10
+	VPDPWSSD     Z8, Z10, Z4
+	VPDPWSSD     Z9, Z10, Z5
+	VBROADCASTSS (DX)(R10*1), Z10
+	VPDPWSSD     Z8, Z10, Z6
+	VPDPWSSD     Z9, Z10, Z7
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z6
-	VMOVUPS      (BX), Z7
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (BX), Z9
 	VCVTDQ2PS    Z0, Z0
-	VFMADD213PS  Z7, Z6, Z0
+	VFMADD213PS  Z9, Z8, Z0
 	VCVTDQ2PS    Z2, Z2
-	VFMADD213PS  Z7, Z6, Z2
+	VFMADD213PS  Z9, Z8, Z2
 	VCVTDQ2PS    Z4, Z4
-	VFMADD213PS  Z7, Z6, Z4
-	VMOVUPS      64(DX), Z6
-	VMOVUPS      64(BX), Z7
+	VFMADD213PS  Z9, Z8, Z4
+	VCVTDQ2PS    Z6, Z6
+	VFMADD213PS  Z9, Z8, Z6
+	VMOVUPS      64(DX), Z8
+	VMOVUPS      64(BX), Z9
 	VCVTDQ2PS    Z1, Z1
-	VFMADD213PS  Z7, Z6, Z1
+	VFMADD213PS  Z9, Z8, Z1
 	VCVTDQ2PS    Z3, Z3
-	VFMADD213PS  Z7, Z6, Z3
+	VFMADD213PS  Z9, Z8, Z3
 	VCVTDQ2PS    Z5, Z5
-	VFMADD213PS  Z7, Z6, Z5
+	VFMADD213PS  Z9, Z8, Z5
+	VCVTDQ2PS    Z7, Z7
+	VFMADD213PS  Z9, Z8, Z7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z6
-	VBROADCASTSS Product_Hi+0(AX), Z7
-	VMAXPS       Z0, Z6, Z0
-	VMINPS       Z0, Z7, Z0
-	VMAXPS       Z1, Z6, Z1
-	VMINPS       Z1, Z7, Z1
-	VMAXPS       Z2, Z6, Z2
-	VMINPS       Z2, Z7, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMINPS       Z3, Z7, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMINPS       Z4, Z7, Z4
-	VMAXPS       Z5, Z6, Z5
-	VMINPS       Z5, Z7, Z5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VPMOVZXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VPMOVZXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VPMOVZXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VPMOVZXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VPMOVSXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VPMOVSXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VPMOVSXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VPMOVSXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z9
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -635,15 +1467,20 @@ after_clamp4:
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, 64(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Pairs_1x2(args *byte)
-TEXT ·avx512vnni_Pairs_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Pairs_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -651,13 +1488,15 @@ TEXT ·avx512vnni_Pairs_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -683,7 +1522,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -699,29 +1538,89 @@ word2:
 	VFMADD213PS  Z3, Z2, Z1
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z2
-	VBROADCASTSS Product_Hi+0(AX), Z3
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVZXBD    16(DX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    16(DX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z2
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z3
 	VMAXPS       Z0, Z2, Z0
 	VMINPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Pairs_6x3(args *byte)
-TEXT ·avx512vnni_Pairs_6x3(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Pairs_6x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -729,13 +1628,15 @@ TEXT ·avx512vnni_Pairs_6x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -811,10 +1712,11 @@ word2:
 	VPDPWSSD     Z19, Z21, Z16
 	VPDPWSSD     Z20, Z21, Z17
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R11
 	ADDQ         $+8, R10
-	CMPQ         R10, 24(SP)
+	CMPQ         R10, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -864,10 +1766,144 @@ word2:
 	VFMADD213PS  Z19, Z18, Z17
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z18
-	VBROADCASTSS Product_Hi+0(AX), Z19
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z0
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z1
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z3
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z4
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z6
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z7
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z9
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z10
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z12
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z13
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z14
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z15
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z16
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z17
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z0
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z1
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z3
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z4
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z6
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z7
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z9
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z10
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z12
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z13
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z14
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z15
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z16
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z17
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z18
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z19
 	VMAXPS       Z0, Z18, Z0
 	VMINPS       Z0, Z19, Z0
 	VMAXPS       Z1, Z18, Z1
@@ -905,7 +1941,153 @@ after_scale3:
 	VMAXPS       Z17, Z18, Z17
 	VMINPS       Z17, Z19, Z17
 
-after_clamp4:
+after_clamp6:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE           after_codes8
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z12, Z12
+	VCVTPS2DQ     Z13, Z13
+	VCVTPS2DQ     Z14, Z14
+	VPACKSSDW     Z13, Z12, Z0
+	VPACKSSDW     Z14, Z14, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z15, Z15
+	VCVTPS2DQ     Z16, Z16
+	VCVTPS2DQ     Z17, Z17
+	VPACKSSDW     Z16, Z15, Z0
+	VPACKSSDW     Z17, Z17, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes8:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE           after_codes9
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z12, Z12
+	VCVTPS2DQ     Z13, Z13
+	VCVTPS2DQ     Z14, Z14
+	VPACKSSDW     Z13, Z12, Z0
+	VPACKSSDW     Z14, Z14, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z15, Z15
+	VCVTPS2DQ     Z16, Z16
+	VCVTPS2DQ     Z17, Z17
+	VPACKSSDW     Z16, Z15, Z0
+	VPACKSSDW     Z17, Z17, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -932,14 +2114,16 @@ after_clamp4:
 	VMOVUPS Z17, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512vnni_Pairs_3x3(args *byte)
-TEXT ·avx512vnni_Pairs_3x3(SB), NOSPLIT, $40-8
+// func avx512vnni_Pairs_4x3(args *byte)
+TEXT ·avx512vnni_Pairs_4x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -947,13 +2131,15 @@ TEXT ·avx512vnni_Pairs_3x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -969,95 +2155,314 @@ tile1:
 	VMOVUPS 64(DX), Z7
 	VMOVUPS 128(DX), Z8
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z9
+	VMOVUPS 64(DX), Z10
+	VMOVUPS 128(DX), Z11
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z9
-	VMOVUPS      64(R8), Z10
-	VMOVUPS      128(R8), Z11
-	VBROADCASTSS (BX)(R9*1), Z12
-	VPDPWSSD     Z9, Z12, Z0
-	VPDPWSSD     Z10, Z12, Z1
-	VPDPWSSD     Z11, Z12, Z2
-	VBROADCASTSS (SI)(R9*1), Z12
-	VPDPWSSD     Z9, Z12, Z3
-	VPDPWSSD     Z10, Z12, Z4
-	VPDPWSSD     Z11, Z12, Z5
-	VBROADCASTSS (DX)(R9*1), Z12
-	VPDPWSSD     Z9, Z12, Z6
-	VPDPWSSD     Z10, Z12, Z7
-	VPDPWSSD     Z11, Z12, Z8
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z12
+	VMOVUPS      64(R9), Z13
+	VMOVUPS      128(R9), Z14
+	VBROADCASTSS (BX)(R10*1), Z15
+	VPDPWSSD     Z12, Z15, Z0
+	VPDPWSSD     Z13, Z15, Z1
+	VPDPWSSD     Z14, Z15, Z2
+	VBROADCASTSS (SI)(R10*1), Z15
+	VPDPWSSD     Z12, Z15, Z3
+	VPDPWSSD     Z13, Z15, Z4
+	VPDPWSSD     Z14, Z15, Z5
+	VBROADCASTSS (DI)(R10*1), Z15
+	VPDPWSSD     Z12, Z15, Z6
+	VPDPWSSD     Z13, Z15, Z7
+	VPDPWSSD     Z14, Z15, Z8
+	VBROADCASTSS (DX)(R10*1), Z15
+	VPDPWSSD     Z12, Z15, Z9
+	VPDPWSSD     Z13, Z15, Z10
+	VPDPWSSD     Z14, Z15, Z11
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z9
-	VMOVUPS      (BX), Z10
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (BX), Z13
 	VCVTDQ2PS    Z0, Z0
-	VFMADD213PS  Z10, Z9, Z0
+	VFMADD213PS  Z13, Z12, Z0
 	VCVTDQ2PS    Z3, Z3
-	VFMADD213PS  Z10, Z9, Z3
+	VFMADD213PS  Z13, Z12, Z3
 	VCVTDQ2PS    Z6, Z6
-	VFMADD213PS  Z10, Z9, Z6
-	VMOVUPS      64(DX), Z9
-	VMOVUPS      64(BX), Z10
+	VFMADD213PS  Z13, Z12, Z6
+	VCVTDQ2PS    Z9, Z9
+	VFMADD213PS  Z13, Z12, Z9
+	VMOVUPS      64(DX), Z12
+	VMOVUPS      64(BX), Z13
 	VCVTDQ2PS    Z1, Z1
-	VFMADD213PS  Z10, Z9, Z1
+	VFMADD213PS  Z13, Z12, Z1
 	VCVTDQ2PS    Z4, Z4
-	VFMADD213PS  Z10, Z9, Z4
+	VFMADD213PS  Z13, Z12, Z4
 	VCVTDQ2PS    Z7, Z7
-	VFMADD213PS  Z10, Z9, Z7
-	VMOVUPS      128(DX), Z9
-	VMOVUPS      128(BX), Z10
+	VFMADD213PS  Z13, Z12, Z7
+	VCVTDQ2PS    Z10, Z10
+	VFMADD213PS  Z13, Z12, Z10
+	VMOVUPS      128(DX), Z12
+	VMOVUPS      128(BX), Z13
 	VCVTDQ2PS    Z2, Z2
-	VFMADD213PS  Z10, Z9, Z2
+	VFMADD213PS  Z13, Z12, Z2
 	VCVTDQ2PS    Z5, Z5
-	VFMADD213PS  Z10, Z9, Z5
+	VFMADD213PS  Z13, Z12, Z5
 	VCVTDQ2PS    Z8, Z8
-	VFMADD213PS  Z10, Z9, Z8
+	VFMADD213PS  Z13, Z12, Z8
+	VCVTDQ2PS    Z11, Z11
+	VFMADD213PS  Z13, Z12, Z11
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z9
-	VBROADCASTSS Product_Hi+0(AX), Z10
-	VMAXPS       Z0, Z9, Z0
-	VMINPS       Z0, Z10, Z0
-	VMAXPS       Z1, Z9, Z1
-	VMINPS       Z1, Z10, Z1
-	VMAXPS       Z2, Z9, Z2
-	VMINPS       Z2, Z10, Z2
-	VMAXPS       Z3, Z9, Z3
-	VMINPS       Z3, Z10, Z3
-	VMAXPS       Z4, Z9, Z4
-	VMINPS       Z4, Z10, Z4
-	VMAXPS       Z5, Z9, Z5
-	VMINPS       Z5, Z10, Z5
-	VMAXPS       Z6, Z9, Z6
-	VMINPS       Z6, Z10, Z6
-	VMAXPS       Z7, Z9, Z7
-	VMINPS       Z7, Z10, Z7
-	VMAXPS       Z8, Z9, Z8
-	VMINPS       Z8, Z10, Z8
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z0
+	VPMOVZXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z1
+	VPMOVZXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z3
+	VPMOVZXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z4
+	VPMOVZXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z6
+	VPMOVZXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z7
+	VPMOVZXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z9
+	VPMOVZXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z10
+	VPMOVZXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z0
+	VPMOVSXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z1
+	VPMOVSXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z3
+	VPMOVSXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z4
+	VPMOVSXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z6
+	VPMOVSXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z7
+	VPMOVSXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z9
+	VPMOVSXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z10
+	VPMOVSXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z12
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z13
+	VMAXPS       Z0, Z12, Z0
+	VMINPS       Z0, Z13, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMINPS       Z1, Z13, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMINPS       Z2, Z13, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMINPS       Z3, Z13, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMINPS       Z4, Z13, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMINPS       Z5, Z13, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMINPS       Z6, Z13, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMINPS       Z7, Z13, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMINPS       Z8, Z13, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMINPS       Z9, Z13, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMINPS       Z10, Z13, Z10
+	VMAXPS       Z11, Z12, Z11
+	VMINPS       Z11, Z13, Z11
+
+after_clamp6:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE           after_codes8
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes8:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE           after_codes9
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -1071,15 +2476,21 @@ after_clamp4:
 	VMOVUPS Z7, 64(DX)
 	VMOVUPS Z8, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, 128(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Pairs_1x3(args *byte)
-TEXT ·avx512vnni_Pairs_1x3(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Pairs_1x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1087,13 +2498,15 @@ TEXT ·avx512vnni_Pairs_1x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1119,10 +2532,11 @@ word2:
 	VPDPWSSD     Z4, Z6, Z1
 	VPDPWSSD     Z5, Z6, Z2
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1142,10 +2556,44 @@ word2:
 	VFMADD213PS  Z4, Z3, Z2
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z3
-	VBROADCASTSS Product_Hi+0(AX), Z4
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VPMOVZXBD    16(DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VPMOVZXBD    32(DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VPMOVSXBD    16(DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VPMOVSXBD    32(DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z3
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z4
 	VMAXPS       Z0, Z3, Z0
 	VMINPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -1153,21 +2601,59 @@ after_scale3:
 	VMAXPS       Z2, Z3, Z2
 	VMINPS       Z2, Z4, Z2
 
-after_clamp4:
+after_clamp6:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE           after_codes8
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes8:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE           after_codes9
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Pairs_6x4(args *byte)
-TEXT ·avx512vnni_Pairs_6x4(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Pairs_6x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1175,13 +2661,15 @@ TEXT ·avx512vnni_Pairs_6x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1270,10 +2758,11 @@ word2:
 	VPDPWSSD     Z26, Z28, Z22
 	VPDPWSSD     Z27, Z28, Z23
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R11
 	ADDQ         $+8, R10
-	CMPQ         R10, 24(SP)
+	CMPQ         R10, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1337,10 +2826,180 @@ word2:
 	VFMADD213PS  Z25, Z24, Z23
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z24
-	VBROADCASTSS Product_Hi+0(AX), Z25
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z18
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z19
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z20
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z21
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z22
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z23
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z18
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z19
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z20
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z21
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z22
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z23
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z24
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
 	VMINPS       Z0, Z25, Z0
 	VMAXPS       Z1, Z24, Z1
@@ -1390,7 +3049,153 @@ after_scale3:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VCVTPS2DQ Z18, Z18
+	VCVTPS2DQ Z19, Z19
+	VPACKSSDW Z17, Z16, Z0
+	VPACKSSDW Z19, Z18, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z20, Z20
+	VCVTPS2DQ Z21, Z21
+	VCVTPS2DQ Z22, Z22
+	VCVTPS2DQ Z23, Z23
+	VPACKSSDW Z21, Z20, Z0
+	VPACKSSDW Z23, Z22, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VCVTPS2DQ Z18, Z18
+	VCVTPS2DQ Z19, Z19
+	VPACKSSDW Z17, Z16, Z0
+	VPACKSSDW Z19, Z18, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z20, Z20
+	VCVTPS2DQ Z21, Z21
+	VCVTPS2DQ Z22, Z22
+	VCVTPS2DQ Z23, Z23
+	VPACKSSDW Z21, Z20, Z0
+	VPACKSSDW Z23, Z22, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -1423,14 +3228,16 @@ after_clamp4:
 	VMOVUPS Z23, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512vnni_Pairs_3x4(args *byte)
-TEXT ·avx512vnni_Pairs_3x4(SB), NOSPLIT, $40-8
+// func avx512vnni_Pairs_4x4(args *byte)
+TEXT ·avx512vnni_Pairs_4x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1438,13 +3245,15 @@ TEXT ·avx512vnni_Pairs_3x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1463,113 +3272,362 @@ tile1:
 	VMOVUPS 128(DX), Z10
 	VMOVUPS 192(DX), Z11
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z12
+	VMOVUPS 64(DX), Z13
+	VMOVUPS 128(DX), Z14
+	VMOVUPS 192(DX), Z15
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z12
-	VMOVUPS      64(R8), Z13
-	VMOVUPS      128(R8), Z14
-	VMOVUPS      192(R8), Z15
-	VBROADCASTSS (BX)(R9*1), Z16
-	VPDPWSSD     Z12, Z16, Z0
-	VPDPWSSD     Z13, Z16, Z1
-	VPDPWSSD     Z14, Z16, Z2
-	VPDPWSSD     Z15, Z16, Z3
-	VBROADCASTSS (SI)(R9*1), Z16
-	VPDPWSSD     Z12, Z16, Z4
-	VPDPWSSD     Z13, Z16, Z5
-	VPDPWSSD     Z14, Z16, Z6
-	VPDPWSSD     Z15, Z16, Z7
-	VBROADCASTSS (DX)(R9*1), Z16
-	VPDPWSSD     Z12, Z16, Z8
-	VPDPWSSD     Z13, Z16, Z9
-	VPDPWSSD     Z14, Z16, Z10
-	VPDPWSSD     Z15, Z16, Z11
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z16
+	VMOVUPS      64(R9), Z17
+	VMOVUPS      128(R9), Z18
+	VMOVUPS      192(R9), Z19
+	VBROADCASTSS (BX)(R10*1), Z20
+	VPDPWSSD     Z16, Z20, Z0
+	VPDPWSSD     Z17, Z20, Z1
+	VPDPWSSD     Z18, Z20, Z2
+	VPDPWSSD     Z19, Z20, Z3
+	VBROADCASTSS (SI)(R10*1), Z20
+	VPDPWSSD     Z16, Z20, Z4
+	VPDPWSSD     Z17, Z20, Z5
+	VPDPWSSD     Z18, Z20, Z6
+	VPDPWSSD     Z19, Z20, Z7
+	VBROADCASTSS (DI)(R10*1), Z20
+	VPDPWSSD     Z16, Z20, Z8
+	VPDPWSSD     Z17, Z20, Z9
+	VPDPWSSD     Z18, Z20, Z10
+	VPDPWSSD     Z19, Z20, Z11
+	VBROADCASTSS (DX)(R10*1), Z20
+	VPDPWSSD     Z16, Z20, Z12
+	VPDPWSSD     Z17, Z20, Z13
+	VPDPWSSD     Z18, Z20, Z14
+	VPDPWSSD     Z19, Z20, Z15
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z12
-	VMOVUPS      (BX), Z13
+	VMOVUPS      (DX), Z16
+	VMOVUPS      (BX), Z17
 	VCVTDQ2PS    Z0, Z0
-	VFMADD213PS  Z13, Z12, Z0
+	VFMADD213PS  Z17, Z16, Z0
 	VCVTDQ2PS    Z4, Z4
-	VFMADD213PS  Z13, Z12, Z4
+	VFMADD213PS  Z17, Z16, Z4
 	VCVTDQ2PS    Z8, Z8
-	VFMADD213PS  Z13, Z12, Z8
-	VMOVUPS      64(DX), Z12
-	VMOVUPS      64(BX), Z13
+	VFMADD213PS  Z17, Z16, Z8
+	VCVTDQ2PS    Z12, Z12
+	VFMADD213PS  Z17, Z16, Z12
+	VMOVUPS      64(DX), Z16
+	VMOVUPS      64(BX), Z17
 	VCVTDQ2PS    Z1, Z1
-	VFMADD213PS  Z13, Z12, Z1
+	VFMADD213PS  Z17, Z16, Z1
 	VCVTDQ2PS    Z5, Z5
-	VFMADD213PS  Z13, Z12, Z5
+	VFMADD213PS  Z17, Z16, Z5
 	VCVTDQ2PS    Z9, Z9
-	VFMADD213PS  Z13, Z12, Z9
-	VMOVUPS      128(DX), Z12
-	VMOVUPS      128(BX), Z13
+	VFMADD213PS  Z17, Z16, Z9
+	VCVTDQ2PS    Z13, Z13
+	VFMADD213PS  Z17, Z16, Z13
+	VMOVUPS      128(DX), Z16
+	VMOVUPS      128(BX), Z17
 	VCVTDQ2PS    Z2, Z2
-	VFMADD213PS  Z13, Z12, Z2
+	VFMADD213PS  Z17, Z16, Z2
 	VCVTDQ2PS    Z6, Z6
-	VFMADD213PS  Z13, Z12, Z6
+	VFMADD213PS  Z17, Z16, Z6
 	VCVTDQ2PS    Z10, Z10
-	VFMADD213PS  Z13, Z12, Z10
-	VMOVUPS      192(DX), Z12
-	VMOVUPS      192(BX), Z13
+	VFMADD213PS  Z17, Z16, Z10
+	VCVTDQ2PS    Z14, Z14
+	VFMADD213PS  Z17, Z16, Z14
+	VMOVUPS      192(DX), Z16
+	VMOVUPS      192(BX), Z17
 	VCVTDQ2PS    Z3, Z3
-	VFMADD213PS  Z13, Z12, Z3
+	VFMADD213PS  Z17, Z16, Z3
 	VCVTDQ2PS    Z7, Z7
-	VFMADD213PS  Z13, Z12, Z7
+	VFMADD213PS  Z17, Z16, Z7
 	VCVTDQ2PS    Z11, Z11
-	VFMADD213PS  Z13, Z12, Z11
+	VFMADD213PS  Z17, Z16, Z11
+	VCVTDQ2PS    Z15, Z15
+	VFMADD213PS  Z17, Z16, Z15
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z12
-	VBROADCASTSS Product_Hi+0(AX), Z13
-	VMAXPS       Z0, Z12, Z0
-	VMINPS       Z0, Z13, Z0
-	VMAXPS       Z1, Z12, Z1
-	VMINPS       Z1, Z13, Z1
-	VMAXPS       Z2, Z12, Z2
-	VMINPS       Z2, Z13, Z2
-	VMAXPS       Z3, Z12, Z3
-	VMINPS       Z3, Z13, Z3
-	VMAXPS       Z4, Z12, Z4
-	VMINPS       Z4, Z13, Z4
-	VMAXPS       Z5, Z12, Z5
-	VMINPS       Z5, Z13, Z5
-	VMAXPS       Z6, Z12, Z6
-	VMINPS       Z6, Z13, Z6
-	VMAXPS       Z7, Z12, Z7
-	VMINPS       Z7, Z13, Z7
-	VMAXPS       Z8, Z12, Z8
-	VMINPS       Z8, Z13, Z8
-	VMAXPS       Z9, Z12, Z9
-	VMINPS       Z9, Z13, Z9
-	VMAXPS       Z10, Z12, Z10
-	VMINPS       Z10, Z13, Z10
-	VMAXPS       Z11, Z12, Z11
-	VMINPS       Z11, Z13, Z11
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	VPMOVZXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVZXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	VPMOVZXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVZXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	VPMOVZXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVZXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	VPMOVZXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVZXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	VPMOVSXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVSXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	VPMOVSXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVSXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	VPMOVSXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVSXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	VPMOVSXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVSXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z16
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z17
+	VMAXPS       Z0, Z16, Z0
+	VMINPS       Z0, Z17, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMINPS       Z1, Z17, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMINPS       Z2, Z17, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMINPS       Z3, Z17, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMINPS       Z4, Z17, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMINPS       Z5, Z17, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMINPS       Z6, Z17, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMINPS       Z7, Z17, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMINPS       Z8, Z17, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMINPS       Z9, Z17, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMINPS       Z10, Z17, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMINPS       Z11, Z17, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMINPS       Z12, Z17, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMINPS       Z13, Z17, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMINPS       Z14, Z17, Z14
+	VMAXPS       Z15, Z16, Z15
+	VMINPS       Z15, Z17, Z15
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -1586,15 +3644,22 @@ after_clamp4:
 	VMOVUPS Z10, 128(DX)
 	VMOVUPS Z11, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z15, 192(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Pairs_1x4(args *byte)
-TEXT ·avx512vnni_Pairs_1x4(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Pairs_1x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1602,13 +3667,15 @@ TEXT ·avx512vnni_Pairs_1x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1637,10 +3704,11 @@ word2:
 	VPDPWSSD     Z6, Z8, Z2
 	VPDPWSSD     Z7, Z8, Z3
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1664,10 +3732,50 @@ word2:
 	VFMADD213PS  Z5, Z4, Z3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z4
-	VBROADCASTSS Product_Hi+0(AX), Z5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVZXBD    16(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VPMOVZXBD    32(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VPMOVZXBD    48(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    16(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VPMOVSXBD    32(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VPMOVSXBD    48(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z5
 	VMAXPS       Z0, Z4, Z0
 	VMINPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -1677,7 +3785,43 @@ after_scale3:
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -1685,14 +3829,16 @@ after_clamp4:
 	VMOVUPS Z3, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Quads_8x1(args *byte)
-TEXT ·avx512vnni_Quads_8x1(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Quads_8x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1700,13 +3846,15 @@ TEXT ·avx512vnni_Quads_8x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1771,7 +3919,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R13
 	ADDQ         $+8, R12
-	CMPQ         R12, 24(SP)
+	CMPQ         R12, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1797,10 +3945,88 @@ word2:
 	VFMADD213PS  Z9, Z8, Z7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z8
-	VBROADCASTSS Product_Hi+0(AX), Z9
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
 	VMINPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -1818,7 +4044,133 @@ after_scale3:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z8
+	VPERMD    Z0, Z8, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VPACKSSDW Z4, Z4, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z5, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VPACKSSDW Z6, Z6, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z7, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z8
+	VPERMD    Z0, Z8, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VPACKSSDW Z4, Z4, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z5, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VPACKSSDW Z6, Z6, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z7, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -1837,14 +4189,16 @@ after_clamp4:
 	VMOVUPS Z7, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512vnni_Quads_3x1(args *byte)
-TEXT ·avx512vnni_Quads_3x1(SB), NOSPLIT, $40-8
+// func avx512vnni_Quads_4x1(args *byte)
+TEXT ·avx512vnni_Quads_4x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1852,13 +4206,15 @@ TEXT ·avx512vnni_Quads_3x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1868,59 +4224,185 @@ tile1:
 	ADDQ    Product_InitialStride+0(AX), DX
 	VMOVUPS (DX), Z2
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z3
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z3
-	VBROADCASTSS (BX)(R9*1), Z4
-	VPDPBUSD     Z3, Z4, Z0
-	VBROADCASTSS (SI)(R9*1), Z4
-	VPDPBUSD     Z3, Z4, Z1
-	VBROADCASTSS (DX)(R9*1), Z4
-	VPDPBUSD     Z3, Z4, Z2
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z4
+	VBROADCASTSS (BX)(R10*1), Z5
+	VPDPBUSD     Z4, Z5, Z0
+	VBROADCASTSS (SI)(R10*1), Z5
+	VPDPBUSD     Z4, Z5, Z1
+	VBROADCASTSS (DI)(R10*1), Z5
+	VPDPBUSD     Z4, Z5, Z2
+	VBROADCASTSS (DX)(R10*1), Z5
+	VPDPBUSD     Z4, Z5, Z3
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z3
-	VMOVUPS      (BX), Z4
+	VMOVUPS      (DX), Z4
+	VMOVUPS      (BX), Z5
 	VCVTDQ2PS    Z0, Z0
-	VFMADD213PS  Z4, Z3, Z0
+	VFMADD213PS  Z5, Z4, Z0
 	VCVTDQ2PS    Z1, Z1
-	VFMADD213PS  Z4, Z3, Z1
+	VFMADD213PS  Z5, Z4, Z1
 	VCVTDQ2PS    Z2, Z2
-	VFMADD213PS  Z4, Z3, Z2
+	VFMADD213PS  Z5, Z4, Z2
+	VCVTDQ2PS    Z3, Z3
+	VFMADD213PS  Z5, Z4, Z3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z3
-	VBROADCASTSS Product_Hi+0(AX), Z4
-	VMAXPS       Z0, Z3, Z0
-	VMINPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z3, Z1
-	VMINPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z3, Z2
-	VMINPS       Z2, Z4, Z2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z4
+	VPERMD    Z0, Z4, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z4
+	VPERMD    Z0, Z4, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -1928,15 +4410,19 @@ after_clamp4:
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z2, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z3, (DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Quads_1x1(args *byte)
-TEXT ·avx512vnni_Quads_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Quads_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1944,13 +4430,15 @@ TEXT ·avx512vnni_Quads_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1973,7 +4461,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1985,26 +4473,78 @@ word2:
 	VFMADD213PS  Z2, Z1, Z0
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z1
-	VBROADCASTSS Product_Hi+0(AX), Z2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z1
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Quads_8x2(args *byte)
-TEXT ·avx512vnni_Quads_8x2(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Quads_8x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2012,13 +4552,15 @@ TEXT ·avx512vnni_Quads_8x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2100,7 +4642,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R13
 	ADDQ         $+8, R12
-	CMPQ         R12, 24(SP)
+	CMPQ         R12, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -2144,10 +4686,136 @@ word2:
 	VFMADD213PS  Z17, Z16, Z15
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z16
-	VBROADCASTSS Product_Hi+0(AX), Z17
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z16
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
 	VMINPS       Z0, Z17, Z0
 	VMAXPS       Z1, Z16, Z1
@@ -2181,7 +4849,149 @@ after_scale3:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VPACKSSDW Z9, Z8, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z11, Z10, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VPACKSSDW Z13, Z12, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z15, Z14, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z11, Z10, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z15, Z14, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -2208,14 +5018,16 @@ after_clamp4:
 	VMOVUPS Z15, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512vnni_Quads_3x2(args *byte)
-TEXT ·avx512vnni_Quads_3x2(SB), NOSPLIT, $40-8
+// func avx512vnni_Quads_4x2(args *byte)
+TEXT ·avx512vnni_Quads_4x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2223,13 +5035,15 @@ TEXT ·avx512vnni_Quads_3x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2242,77 +5056,241 @@ tile1:
 	VMOVUPS (DX), Z4
 	VMOVUPS 64(DX), Z5
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z6
+	VMOVUPS 64(DX), Z7
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z6
-	VMOVUPS      64(R8), Z7
-	VBROADCASTSS (BX)(R9*1), Z8
-	VPDPBUSD     Z6, Z8, Z0
-	VPDPBUSD     Z7, Z8, Z1
-	VBROADCASTSS (SI)(R9*1), Z8
-	VPDPBUSD     Z6, Z8, Z2
-	VPDPBUSD     Z7, Z8, Z3
-	VBROADCASTSS (DX)(R9*1), Z8
-	VPDPBUSD     Z6, Z8, Z4
-	VPDPBUSD     Z7, Z8, Z5
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z8
+	VMOVUPS      64(R9), Z9
+	VBROADCASTSS (BX)(R10*1), Z10
+	VPDPBUSD     Z8, Z10, Z0
+	VPDPBUSD     Z9, Z10, Z1
+	VBROADCASTSS (SI)(R10*1), Z10
+	VPDPBUSD     Z8, Z10, Z2
+	VPDPBUSD     Z9, Z10, Z3
+	VBROADCASTSS (DI)(R10*1), Z10
+	VPDPBUSD     Z8, Z10, Z4
+	VPDPBUSD     Z9, Z10, Z5
+	VBROADCASTSS (DX)(R10*1), Z10
+	VPDPBUSD     Z8, Z10, Z6
+	VPDPBUSD     Z9, Z10, Z7
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z6
-	VMOVUPS      (BX), Z7
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (BX), Z9
 	VCVTDQ2PS    Z0, Z0
-	VFMADD213PS  Z7, Z6, Z0
+	VFMADD213PS  Z9, Z8, Z0
 	VCVTDQ2PS    Z2, Z2
-	VFMADD213PS  Z7, Z6, Z2
+	VFMADD213PS  Z9, Z8, Z2
 	VCVTDQ2PS    Z4, Z4
-	VFMADD213PS  Z7, Z6, Z4
-	VMOVUPS      64(DX), Z6
-	VMOVUPS      64(BX), Z7
+	VFMADD213PS  Z9, Z8, Z4
+	VCVTDQ2PS    Z6, Z6
+	VFMADD213PS  Z9, Z8, Z6
+	VMOVUPS      64(DX), Z8
+	VMOVUPS      64(BX), Z9
 	VCVTDQ2PS    Z1, Z1
-	VFMADD213PS  Z7, Z6, Z1
+	VFMADD213PS  Z9, Z8, Z1
 	VCVTDQ2PS    Z3, Z3
-	VFMADD213PS  Z7, Z6, Z3
+	VFMADD213PS  Z9, Z8, Z3
 	VCVTDQ2PS    Z5, Z5
-	VFMADD213PS  Z7, Z6, Z5
+	VFMADD213PS  Z9, Z8, Z5
+	VCVTDQ2PS    Z7, Z7
+	VFMADD213PS  Z9, Z8, Z7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z6
-	VBROADCASTSS Product_Hi+0(AX), Z7
-	VMAXPS       Z0, Z6, Z0
-	VMINPS       Z0, Z7, Z0
-	VMAXPS       Z1, Z6, Z1
-	VMINPS       Z1, Z7, Z1
-	VMAXPS       Z2, Z6, Z2
-	VMINPS       Z2, Z7, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMINPS       Z3, Z7, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMINPS       Z4, Z7, Z4
-	VMAXPS       Z5, Z6, Z5
-	VMINPS       Z5, Z7, Z5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VPMOVZXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VPMOVZXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VPMOVZXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VPMOVZXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VPMOVSXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VPMOVSXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VPMOVSXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VPMOVSXBD    16(DX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z9
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -2323,15 +5301,20 @@ after_clamp4:
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, 64(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Quads_1x2(args *byte)
-TEXT ·avx512vnni_Quads_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Quads_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2339,13 +5322,15 @@ TEXT ·avx512vnni_Quads_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2371,7 +5356,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -2387,29 +5372,89 @@ word2:
 	VFMADD213PS  Z3, Z2, Z1
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z2
-	VBROADCASTSS Product_Hi+0(AX), Z3
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVZXBD    16(DX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    16(DX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z2
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z3
 	VMAXPS       Z0, Z2, Z0
 	VMINPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Quads_6x3(args *byte)
-TEXT ·avx512vnni_Quads_6x3(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Quads_6x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2417,13 +5462,15 @@ TEXT ·avx512vnni_Quads_6x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2499,10 +5546,11 @@ word2:
 	VPDPBUSD     Z19, Z21, Z16
 	VPDPBUSD     Z20, Z21, Z17
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R11
 	ADDQ         $+8, R10
-	CMPQ         R10, 24(SP)
+	CMPQ         R10, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -2552,10 +5600,144 @@ word2:
 	VFMADD213PS  Z19, Z18, Z17
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z18
-	VBROADCASTSS Product_Hi+0(AX), Z19
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z0
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z1
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z3
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z4
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z6
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z7
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z9
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z10
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z12
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z13
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z14
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z15
+	VPMOVZXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z16
+	VPMOVZXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z17
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z0
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z1
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z3
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z4
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z6
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z7
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z9
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z10
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z12
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z13
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z14
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z15
+	VPMOVSXBD    16(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z16
+	VPMOVSXBD    32(DX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z17
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z18
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z19
 	VMAXPS       Z0, Z18, Z0
 	VMINPS       Z0, Z19, Z0
 	VMAXPS       Z1, Z18, Z1
@@ -2593,7 +5775,153 @@ after_scale3:
 	VMAXPS       Z17, Z18, Z17
 	VMINPS       Z17, Z19, Z17
 
-after_clamp4:
+after_clamp6:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE           after_codes8
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z12, Z12
+	VCVTPS2DQ     Z13, Z13
+	VCVTPS2DQ     Z14, Z14
+	VPACKSSDW     Z13, Z12, Z0
+	VPACKSSDW     Z14, Z14, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z15, Z15
+	VCVTPS2DQ     Z16, Z16
+	VCVTPS2DQ     Z17, Z17
+	VPACKSSDW     Z16, Z15, Z0
+	VPACKSSDW     Z17, Z17, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes8:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE           after_codes9
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z12, Z12
+	VCVTPS2DQ     Z13, Z13
+	VCVTPS2DQ     Z14, Z14
+	VPACKSSDW     Z13, Z12, Z0
+	VPACKSSDW     Z14, Z14, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z15, Z15
+	VCVTPS2DQ     Z16, Z16
+	VCVTPS2DQ     Z17, Z17
+	VPACKSSDW     Z16, Z15, Z0
+	VPACKSSDW     Z17, Z17, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -2620,14 +5948,16 @@ after_clamp4:
 	VMOVUPS Z17, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512vnni_Quads_3x3(args *byte)
-TEXT ·avx512vnni_Quads_3x3(SB), NOSPLIT, $40-8
+// func avx512vnni_Quads_4x3(args *byte)
+TEXT ·avx512vnni_Quads_4x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2635,13 +5965,15 @@ TEXT ·avx512vnni_Quads_3x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2657,95 +5989,314 @@ tile1:
 	VMOVUPS 64(DX), Z7
 	VMOVUPS 128(DX), Z8
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z9
+	VMOVUPS 64(DX), Z10
+	VMOVUPS 128(DX), Z11
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z9
-	VMOVUPS      64(R8), Z10
-	VMOVUPS      128(R8), Z11
-	VBROADCASTSS (BX)(R9*1), Z12
-	VPDPBUSD     Z9, Z12, Z0
-	VPDPBUSD     Z10, Z12, Z1
-	VPDPBUSD     Z11, Z12, Z2
-	VBROADCASTSS (SI)(R9*1), Z12
-	VPDPBUSD     Z9, Z12, Z3
-	VPDPBUSD     Z10, Z12, Z4
-	VPDPBUSD     Z11, Z12, Z5
-	VBROADCASTSS (DX)(R9*1), Z12
-	VPDPBUSD     Z9, Z12, Z6
-	VPDPBUSD     Z10, Z12, Z7
-	VPDPBUSD     Z11, Z12, Z8
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z12
+	VMOVUPS      64(R9), Z13
+	VMOVUPS      128(R9), Z14
+	VBROADCASTSS (BX)(R10*1), Z15
+	VPDPBUSD     Z12, Z15, Z0
+	VPDPBUSD     Z13, Z15, Z1
+	VPDPBUSD     Z14, Z15, Z2
+	VBROADCASTSS (SI)(R10*1), Z15
+	VPDPBUSD     Z12, Z15, Z3
+	VPDPBUSD     Z13, Z15, Z4
+	VPDPBUSD     Z14, Z15, Z5
+	VBROADCASTSS (DI)(R10*1), Z15
+	VPDPBUSD     Z12, Z15, Z6
+	VPDPBUSD     Z13, Z15, Z7
+	VPDPBUSD     Z14, Z15, Z8
+	VBROADCASTSS (DX)(R10*1), Z15
+	VPDPBUSD     Z12, Z15, Z9
+	VPDPBUSD     Z13, Z15, Z10
+	VPDPBUSD     Z14, Z15, Z11
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z9
-	VMOVUPS      (BX), Z10
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (BX), Z13
 	VCVTDQ2PS    Z0, Z0
-	VFMADD213PS  Z10, Z9, Z0
+	VFMADD213PS  Z13, Z12, Z0
 	VCVTDQ2PS    Z3, Z3
-	VFMADD213PS  Z10, Z9, Z3
+	VFMADD213PS  Z13, Z12, Z3
 	VCVTDQ2PS    Z6, Z6
-	VFMADD213PS  Z10, Z9, Z6
-	VMOVUPS      64(DX), Z9
-	VMOVUPS      64(BX), Z10
+	VFMADD213PS  Z13, Z12, Z6
+	VCVTDQ2PS    Z9, Z9
+	VFMADD213PS  Z13, Z12, Z9
+	VMOVUPS      64(DX), Z12
+	VMOVUPS      64(BX), Z13
 	VCVTDQ2PS    Z1, Z1
-	VFMADD213PS  Z10, Z9, Z1
+	VFMADD213PS  Z13, Z12, Z1
 	VCVTDQ2PS    Z4, Z4
-	VFMADD213PS  Z10, Z9, Z4
+	VFMADD213PS  Z13, Z12, Z4
 	VCVTDQ2PS    Z7, Z7
-	VFMADD213PS  Z10, Z9, Z7
-	VMOVUPS      128(DX), Z9
-	VMOVUPS      128(BX), Z10
+	VFMADD213PS  Z13, Z12, Z7
+	VCVTDQ2PS    Z10, Z10
+	VFMADD213PS  Z13, Z12, Z10
+	VMOVUPS      128(DX), Z12
+	VMOVUPS      128(BX), Z13
 	VCVTDQ2PS    Z2, Z2
-	VFMADD213PS  Z10, Z9, Z2
+	VFMADD213PS  Z13, Z12, Z2
 	VCVTDQ2PS    Z5, Z5
-	VFMADD213PS  Z10, Z9, Z5
+	VFMADD213PS  Z13, Z12, Z5
 	VCVTDQ2PS    Z8, Z8
-	VFMADD213PS  Z10, Z9, Z8
+	VFMADD213PS  Z13, Z12, Z8
+	VCVTDQ2PS    Z11, Z11
+	VFMADD213PS  Z13, Z12, Z11
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z9
-	VBROADCASTSS Product_Hi+0(AX), Z10
-	VMAXPS       Z0, Z9, Z0
-	VMINPS       Z0, Z10, Z0
-	VMAXPS       Z1, Z9, Z1
-	VMINPS       Z1, Z10, Z1
-	VMAXPS       Z2, Z9, Z2
-	VMINPS       Z2, Z10, Z2
-	VMAXPS       Z3, Z9, Z3
-	VMINPS       Z3, Z10, Z3
-	VMAXPS       Z4, Z9, Z4
-	VMINPS       Z4, Z10, Z4
-	VMAXPS       Z5, Z9, Z5
-	VMINPS       Z5, Z10, Z5
-	VMAXPS       Z6, Z9, Z6
-	VMINPS       Z6, Z10, Z6
-	VMAXPS       Z7, Z9, Z7
-	VMINPS       Z7, Z10, Z7
-	VMAXPS       Z8, Z9, Z8
-	VMINPS       Z8, Z10, Z8
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z0
+	VPMOVZXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z1
+	VPMOVZXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z3
+	VPMOVZXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z4
+	VPMOVZXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z6
+	VPMOVZXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z7
+	VPMOVZXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z9
+	VPMOVZXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z10
+	VPMOVZXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z0
+	VPMOVSXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z1
+	VPMOVSXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z3
+	VPMOVSXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z4
+	VPMOVSXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z6
+	VPMOVSXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z7
+	VPMOVSXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z8
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z9
+	VPMOVSXBD    16(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z10
+	VPMOVSXBD    32(DX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z12
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z13
+	VMAXPS       Z0, Z12, Z0
+	VMINPS       Z0, Z13, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMINPS       Z1, Z13, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMINPS       Z2, Z13, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMINPS       Z3, Z13, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMINPS       Z4, Z13, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMINPS       Z5, Z13, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMINPS       Z6, Z13, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMINPS       Z7, Z13, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMINPS       Z8, Z13, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMINPS       Z9, Z13, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMINPS       Z10, Z13, Z10
+	VMAXPS       Z11, Z12, Z11
+	VMINPS       Z11, Z13, Z11
+
+after_clamp6:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE           after_codes8
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes8:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE           after_codes9
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -2759,15 +6310,21 @@ after_clamp4:
 	VMOVUPS Z7, 64(DX)
 	VMOVUPS Z8, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, 128(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Quads_1x3(args *byte)
-TEXT ·avx512vnni_Quads_1x3(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Quads_1x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2775,13 +6332,15 @@ TEXT ·avx512vnni_Quads_1x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2807,10 +6366,11 @@ word2:
 	VPDPBUSD     Z4, Z6, Z1
 	VPDPBUSD     Z5, Z6, Z2
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -2830,10 +6390,44 @@ word2:
 	VFMADD213PS  Z4, Z3, Z2
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z3
-	VBROADCASTSS Product_Hi+0(AX), Z4
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VPMOVZXBD    16(DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VPMOVZXBD    32(DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VPMOVSXBD    16(DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VPMOVSXBD    32(DX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z3
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z4
 	VMAXPS       Z0, Z3, Z0
 	VMINPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -2841,21 +6435,59 @@ after_scale3:
 	VMAXPS       Z2, Z3, Z2
 	VMINPS       Z2, Z4, Z2
 
-after_clamp4:
+after_clamp6:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE           after_codes8
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes8:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE           after_codes9
+	MOVQ          16(SP), DX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(DX)
+	VMOVUPS       Y0, (DX)
+	ADDQ          Product_DstStride+0(AX), DX
+	MOVQ          DX, 16(SP)
+	JMP           stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Quads_6x4(args *byte)
-TEXT ·avx512vnni_Quads_6x4(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Quads_6x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -2863,13 +6495,15 @@ TEXT ·avx512vnni_Quads_6x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -2958,10 +6592,11 @@ word2:
 	VPDPBUSD     Z26, Z28, Z22
 	VPDPBUSD     Z27, Z28, Z23
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R11
 	ADDQ         $+8, R10
-	CMPQ         R10, 24(SP)
+	CMPQ         R10, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -3025,10 +6660,180 @@ word2:
 	VFMADD213PS  Z25, Z24, Z23
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z24
-	VBROADCASTSS Product_Hi+0(AX), Z25
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z18
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z19
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z20
+	VPMOVZXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z21
+	VPMOVZXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z22
+	VPMOVZXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z23
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z18
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z19
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z20
+	VPMOVSXBD    16(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z21
+	VPMOVSXBD    32(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z22
+	VPMOVSXBD    48(DX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z23
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z24
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
 	VMINPS       Z0, Z25, Z0
 	VMAXPS       Z1, Z24, Z1
@@ -3078,7 +6883,153 @@ after_scale3:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VCVTPS2DQ Z18, Z18
+	VCVTPS2DQ Z19, Z19
+	VPACKSSDW Z17, Z16, Z0
+	VPACKSSDW Z19, Z18, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z20, Z20
+	VCVTPS2DQ Z21, Z21
+	VCVTPS2DQ Z22, Z22
+	VCVTPS2DQ Z23, Z23
+	VPACKSSDW Z21, Z20, Z0
+	VPACKSSDW Z23, Z22, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VCVTPS2DQ Z18, Z18
+	VCVTPS2DQ Z19, Z19
+	VPACKSSDW Z17, Z16, Z0
+	VPACKSSDW Z19, Z18, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z20, Z20
+	VCVTPS2DQ Z21, Z21
+	VCVTPS2DQ Z22, Z22
+	VCVTPS2DQ Z23, Z23
+	VPACKSSDW Z21, Z20, Z0
+	VPACKSSDW Z23, Z22, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -3111,14 +7062,16 @@ after_clamp4:
 	VMOVUPS Z23, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512vnni_Quads_3x4(args *byte)
-TEXT ·avx512vnni_Quads_3x4(SB), NOSPLIT, $40-8
+// func avx512vnni_Quads_4x4(args *byte)
+TEXT ·avx512vnni_Quads_4x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3126,13 +7079,15 @@ TEXT ·avx512vnni_Quads_3x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -3151,113 +7106,362 @@ tile1:
 	VMOVUPS 128(DX), Z10
 	VMOVUPS 192(DX), Z11
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Z12
+	VMOVUPS 64(DX), Z13
+	VMOVUPS 128(DX), Z14
+	VMOVUPS 192(DX), Z15
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Z12
-	VMOVUPS      64(R8), Z13
-	VMOVUPS      128(R8), Z14
-	VMOVUPS      192(R8), Z15
-	VBROADCASTSS (BX)(R9*1), Z16
-	VPDPBUSD     Z12, Z16, Z0
-	VPDPBUSD     Z13, Z16, Z1
-	VPDPBUSD     Z14, Z16, Z2
-	VPDPBUSD     Z15, Z16, Z3
-	VBROADCASTSS (SI)(R9*1), Z16
-	VPDPBUSD     Z12, Z16, Z4
-	VPDPBUSD     Z13, Z16, Z5
-	VPDPBUSD     Z14, Z16, Z6
-	VPDPBUSD     Z15, Z16, Z7
-	VBROADCASTSS (DX)(R9*1), Z16
-	VPDPBUSD     Z12, Z16, Z8
-	VPDPBUSD     Z13, Z16, Z9
-	VPDPBUSD     Z14, Z16, Z10
-	VPDPBUSD     Z15, Z16, Z11
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Z16
+	VMOVUPS      64(R9), Z17
+	VMOVUPS      128(R9), Z18
+	VMOVUPS      192(R9), Z19
+	VBROADCASTSS (BX)(R10*1), Z20
+	VPDPBUSD     Z16, Z20, Z0
+	VPDPBUSD     Z17, Z20, Z1
+	VPDPBUSD     Z18, Z20, Z2
+	VPDPBUSD     Z19, Z20, Z3
+	VBROADCASTSS (SI)(R10*1), Z20
+	VPDPBUSD     Z16, Z20, Z4
+	VPDPBUSD     Z17, Z20, Z5
+	VPDPBUSD     Z18, Z20, Z6
+	VPDPBUSD     Z19, Z20, Z7
+	VBROADCASTSS (DI)(R10*1), Z20
+	VPDPBUSD     Z16, Z20, Z8
+	VPDPBUSD     Z17, Z20, Z9
+	VPDPBUSD     Z18, Z20, Z10
+	VPDPBUSD     Z19, Z20, Z11
+	VBROADCASTSS (DX)(R10*1), Z20
+	VPDPBUSD     Z16, Z20, Z12
+	VPDPBUSD     Z17, Z20, Z13
+	VPDPBUSD     Z18, Z20, Z14
+	VPDPBUSD     Z19, Z20, Z15
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Z12
-	VMOVUPS      (BX), Z13
+	VMOVUPS      (DX), Z16
+	VMOVUPS      (BX), Z17
 	VCVTDQ2PS    Z0, Z0
-	VFMADD213PS  Z13, Z12, Z0
+	VFMADD213PS  Z17, Z16, Z0
 	VCVTDQ2PS    Z4, Z4
-	VFMADD213PS  Z13, Z12, Z4
+	VFMADD213PS  Z17, Z16, Z4
 	VCVTDQ2PS    Z8, Z8
-	VFMADD213PS  Z13, Z12, Z8
-	VMOVUPS      64(DX), Z12
-	VMOVUPS      64(BX), Z13
+	VFMADD213PS  Z17, Z16, Z8
+	VCVTDQ2PS    Z12, Z12
+	VFMADD213PS  Z17, Z16, Z12
+	VMOVUPS      64(DX), Z16
+	VMOVUPS      64(BX), Z17
 	VCVTDQ2PS    Z1, Z1
-	VFMADD213PS  Z13, Z12, Z1
+	VFMADD213PS  Z17, Z16, Z1
 	VCVTDQ2PS    Z5, Z5
-	VFMADD213PS  Z13, Z12, Z5
+	VFMADD213PS  Z17, Z16, Z5
 	VCVTDQ2PS    Z9, Z9
-	VFMADD213PS  Z13, Z12, Z9
-	VMOVUPS      128(DX), Z12
-	VMOVUPS      128(BX), Z13
+	VFMADD213PS  Z17, Z16, Z9
+	VCVTDQ2PS    Z13, Z13
+	VFMADD213PS  Z17, Z16, Z13
+	VMOVUPS      128(DX), Z16
+	VMOVUPS      128(BX), Z17
 	VCVTDQ2PS    Z2, Z2
-	VFMADD213PS  Z13, Z12, Z2
+	VFMADD213PS  Z17, Z16, Z2
 	VCVTDQ2PS    Z6, Z6
-	VFMADD213PS  Z13, Z12, Z6
+	VFMADD213PS  Z17, Z16, Z6
 	VCVTDQ2PS    Z10, Z10
-	VFMADD213PS  Z13, Z12, Z10
-	VMOVUPS      192(DX), Z12
-	VMOVUPS      192(BX), Z13
+	VFMADD213PS  Z17, Z16, Z10
+	VCVTDQ2PS    Z14, Z14
+	VFMADD213PS  Z17, Z16, Z14
+	VMOVUPS      192(DX), Z16
+	VMOVUPS      192(BX), Z17
 	VCVTDQ2PS    Z3, Z3
-	VFMADD213PS  Z13, Z12, Z3
+	VFMADD213PS  Z17, Z16, Z3
 	VCVTDQ2PS    Z7, Z7
-	VFMADD213PS  Z13, Z12, Z7
+	VFMADD213PS  Z17, Z16, Z7
 	VCVTDQ2PS    Z11, Z11
-	VFMADD213PS  Z13, Z12, Z11
+	VFMADD213PS  Z17, Z16, Z11
+	VCVTDQ2PS    Z15, Z15
+	VFMADD213PS  Z17, Z16, Z15
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z12
-	VBROADCASTSS Product_Hi+0(AX), Z13
-	VMAXPS       Z0, Z12, Z0
-	VMINPS       Z0, Z13, Z0
-	VMAXPS       Z1, Z12, Z1
-	VMINPS       Z1, Z13, Z1
-	VMAXPS       Z2, Z12, Z2
-	VMINPS       Z2, Z13, Z2
-	VMAXPS       Z3, Z12, Z3
-	VMINPS       Z3, Z13, Z3
-	VMAXPS       Z4, Z12, Z4
-	VMINPS       Z4, Z13, Z4
-	VMAXPS       Z5, Z12, Z5
-	VMINPS       Z5, Z13, Z5
-	VMAXPS       Z6, Z12, Z6
-	VMINPS       Z6, Z13, Z6
-	VMAXPS       Z7, Z12, Z7
-	VMINPS       Z7, Z13, Z7
-	VMAXPS       Z8, Z12, Z8
-	VMINPS       Z8, Z13, Z8
-	VMAXPS       Z9, Z12, Z9
-	VMINPS       Z9, Z13, Z9
-	VMAXPS       Z10, Z12, Z10
-	VMINPS       Z10, Z13, Z10
-	VMAXPS       Z11, Z12, Z11
-	VMINPS       Z11, Z13, Z11
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	VPMOVZXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVZXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	VPMOVZXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVZXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	VPMOVZXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVZXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVZXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	VPMOVZXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVZXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	VPMOVSXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVSXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	VPMOVSXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVSXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	VPMOVSXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVSXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVSXBD    16(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	VPMOVSXBD    32(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVSXBD    48(DX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z16
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z17
+	VMAXPS       Z0, Z16, Z0
+	VMINPS       Z0, Z17, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMINPS       Z1, Z17, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMINPS       Z2, Z17, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMINPS       Z3, Z17, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMINPS       Z4, Z17, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMINPS       Z5, Z17, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMINPS       Z6, Z17, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMINPS       Z7, Z17, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMINPS       Z8, Z17, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMINPS       Z9, Z17, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMINPS       Z10, Z17, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMINPS       Z11, Z17, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMINPS       Z12, Z17, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMINPS       Z13, Z17, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMINPS       Z14, Z17, Z14
+	VMAXPS       Z15, Z16, Z15
+	VMINPS       Z15, Z17, Z15
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -3274,15 +7478,22 @@ after_clamp4:
 	VMOVUPS Z10, 128(DX)
 	VMOVUPS Z11, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z15, 192(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Quads_1x4(args *byte)
-TEXT ·avx512vnni_Quads_1x4(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Quads_1x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3290,13 +7501,15 @@ TEXT ·avx512vnni_Quads_1x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -3325,10 +7538,11 @@ word2:
 	VPDPBUSD     Z6, Z8, Z2
 	VPDPBUSD     Z7, Z8, Z3
 	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -3352,10 +7566,50 @@ word2:
 	VFMADD213PS  Z5, Z4, Z3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z4
-	VBROADCASTSS Product_Hi+0(AX), Z5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVZXBD    16(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VPMOVZXBD    32(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VPMOVZXBD    48(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    16(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VPMOVSXBD    32(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VPMOVSXBD    48(DX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z5
 	VMAXPS       Z0, Z4, Z0
 	VMINPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -3365,7 +7619,43 @@ after_scale3:
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -3373,14 +7663,16 @@ after_clamp4:
 	VMOVUPS Z3, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Sums_8x1(args *byte)
-TEXT ·avx512vnni_Sums_8x1(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Sums_8x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3388,13 +7680,15 @@ TEXT ·avx512vnni_Sums_8x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3456,7 +7750,7 @@ word2:
 	VPADDD      Z8, Z7, Z7
 	ADDQ        Product_WeightStep+0(AX), R12
 	ADDQ        $+8, R11
-	CMPQ        R11, 24(SP)
+	CMPQ        R11, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -3482,10 +7776,88 @@ word2:
 	VFMADD213PS Z9, Z8, Z7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z8
-	VBROADCASTSS Product_Hi+0(AX), Z9
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), CX
+	VPMOVZXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), CX
+	VPMOVSXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
 	VMINPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -3503,7 +7875,133 @@ after_scale3:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z8
+	VPERMD    Z0, Z8, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z4, Z4
+	VPACKSSDW Z4, Z4, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z5, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z6, Z6
+	VPACKSSDW Z6, Z6, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z7, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z8
+	VPERMD    Z0, Z8, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z4, Z4
+	VPACKSSDW Z4, Z4, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z5, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z6, Z6
+	VPACKSSDW Z6, Z6, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z7, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
@@ -3522,14 +8020,16 @@ after_clamp4:
 	VMOVUPS Z7, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512vnni_Sums_3x1(args *byte)
-TEXT ·avx512vnni_Sums_3x1(SB), NOSPLIT, $40-8
+// func avx512vnni_Sums_4x1(args *byte)
+TEXT ·avx512vnni_Sums_4x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3537,13 +8037,15 @@ TEXT ·avx512vnni_Sums_3x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3553,56 +8055,182 @@ tile1:
 	ADDQ    Product_InitialStride+0(AX), CX
 	VMOVUPS (CX), Z2
 	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z3
+	ADDQ    Product_InitialStride+0(AX), CX
 	MOVQ    CX, 8(SP)
 	MOVQ    (SP), CX
 	MOVQ    (CX), DX
 	ADDQ    Product_Data+0(AX), DX
 	MOVQ    8(CX), BX
 	ADDQ    Product_Data+0(AX), BX
-	MOVQ    16(CX), CX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), CX
 	ADDQ    Product_Data+0(AX), CX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), SI
-	MOVQ    Product_Weights+0(AX), DI
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), DI
+	MOVQ    Product_Weights+0(AX), R8
 
 word2:
-	MOVQ        (SI), R8
-	VMOVUPS     (DX)(R8*1), Z3
-	VPADDD      Z3, Z0, Z0
-	VMOVUPS     (BX)(R8*1), Z3
-	VPADDD      Z3, Z1, Z1
-	VMOVUPS     (CX)(R8*1), Z3
-	VPADDD      Z3, Z2, Z2
-	ADDQ        Product_WeightStep+0(AX), DI
-	ADDQ        $+8, SI
-	CMPQ        SI, 24(SP)
+	MOVQ        (DI), R9
+	VMOVUPS     (DX)(R9*1), Z4
+	VPADDD      Z4, Z0, Z0
+	VMOVUPS     (BX)(R9*1), Z4
+	VPADDD      Z4, Z1, Z1
+	VMOVUPS     (SI)(R9*1), Z4
+	VPADDD      Z4, Z2, Z2
+	VMOVUPS     (CX)(R9*1), Z4
+	VPADDD      Z4, Z3, Z3
+	ADDQ        Product_WeightStep+0(AX), R8
+	ADDQ        $+8, DI
+	CMPQ        DI, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
 	MOVQ        Product_Scale+0(AX), CX
 	MOVQ        Product_Bias+0(AX), DX
-	VMOVUPS     (CX), Z3
-	VMOVUPS     (DX), Z4
+	VMOVUPS     (CX), Z4
+	VMOVUPS     (DX), Z5
 	VCVTDQ2PS   Z0, Z0
-	VFMADD213PS Z4, Z3, Z0
+	VFMADD213PS Z5, Z4, Z0
 	VCVTDQ2PS   Z1, Z1
-	VFMADD213PS Z4, Z3, Z1
+	VFMADD213PS Z5, Z4, Z1
 	VCVTDQ2PS   Z2, Z2
-	VFMADD213PS Z4, Z3, Z2
+	VFMADD213PS Z5, Z4, Z2
+	VCVTDQ2PS   Z3, Z3
+	VFMADD213PS Z5, Z4, Z3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z3
-	VBROADCASTSS Product_Hi+0(AX), Z4
-	VMAXPS       Z0, Z3, Z0
-	VMINPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z3, Z1
-	VMINPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z3, Z2
-	VMINPS       Z2, Z4, Z2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), CX
+	VPMOVZXBD    (CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), CX
+	VPMOVSXBD    (CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z4
+	VPERMD    Z0, Z4, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z4
+	VPERMD    Z0, Z4, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z1, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z2, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z3, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
@@ -3610,15 +8238,19 @@ after_clamp4:
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z2, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Sums_1x1(args *byte)
-TEXT ·avx512vnni_Sums_1x1(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Sums_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3626,13 +8258,15 @@ TEXT ·avx512vnni_Sums_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3652,7 +8286,7 @@ word2:
 	VPADDD      Z1, Z0, Z0
 	ADDQ        Product_WeightStep+0(AX), BX
 	ADDQ        $+8, DX
-	CMPQ        DX, 24(SP)
+	CMPQ        DX, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -3664,26 +8298,78 @@ word2:
 	VFMADD213PS Z2, Z1, Z0
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z1
-	VBROADCASTSS Product_Hi+0(AX), Z2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	MOVQ         24(SP), CX
+	VPMOVZXBD    (CX), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	MOVQ         24(SP), CX
+	VPMOVSXBD    (CX), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z1
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VPACKSSDW Z0, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   X0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Sums_8x2(args *byte)
-TEXT ·avx512vnni_Sums_8x2(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Sums_8x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3691,13 +8377,15 @@ TEXT ·avx512vnni_Sums_8x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3783,7 +8471,7 @@ word2:
 	VPADDD      Z16, Z15, Z15
 	ADDQ        Product_WeightStep+0(AX), R12
 	ADDQ        $+8, R11
-	CMPQ        R11, 24(SP)
+	CMPQ        R11, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -3827,10 +8515,136 @@ word2:
 	VFMADD213PS Z17, Z16, Z15
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z16
-	VBROADCASTSS Product_Hi+0(AX), Z17
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), CX
+	VPMOVSXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVSXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVSXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVSXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVSXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVSXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVSXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVSXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVSXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z16
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
 	VMINPS       Z0, Z17, Z0
 	VMAXPS       Z1, Z16, Z1
@@ -3864,7 +8678,149 @@ after_scale3:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VPACKSSDW Z9, Z8, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z11, Z10, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VPACKSSDW Z13, Z12, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z15, Z14, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z11, Z10, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z15, Z14, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -3891,14 +8847,16 @@ after_clamp4:
 	VMOVUPS Z15, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512vnni_Sums_3x2(args *byte)
-TEXT ·avx512vnni_Sums_3x2(SB), NOSPLIT, $40-8
+// func avx512vnni_Sums_4x2(args *byte)
+TEXT ·avx512vnni_Sums_4x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -3906,13 +8864,15 @@ TEXT ·avx512vnni_Sums_3x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -3925,76 +8885,241 @@ tile1:
 	VMOVUPS (CX), Z4
 	VMOVUPS 64(CX), Z5
 	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	ADDQ    Product_InitialStride+0(AX), CX
 	MOVQ    CX, 8(SP)
 	MOVQ    (SP), CX
 	MOVQ    (CX), DX
 	ADDQ    Product_Data+0(AX), DX
 	MOVQ    8(CX), BX
 	ADDQ    Product_Data+0(AX), BX
-	MOVQ    16(CX), CX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), CX
 	ADDQ    Product_Data+0(AX), CX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), SI
-	MOVQ    Product_Weights+0(AX), DI
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), DI
+	MOVQ    Product_Weights+0(AX), R8
 
 word2:
-	MOVQ        (SI), R8
-	VMOVUPS     (DX)(R8*1), Z6
-	VPADDD      Z6, Z0, Z0
-	VMOVUPS     64(DX)(R8*1), Z6
-	VPADDD      Z6, Z1, Z1
-	VMOVUPS     (BX)(R8*1), Z6
-	VPADDD      Z6, Z2, Z2
-	VMOVUPS     64(BX)(R8*1), Z6
-	VPADDD      Z6, Z3, Z3
-	VMOVUPS     (CX)(R8*1), Z6
-	VPADDD      Z6, Z4, Z4
-	VMOVUPS     64(CX)(R8*1), Z6
-	VPADDD      Z6, Z5, Z5
-	ADDQ        Product_WeightStep+0(AX), DI
-	ADDQ        $+8, SI
-	CMPQ        SI, 24(SP)
+	MOVQ        (DI), R9
+	VMOVUPS     (DX)(R9*1), Z8
+	VPADDD      Z8, Z0, Z0
+	VMOVUPS     64(DX)(R9*1), Z8
+	VPADDD      Z8, Z1, Z1
+	VMOVUPS     (BX)(R9*1), Z8
+	VPADDD      Z8, Z2, Z2
+	VMOVUPS     64(BX)(R9*1), Z8
+	VPADDD      Z8, Z3, Z3
+	VMOVUPS     (SI)(R9*1), Z8
+	VPADDD      Z8, Z4, Z4
+	VMOVUPS     64(SI)(R9*1), Z8
+	VPADDD      Z8, Z5, Z5
+	VMOVUPS     (CX)(R9*1), Z8
+	VPADDD      Z8, Z6, Z6
+	VMOVUPS     64(CX)(R9*1), Z8
+	VPADDD      Z8, Z7, Z7
+	ADDQ        Product_WeightStep+0(AX), R8
+	ADDQ        $+8, DI
+	CMPQ        DI, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
 	MOVQ        Product_Scale+0(AX), CX
 	MOVQ        Product_Bias+0(AX), DX
-	VMOVUPS     (CX), Z6
-	VMOVUPS     (DX), Z7
+	VMOVUPS     (CX), Z8
+	VMOVUPS     (DX), Z9
 	VCVTDQ2PS   Z0, Z0
-	VFMADD213PS Z7, Z6, Z0
+	VFMADD213PS Z9, Z8, Z0
 	VCVTDQ2PS   Z2, Z2
-	VFMADD213PS Z7, Z6, Z2
+	VFMADD213PS Z9, Z8, Z2
 	VCVTDQ2PS   Z4, Z4
-	VFMADD213PS Z7, Z6, Z4
-	VMOVUPS     64(CX), Z6
-	VMOVUPS     64(DX), Z7
+	VFMADD213PS Z9, Z8, Z4
+	VCVTDQ2PS   Z6, Z6
+	VFMADD213PS Z9, Z8, Z6
+	VMOVUPS     64(CX), Z8
+	VMOVUPS     64(DX), Z9
 	VCVTDQ2PS   Z1, Z1
-	VFMADD213PS Z7, Z6, Z1
+	VFMADD213PS Z9, Z8, Z1
 	VCVTDQ2PS   Z3, Z3
-	VFMADD213PS Z7, Z6, Z3
+	VFMADD213PS Z9, Z8, Z3
 	VCVTDQ2PS   Z5, Z5
-	VFMADD213PS Z7, Z6, Z5
+	VFMADD213PS Z9, Z8, Z5
+	VCVTDQ2PS   Z7, Z7
+	VFMADD213PS Z9, Z8, Z7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z6
-	VBROADCASTSS Product_Hi+0(AX), Z7
-	VMAXPS       Z0, Z6, Z0
-	VMINPS       Z0, Z7, Z0
-	VMAXPS       Z1, Z6, Z1
-	VMINPS       Z1, Z7, Z1
-	VMAXPS       Z2, Z6, Z2
-	VMINPS       Z2, Z7, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMINPS       Z3, Z7, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMINPS       Z4, Z7, Z4
-	VMAXPS       Z5, Z6, Z5
-	VMINPS       Z5, Z7, Z5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), CX
+	VPMOVZXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VPMOVZXBD    16(CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VPMOVZXBD    16(CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VPMOVZXBD    16(CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VPMOVZXBD    16(CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	MOVQ         24(SP), CX
+	VPMOVSXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VPMOVSXBD    16(CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VPMOVSXBD    16(CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VPMOVSXBD    16(CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VPMOVSXBD    16(CX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z9
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z3, Z2, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -4005,15 +9130,20 @@ after_clamp4:
 	VMOVUPS Z4, (CX)
 	VMOVUPS Z5, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Sums_1x2(args *byte)
-TEXT ·avx512vnni_Sums_1x2(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Sums_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -4021,13 +9151,15 @@ TEXT ·avx512vnni_Sums_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -4050,7 +9182,7 @@ word2:
 	VPADDD      Z2, Z1, Z1
 	ADDQ        Product_WeightStep+0(AX), BX
 	ADDQ        $+8, DX
-	CMPQ        DX, 24(SP)
+	CMPQ        DX, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -4066,29 +9198,89 @@ word2:
 	VFMADD213PS Z3, Z2, Z1
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z2
-	VBROADCASTSS Product_Hi+0(AX), Z3
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	MOVQ         24(SP), CX
+	VPMOVZXBD    (CX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVZXBD    16(CX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	MOVQ         24(SP), CX
+	VPMOVSXBD    (CX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    16(CX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z2
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z3
 	VMAXPS       Z0, Z2, Z0
 	VMINPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKUSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSWB Z0, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Y0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Sums_6x3(args *byte)
-TEXT ·avx512vnni_Sums_6x3(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Sums_6x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -4096,13 +9288,15 @@ TEXT ·avx512vnni_Sums_6x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -4188,7 +9382,7 @@ word2:
 	VPADDD      Z18, Z17, Z17
 	ADDQ        Product_WeightStep+0(AX), R10
 	ADDQ        $+8, R9
-	CMPQ        R9, 24(SP)
+	CMPQ        R9, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -4238,10 +9432,144 @@ word2:
 	VFMADD213PS Z19, Z18, Z17
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z18
-	VBROADCASTSS Product_Hi+0(AX), Z19
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	MOVQ         24(SP), CX
+	VPMOVZXBD    (CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z0
+	VPMOVZXBD    16(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z1
+	VPMOVZXBD    32(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z3
+	VPMOVZXBD    16(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z4
+	VPMOVZXBD    32(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z6
+	VPMOVZXBD    16(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z7
+	VPMOVZXBD    32(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z8
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z9
+	VPMOVZXBD    16(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z10
+	VPMOVZXBD    32(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z12
+	VPMOVZXBD    16(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z13
+	VPMOVZXBD    32(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z14
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z15
+	VPMOVZXBD    16(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z16
+	VPMOVZXBD    32(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z17
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	MOVQ         24(SP), CX
+	VPMOVSXBD    (CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z0
+	VPMOVSXBD    16(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z1
+	VPMOVSXBD    32(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z3
+	VPMOVSXBD    16(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z4
+	VPMOVSXBD    32(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z6
+	VPMOVSXBD    16(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z7
+	VPMOVSXBD    32(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z8
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z9
+	VPMOVSXBD    16(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z10
+	VPMOVSXBD    32(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z12
+	VPMOVSXBD    16(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z13
+	VPMOVSXBD    32(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z14
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z15
+	VPMOVSXBD    16(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z16
+	VPMOVSXBD    32(CX), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z18, Z19, Z17
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z18
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z19
 	VMAXPS       Z0, Z18, Z0
 	VMINPS       Z0, Z19, Z0
 	VMAXPS       Z1, Z18, Z1
@@ -4279,7 +9607,153 @@ after_scale3:
 	VMAXPS       Z17, Z18, Z17
 	VMINPS       Z17, Z19, Z17
 
-after_clamp4:
+after_clamp6:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE           after_codes8
+	MOVQ          16(SP), CX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z12, Z12
+	VCVTPS2DQ     Z13, Z13
+	VCVTPS2DQ     Z14, Z14
+	VPACKSSDW     Z13, Z12, Z0
+	VPACKSSDW     Z14, Z14, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z15, Z15
+	VCVTPS2DQ     Z16, Z16
+	VCVTPS2DQ     Z17, Z17
+	VPACKSSDW     Z16, Z15, Z0
+	VPACKSSDW     Z17, Z17, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	MOVQ          CX, 16(SP)
+	JMP           stored7
+
+after_codes8:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE           after_codes9
+	MOVQ          16(SP), CX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z12, Z12
+	VCVTPS2DQ     Z13, Z13
+	VCVTPS2DQ     Z14, Z14
+	VPACKSSDW     Z13, Z12, Z0
+	VPACKSSDW     Z14, Z14, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z15, Z15
+	VCVTPS2DQ     Z16, Z16
+	VCVTPS2DQ     Z17, Z17
+	VPACKSSDW     Z16, Z15, Z0
+	VPACKSSDW     Z17, Z17, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	MOVQ          CX, 16(SP)
+	JMP           stored7
+
+after_codes9:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -4306,14 +9780,16 @@ after_clamp4:
 	VMOVUPS Z17, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512vnni_Sums_3x3(args *byte)
-TEXT ·avx512vnni_Sums_3x3(SB), NOSPLIT, $40-8
+// func avx512vnni_Sums_4x3(args *byte)
+TEXT ·avx512vnni_Sums_4x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -4321,13 +9797,15 @@ TEXT ·avx512vnni_Sums_3x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -4343,96 +9821,316 @@ tile1:
 	VMOVUPS 64(CX), Z7
 	VMOVUPS 128(CX), Z8
 	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z10
+	VMOVUPS 128(CX), Z11
+	ADDQ    Product_InitialStride+0(AX), CX
 	MOVQ    CX, 8(SP)
 	MOVQ    (SP), CX
 	MOVQ    (CX), DX
 	ADDQ    Product_Data+0(AX), DX
 	MOVQ    8(CX), BX
 	ADDQ    Product_Data+0(AX), BX
-	MOVQ    16(CX), CX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), CX
 	ADDQ    Product_Data+0(AX), CX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), SI
-	MOVQ    Product_Weights+0(AX), DI
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), DI
+	MOVQ    Product_Weights+0(AX), R8
 
 word2:
-	MOVQ        (SI), R8
-	VMOVUPS     (DX)(R8*1), Z9
-	VPADDD      Z9, Z0, Z0
-	VMOVUPS     64(DX)(R8*1), Z9
-	VPADDD      Z9, Z1, Z1
-	VMOVUPS     128(DX)(R8*1), Z9
-	VPADDD      Z9, Z2, Z2
-	VMOVUPS     (BX)(R8*1), Z9
-	VPADDD      Z9, Z3, Z3
-	VMOVUPS     64(BX)(R8*1), Z9
-	VPADDD      Z9, Z4, Z4
-	VMOVUPS     128(BX)(R8*1), Z9
-	VPADDD      Z9, Z5, Z5
-	VMOVUPS     (CX)(R8*1), Z9
-	VPADDD      Z9, Z6, Z6
-	VMOVUPS     64(CX)(R8*1), Z9
-	VPADDD      Z9, Z7, Z7
-	VMOVUPS     128(CX)(R8*1), Z9
-	VPADDD      Z9, Z8, Z8
-	ADDQ        Product_WeightStep+0(AX), DI
-	ADDQ        $+8, SI
-	CMPQ        SI, 24(SP)
+	MOVQ        (DI), R9
+	VMOVUPS     (DX)(R9*1), Z12
+	VPADDD      Z12, Z0, Z0
+	VMOVUPS     64(DX)(R9*1), Z12
+	VPADDD      Z12, Z1, Z1
+	VMOVUPS     128(DX)(R9*1), Z12
+	VPADDD      Z12, Z2, Z2
+	VMOVUPS     (BX)(R9*1), Z12
+	VPADDD      Z12, Z3, Z3
+	VMOVUPS     64(BX)(R9*1), Z12
+	VPADDD      Z12, Z4, Z4
+	VMOVUPS     128(BX)(R9*1), Z12
+	VPADDD      Z12, Z5, Z5
+	VMOVUPS     (SI)(R9*1), Z12
+	VPADDD      Z12, Z6, Z6
+	VMOVUPS     64(SI)(R9*1), Z12
+	VPADDD      Z12, Z7, Z7
+	VMOVUPS     128(SI)(R9*1), Z12
+	VPADDD      Z12, Z8, Z8
+	VMOVUPS     (CX)(R9*1), Z12
+	VPADDD      Z12, Z9, Z9
+	VMOVUPS     64(CX)(R9*1), Z12
+	VPADDD      Z12, Z10, Z10
+	VMOVUPS     128(CX)(R9*1), Z12
+	VPADDD      Z12, Z11, Z11
+	ADDQ        Product_WeightStep+0(AX), R8
+	ADDQ        $+8, DI
+	CMPQ        DI, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
 	MOVQ        Product_Scale+0(AX), CX
 	MOVQ        Product_Bias+0(AX), DX
-	VMOVUPS     (CX), Z9
-	VMOVUPS     (DX), Z10
+	VMOVUPS     (CX), Z12
+	VMOVUPS     (DX), Z13
 	VCVTDQ2PS   Z0, Z0
-	VFMADD213PS Z10, Z9, Z0
+	VFMADD213PS Z13, Z12, Z0
 	VCVTDQ2PS   Z3, Z3
-	VFMADD213PS Z10, Z9, Z3
+	VFMADD213PS Z13, Z12, Z3
 	VCVTDQ2PS   Z6, Z6
-	VFMADD213PS Z10, Z9, Z6
-	VMOVUPS     64(CX), Z9
-	VMOVUPS     64(DX), Z10
+	VFMADD213PS Z13, Z12, Z6
+	VCVTDQ2PS   Z9, Z9
+	VFMADD213PS Z13, Z12, Z9
+	VMOVUPS     64(CX), Z12
+	VMOVUPS     64(DX), Z13
 	VCVTDQ2PS   Z1, Z1
-	VFMADD213PS Z10, Z9, Z1
+	VFMADD213PS Z13, Z12, Z1
 	VCVTDQ2PS   Z4, Z4
-	VFMADD213PS Z10, Z9, Z4
+	VFMADD213PS Z13, Z12, Z4
 	VCVTDQ2PS   Z7, Z7
-	VFMADD213PS Z10, Z9, Z7
-	VMOVUPS     128(CX), Z9
-	VMOVUPS     128(DX), Z10
+	VFMADD213PS Z13, Z12, Z7
+	VCVTDQ2PS   Z10, Z10
+	VFMADD213PS Z13, Z12, Z10
+	VMOVUPS     128(CX), Z12
+	VMOVUPS     128(DX), Z13
 	VCVTDQ2PS   Z2, Z2
-	VFMADD213PS Z10, Z9, Z2
+	VFMADD213PS Z13, Z12, Z2
 	VCVTDQ2PS   Z5, Z5
-	VFMADD213PS Z10, Z9, Z5
+	VFMADD213PS Z13, Z12, Z5
 	VCVTDQ2PS   Z8, Z8
-	VFMADD213PS Z10, Z9, Z8
+	VFMADD213PS Z13, Z12, Z8
+	VCVTDQ2PS   Z11, Z11
+	VFMADD213PS Z13, Z12, Z11
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z9
-	VBROADCASTSS Product_Hi+0(AX), Z10
-	VMAXPS       Z0, Z9, Z0
-	VMINPS       Z0, Z10, Z0
-	VMAXPS       Z1, Z9, Z1
-	VMINPS       Z1, Z10, Z1
-	VMAXPS       Z2, Z9, Z2
-	VMINPS       Z2, Z10, Z2
-	VMAXPS       Z3, Z9, Z3
-	VMINPS       Z3, Z10, Z3
-	VMAXPS       Z4, Z9, Z4
-	VMINPS       Z4, Z10, Z4
-	VMAXPS       Z5, Z9, Z5
-	VMINPS       Z5, Z10, Z5
-	VMAXPS       Z6, Z9, Z6
-	VMINPS       Z6, Z10, Z6
-	VMAXPS       Z7, Z9, Z7
-	VMINPS       Z7, Z10, Z7
-	VMAXPS       Z8, Z9, Z8
-	VMINPS       Z8, Z10, Z8
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	MOVQ         24(SP), CX
+	VPMOVZXBD    (CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z0
+	VPMOVZXBD    16(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z1
+	VPMOVZXBD    32(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z3
+	VPMOVZXBD    16(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z4
+	VPMOVZXBD    32(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z6
+	VPMOVZXBD    16(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z7
+	VPMOVZXBD    32(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z8
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z9
+	VPMOVZXBD    16(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z10
+	VPMOVZXBD    32(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	MOVQ         24(SP), CX
+	VPMOVSXBD    (CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z0
+	VPMOVSXBD    16(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z1
+	VPMOVSXBD    32(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z3
+	VPMOVSXBD    16(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z4
+	VPMOVSXBD    32(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z5
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z6
+	VPMOVSXBD    16(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z7
+	VPMOVSXBD    32(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z8
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z9
+	VPMOVSXBD    16(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z10
+	VPMOVSXBD    32(CX), Z13
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z12, Z13, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z12
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z13
+	VMAXPS       Z0, Z12, Z0
+	VMINPS       Z0, Z13, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMINPS       Z1, Z13, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMINPS       Z2, Z13, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMINPS       Z3, Z13, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMINPS       Z4, Z13, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMINPS       Z5, Z13, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMINPS       Z6, Z13, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMINPS       Z7, Z13, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMINPS       Z8, Z13, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMINPS       Z9, Z13, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMINPS       Z10, Z13, Z10
+	VMAXPS       Z11, Z12, Z11
+	VMINPS       Z11, Z13, Z11
+
+after_clamp6:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE           after_codes8
+	MOVQ          16(SP), CX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	MOVQ          CX, 16(SP)
+	JMP           stored7
+
+after_codes8:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE           after_codes9
+	MOVQ          16(SP), CX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VPACKSSDW     Z4, Z3, Z0
+	VPACKSSDW     Z5, Z5, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z6, Z6
+	VCVTPS2DQ     Z7, Z7
+	VCVTPS2DQ     Z8, Z8
+	VPACKSSDW     Z7, Z6, Z0
+	VPACKSSDW     Z8, Z8, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	VCVTPS2DQ     Z9, Z9
+	VCVTPS2DQ     Z10, Z10
+	VCVTPS2DQ     Z11, Z11
+	VPACKSSDW     Z10, Z9, Z0
+	VPACKSSDW     Z11, Z11, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	MOVQ          CX, 16(SP)
+	JMP           stored7
+
+after_codes9:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -4446,15 +10144,21 @@ after_clamp4:
 	VMOVUPS Z7, 64(CX)
 	VMOVUPS Z8, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z9, (CX)
+	VMOVUPS Z10, 64(CX)
+	VMOVUPS Z11, 128(CX)
+	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Sums_1x3(args *byte)
-TEXT ·avx512vnni_Sums_1x3(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Sums_1x3(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -4462,13 +10166,15 @@ TEXT ·avx512vnni_Sums_1x3(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -4494,7 +10200,7 @@ word2:
 	VPADDD      Z3, Z2, Z2
 	ADDQ        Product_WeightStep+0(AX), BX
 	ADDQ        $+8, DX
-	CMPQ        DX, 24(SP)
+	CMPQ        DX, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -4514,10 +10220,44 @@ word2:
 	VFMADD213PS Z4, Z3, Z2
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z3
-	VBROADCASTSS Product_Hi+0(AX), Z4
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	MOVQ         24(SP), CX
+	VPMOVZXBD    (CX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VPMOVZXBD    16(CX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VPMOVZXBD    32(CX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	MOVQ         24(SP), CX
+	VPMOVSXBD    (CX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VPMOVSXBD    16(CX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VPMOVSXBD    32(CX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z3
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z4
 	VMAXPS       Z0, Z3, Z0
 	VMINPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -4525,21 +10265,59 @@ after_scale3:
 	VMAXPS       Z2, Z3, Z2
 	VMINPS       Z2, Z4, Z2
 
-after_clamp4:
+after_clamp6:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE           after_codes8
+	MOVQ          16(SP), CX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	MOVQ          CX, 16(SP)
+	JMP           stored7
+
+after_codes8:
+	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE           after_codes9
+	MOVQ          16(SP), CX
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
+	VPACKSSDW     Z2, Z2, Z1
+	VPACKSSWB     Z1, Z0, Z0
+	VMOVUPS       constants<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VEXTRACTI32X4 $0x02, Z0, 32(CX)
+	VMOVUPS       Y0, (CX)
+	ADDQ          Product_DstStride+0(AX), CX
+	MOVQ          CX, 16(SP)
+	JMP           stored7
+
+after_codes9:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Sums_6x4(args *byte)
-TEXT ·avx512vnni_Sums_6x4(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Sums_6x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -4547,13 +10325,15 @@ TEXT ·avx512vnni_Sums_6x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -4657,7 +10437,7 @@ word2:
 	VPADDD      Z24, Z23, Z23
 	ADDQ        Product_WeightStep+0(AX), R10
 	ADDQ        $+8, R9
-	CMPQ        R9, 24(SP)
+	CMPQ        R9, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -4721,10 +10501,180 @@ word2:
 	VFMADD213PS Z25, Z24, Z23
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z24
-	VBROADCASTSS Product_Hi+0(AX), Z25
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	MOVQ         24(SP), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z15
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z18
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z19
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z20
+	VPMOVZXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z21
+	VPMOVZXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z22
+	VPMOVZXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z23
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	MOVQ         24(SP), CX
+	VPMOVSXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z0
+	VPMOVSXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z1
+	VPMOVSXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z2
+	VPMOVSXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z4
+	VPMOVSXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z5
+	VPMOVSXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z6
+	VPMOVSXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z8
+	VPMOVSXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z9
+	VPMOVSXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z10
+	VPMOVSXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z12
+	VPMOVSXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z13
+	VPMOVSXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z14
+	VPMOVSXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z15
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z16
+	VPMOVSXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z17
+	VPMOVSXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z18
+	VPMOVSXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z19
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z20
+	VPMOVSXBD    16(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z21
+	VPMOVSXBD    32(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z22
+	VPMOVSXBD    48(CX), Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z24, Z25, Z23
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z24
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z25
 	VMAXPS       Z0, Z24, Z0
 	VMINPS       Z0, Z25, Z0
 	VMAXPS       Z1, Z24, Z1
@@ -4774,7 +10724,153 @@ after_scale3:
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VCVTPS2DQ Z18, Z18
+	VCVTPS2DQ Z19, Z19
+	VPACKSSDW Z17, Z16, Z0
+	VPACKSSDW Z19, Z18, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z20, Z20
+	VCVTPS2DQ Z21, Z21
+	VCVTPS2DQ Z22, Z22
+	VCVTPS2DQ Z23, Z23
+	VPACKSSDW Z21, Z20, Z0
+	VPACKSSDW Z23, Z22, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VCVTPS2DQ Z18, Z18
+	VCVTPS2DQ Z19, Z19
+	VPACKSSDW Z17, Z16, Z0
+	VPACKSSDW Z19, Z18, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z20, Z20
+	VCVTPS2DQ Z21, Z21
+	VCVTPS2DQ Z22, Z22
+	VCVTPS2DQ Z23, Z23
+	VPACKSSDW Z21, Z20, Z0
+	VPACKSSDW Z23, Z22, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -4807,14 +10903,16 @@ after_clamp4:
 	VMOVUPS Z23, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avx512vnni_Sums_3x4(args *byte)
-TEXT ·avx512vnni_Sums_3x4(SB), NOSPLIT, $40-8
+// func avx512vnni_Sums_4x4(args *byte)
+TEXT ·avx512vnni_Sums_4x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -4822,13 +10920,15 @@ TEXT ·avx512vnni_Sums_3x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -4847,116 +10947,367 @@ tile1:
 	VMOVUPS 128(CX), Z10
 	VMOVUPS 192(CX), Z11
 	ADDQ    Product_InitialStride+0(AX), CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS 192(CX), Z15
+	ADDQ    Product_InitialStride+0(AX), CX
 	MOVQ    CX, 8(SP)
 	MOVQ    (SP), CX
 	MOVQ    (CX), DX
 	ADDQ    Product_Data+0(AX), DX
 	MOVQ    8(CX), BX
 	ADDQ    Product_Data+0(AX), BX
-	MOVQ    16(CX), CX
+	MOVQ    16(CX), SI
+	ADDQ    Product_Data+0(AX), SI
+	MOVQ    24(CX), CX
 	ADDQ    Product_Data+0(AX), CX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), SI
-	MOVQ    Product_Weights+0(AX), DI
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), DI
+	MOVQ    Product_Weights+0(AX), R8
 
 word2:
-	MOVQ        (SI), R8
-	VMOVUPS     (DX)(R8*1), Z12
-	VPADDD      Z12, Z0, Z0
-	VMOVUPS     64(DX)(R8*1), Z12
-	VPADDD      Z12, Z1, Z1
-	VMOVUPS     128(DX)(R8*1), Z12
-	VPADDD      Z12, Z2, Z2
-	VMOVUPS     192(DX)(R8*1), Z12
-	VPADDD      Z12, Z3, Z3
-	VMOVUPS     (BX)(R8*1), Z12
-	VPADDD      Z12, Z4, Z4
-	VMOVUPS     64(BX)(R8*1), Z12
-	VPADDD      Z12, Z5, Z5
-	VMOVUPS     128(BX)(R8*1), Z12
-	VPADDD      Z12, Z6, Z6
-	VMOVUPS     192(BX)(R8*1), Z12
-	VPADDD      Z12, Z7, Z7
-	VMOVUPS     (CX)(R8*1), Z12
-	VPADDD      Z12, Z8, Z8
-	VMOVUPS     64(CX)(R8*1), Z12
-	VPADDD      Z12, Z9, Z9
-	VMOVUPS     128(CX)(R8*1), Z12
-	VPADDD      Z12, Z10, Z10
-	VMOVUPS     192(CX)(R8*1), Z12
-	VPADDD      Z12, Z11, Z11
-	ADDQ        Product_WeightStep+0(AX), DI
-	ADDQ        $+8, SI
-	CMPQ        SI, 24(SP)
+	MOVQ        (DI), R9
+	VMOVUPS     (DX)(R9*1), Z16
+	VPADDD      Z16, Z0, Z0
+	VMOVUPS     64(DX)(R9*1), Z16
+	VPADDD      Z16, Z1, Z1
+	VMOVUPS     128(DX)(R9*1), Z16
+	VPADDD      Z16, Z2, Z2
+	VMOVUPS     192(DX)(R9*1), Z16
+	VPADDD      Z16, Z3, Z3
+	VMOVUPS     (BX)(R9*1), Z16
+	VPADDD      Z16, Z4, Z4
+	VMOVUPS     64(BX)(R9*1), Z16
+	VPADDD      Z16, Z5, Z5
+	VMOVUPS     128(BX)(R9*1), Z16
+	VPADDD      Z16, Z6, Z6
+	VMOVUPS     192(BX)(R9*1), Z16
+	VPADDD      Z16, Z7, Z7
+	VMOVUPS     (SI)(R9*1), Z16
+	VPADDD      Z16, Z8, Z8
+	VMOVUPS     64(SI)(R9*1), Z16
+	VPADDD      Z16, Z9, Z9
+	VMOVUPS     128(SI)(R9*1), Z16
+	VPADDD      Z16, Z10, Z10
+	VMOVUPS     192(SI)(R9*1), Z16
+	VPADDD      Z16, Z11, Z11
+	VMOVUPS     (CX)(R9*1), Z16
+	VPADDD      Z16, Z12, Z12
+	VMOVUPS     64(CX)(R9*1), Z16
+	VPADDD      Z16, Z13, Z13
+	VMOVUPS     128(CX)(R9*1), Z16
+	VPADDD      Z16, Z14, Z14
+	VMOVUPS     192(CX)(R9*1), Z16
+	VPADDD      Z16, Z15, Z15
+	ADDQ        Product_WeightStep+0(AX), R8
+	ADDQ        $+8, DI
+	CMPQ        DI, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
 	MOVQ        Product_Scale+0(AX), CX
 	MOVQ        Product_Bias+0(AX), DX
-	VMOVUPS     (CX), Z12
-	VMOVUPS     (DX), Z13
+	VMOVUPS     (CX), Z16
+	VMOVUPS     (DX), Z17
 	VCVTDQ2PS   Z0, Z0
-	VFMADD213PS Z13, Z12, Z0
+	VFMADD213PS Z17, Z16, Z0
 	VCVTDQ2PS   Z4, Z4
-	VFMADD213PS Z13, Z12, Z4
+	VFMADD213PS Z17, Z16, Z4
 	VCVTDQ2PS   Z8, Z8
-	VFMADD213PS Z13, Z12, Z8
-	VMOVUPS     64(CX), Z12
-	VMOVUPS     64(DX), Z13
+	VFMADD213PS Z17, Z16, Z8
+	VCVTDQ2PS   Z12, Z12
+	VFMADD213PS Z17, Z16, Z12
+	VMOVUPS     64(CX), Z16
+	VMOVUPS     64(DX), Z17
 	VCVTDQ2PS   Z1, Z1
-	VFMADD213PS Z13, Z12, Z1
+	VFMADD213PS Z17, Z16, Z1
 	VCVTDQ2PS   Z5, Z5
-	VFMADD213PS Z13, Z12, Z5
+	VFMADD213PS Z17, Z16, Z5
 	VCVTDQ2PS   Z9, Z9
-	VFMADD213PS Z13, Z12, Z9
-	VMOVUPS     128(CX), Z12
-	VMOVUPS     128(DX), Z13
+	VFMADD213PS Z17, Z16, Z9
+	VCVTDQ2PS   Z13, Z13
+	VFMADD213PS Z17, Z16, Z13
+	VMOVUPS     128(CX), Z16
+	VMOVUPS     128(DX), Z17
 	VCVTDQ2PS   Z2, Z2
-	VFMADD213PS Z13, Z12, Z2
+	VFMADD213PS Z17, Z16, Z2
 	VCVTDQ2PS   Z6, Z6
-	VFMADD213PS Z13, Z12, Z6
+	VFMADD213PS Z17, Z16, Z6
 	VCVTDQ2PS   Z10, Z10
-	VFMADD213PS Z13, Z12, Z10
-	VMOVUPS     192(CX), Z12
-	VMOVUPS     192(DX), Z13
+	VFMADD213PS Z17, Z16, Z10
+	VCVTDQ2PS   Z14, Z14
+	VFMADD213PS Z17, Z16, Z14
+	VMOVUPS     192(CX), Z16
+	VMOVUPS     192(DX), Z17
 	VCVTDQ2PS   Z3, Z3
-	VFMADD213PS Z13, Z12, Z3
+	VFMADD213PS Z17, Z16, Z3
 	VCVTDQ2PS   Z7, Z7
-	VFMADD213PS Z13, Z12, Z7
+	VFMADD213PS Z17, Z16, Z7
 	VCVTDQ2PS   Z11, Z11
-	VFMADD213PS Z13, Z12, Z11
+	VFMADD213PS Z17, Z16, Z11
+	VCVTDQ2PS   Z15, Z15
+	VFMADD213PS Z17, Z16, Z15
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z12
-	VBROADCASTSS Product_Hi+0(AX), Z13
-	VMAXPS       Z0, Z12, Z0
-	VMINPS       Z0, Z13, Z0
-	VMAXPS       Z1, Z12, Z1
-	VMINPS       Z1, Z13, Z1
-	VMAXPS       Z2, Z12, Z2
-	VMINPS       Z2, Z13, Z2
-	VMAXPS       Z3, Z12, Z3
-	VMINPS       Z3, Z13, Z3
-	VMAXPS       Z4, Z12, Z4
-	VMINPS       Z4, Z13, Z4
-	VMAXPS       Z5, Z12, Z5
-	VMINPS       Z5, Z13, Z5
-	VMAXPS       Z6, Z12, Z6
-	VMINPS       Z6, Z13, Z6
-	VMAXPS       Z7, Z12, Z7
-	VMINPS       Z7, Z13, Z7
-	VMAXPS       Z8, Z12, Z8
-	VMINPS       Z8, Z13, Z8
-	VMAXPS       Z9, Z12, Z9
-	VMINPS       Z9, Z13, Z9
-	VMAXPS       Z10, Z12, Z10
-	VMINPS       Z10, Z13, Z10
-	VMAXPS       Z11, Z12, Z11
-	VMINPS       Z11, Z13, Z11
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	VPMOVZXBD    32(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVZXBD    48(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	VPMOVZXBD    32(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVZXBD    48(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	VPMOVZXBD    32(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVZXBD    48(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVZXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVZXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	VPMOVZXBD    32(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVZXBD    48(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	MOVQ         24(SP), CX
+	VPMOVSXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z0
+	VPMOVSXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z1
+	VPMOVSXBD    32(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z2
+	VPMOVSXBD    48(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z4
+	VPMOVSXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z5
+	VPMOVSXBD    32(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z6
+	VPMOVSXBD    48(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z7
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z8
+	VPMOVSXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z9
+	VPMOVSXBD    32(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z10
+	VPMOVSXBD    48(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z11
+	ADDQ         Product_ResidualStride+0(AX), CX
+	VPMOVSXBD    (CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z12
+	VPMOVSXBD    16(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z13
+	VPMOVSXBD    32(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z14
+	VPMOVSXBD    48(CX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z16
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z17
+	VMAXPS       Z0, Z16, Z0
+	VMINPS       Z0, Z17, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMINPS       Z1, Z17, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMINPS       Z2, Z17, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMINPS       Z3, Z17, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMINPS       Z4, Z17, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMINPS       Z5, Z17, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMINPS       Z6, Z17, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMINPS       Z7, Z17, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMINPS       Z8, Z17, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMINPS       Z9, Z17, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMINPS       Z10, Z17, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMINPS       Z11, Z17, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMINPS       Z12, Z17, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMINPS       Z13, Z17, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMINPS       Z14, Z17, Z14
+	VMAXPS       Z15, Z16, Z15
+	VMINPS       Z15, Z17, Z15
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z0
+	VPACKSSDW Z7, Z6, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z8, Z8
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z9, Z8, Z0
+	VPACKSSDW Z11, Z10, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z15, Z14, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -4973,15 +11324,22 @@ after_clamp4:
 	VMOVUPS Z10, 128(CX)
 	VMOVUPS Z11, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avx512vnni_Sums_1x4(args *byte)
-TEXT ·avx512vnni_Sums_1x4(SB), NOSPLIT, $40-8
+TEXT ·avx512vnni_Sums_1x4(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -4989,13 +11347,15 @@ TEXT ·avx512vnni_Sums_1x4(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), CX
-	MOVQ CX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), CX
-	ADDQ CX, 24(SP)
-	MOVQ Product_Tiles+0(AX), CX
 	MOVQ CX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), CX
+	ADDQ CX, 32(SP)
+	MOVQ Product_Tiles+0(AX), CX
+	MOVQ CX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), CX
@@ -5024,7 +11384,7 @@ word2:
 	VPADDD      Z4, Z3, Z3
 	ADDQ        Product_WeightStep+0(AX), BX
 	ADDQ        $+8, DX
-	CMPQ        DX, 24(SP)
+	CMPQ        DX, 32(SP)
 	JNE         word2
 	CMPQ        Product_Scale+0(AX), $+0
 	JEQ         after_scale3
@@ -5048,10 +11408,50 @@ word2:
 	VFMADD213PS Z5, Z4, Z3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Z4
-	VBROADCASTSS Product_Hi+0(AX), Z5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), CX
+	VPMOVZXBD    (CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVZXBD    16(CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VPMOVZXBD    32(CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VPMOVZXBD    48(CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	MOVQ         24(SP), CX
+	VPMOVSXBD    (CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    16(CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VPMOVSXBD    32(CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VPMOVSXBD    48(CX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         Product_ResidualStride+0(AX), CX
+	MOVQ         CX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Z4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Z5
 	VMAXPS       Z0, Z4, Z0
 	VMINPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -5061,7 +11461,43 @@ after_scale3:
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VCVTPS2DQ Z3, Z3
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z3, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -5069,8 +11505,28 @@ after_clamp4:
 	VMOVUPS Z3, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
+
+DATA constants<>+0(SB)/4, $0x00000000
+DATA constants<>+4(SB)/4, $0x00000004
+DATA constants<>+8(SB)/4, $0x00000008
+DATA constants<>+12(SB)/4, $0x0000000c
+DATA constants<>+16(SB)/4, $0x00000001
+DATA constants<>+20(SB)/4, $0x00000005
+DATA constants<>+24(SB)/4, $0x00000009
+DATA constants<>+28(SB)/4, $0x0000000d
+DATA constants<>+32(SB)/4, $0x00000002
+DATA constants<>+36(SB)/4, $0x00000006
+DATA constants<>+40(SB)/4, $0x0000000a
+DATA constants<>+44(SB)/4, $0x0000000e
+DATA constants<>+48(SB)/4, $0x00000003
+DATA constants<>+52(SB)/4, $0x00000007
+DATA constants<>+56(SB)/4, $0x0000000b
+DATA constants<>+60(SB)/4, $0x0000000f
+GLOBL constants<>(SB), RODATA|NOPTR, $64

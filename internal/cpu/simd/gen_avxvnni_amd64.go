@@ -6,33 +6,34 @@ func avxvnniKernels() kernels {
 	return kernels{
 		products: map[tile]func(*Product){
 			{Pairs, 8, 1}: avxvnni_Pairs_8x1,
-			{Pairs, 3, 1}: avxvnni_Pairs_3x1,
+			{Pairs, 4, 1}: avxvnni_Pairs_4x1,
 			{Pairs, 1, 1}: avxvnni_Pairs_1x1,
 			{Pairs, 6, 2}: avxvnni_Pairs_6x2,
-			{Pairs, 3, 2}: avxvnni_Pairs_3x2,
+			{Pairs, 4, 2}: avxvnni_Pairs_4x2,
 			{Pairs, 1, 2}: avxvnni_Pairs_1x2,
 			{Quads, 8, 1}: avxvnni_Quads_8x1,
-			{Quads, 3, 1}: avxvnni_Quads_3x1,
+			{Quads, 4, 1}: avxvnni_Quads_4x1,
 			{Quads, 1, 1}: avxvnni_Quads_1x1,
 			{Quads, 6, 2}: avxvnni_Quads_6x2,
-			{Quads, 3, 2}: avxvnni_Quads_3x2,
+			{Quads, 4, 2}: avxvnni_Quads_4x2,
 			{Quads, 1, 2}: avxvnni_Quads_1x2,
 		},
 		blocks:     map[string]func(*Block){},
 		transforms: map[string]func(*Transform){},
+		lines:      map[string]func(*Line){},
 		Tiles:      map[TileShape]func(*TileProduct){},
 	}
 }
 
 func avxvnni_Pairs_8x1(args *Product)
-func avxvnni_Pairs_3x1(args *Product)
+func avxvnni_Pairs_4x1(args *Product)
 func avxvnni_Pairs_1x1(args *Product)
 func avxvnni_Pairs_6x2(args *Product)
-func avxvnni_Pairs_3x2(args *Product)
+func avxvnni_Pairs_4x2(args *Product)
 func avxvnni_Pairs_1x2(args *Product)
 func avxvnni_Quads_8x1(args *Product)
-func avxvnni_Quads_3x1(args *Product)
+func avxvnni_Quads_4x1(args *Product)
 func avxvnni_Quads_1x1(args *Product)
 func avxvnni_Quads_6x2(args *Product)
-func avxvnni_Quads_3x2(args *Product)
+func avxvnni_Quads_4x2(args *Product)
 func avxvnni_Quads_1x2(args *Product)

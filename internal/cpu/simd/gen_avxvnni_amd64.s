@@ -4,7 +4,7 @@
 #include "textflag.h"
 
 // func avxvnni_Pairs_8x1(args *byte)
-TEXT ·avxvnni_Pairs_8x1(SB), NOSPLIT, $40-8
+TEXT ·avxvnni_Pairs_8x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -12,13 +12,15 @@ TEXT ·avxvnni_Pairs_8x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -83,7 +85,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R13
 	ADDQ         $+8, R12
-	CMPQ         R12, 24(SP)
+	CMPQ         R12, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -109,10 +111,88 @@ word2:
 	VFMADD213PS  Y9, Y8, Y7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y8
-	VBROADCASTSS Product_Hi+0(AX), Y9
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y9
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	VMAXPS       Y1, Y8, Y1
@@ -130,7 +210,133 @@ after_scale3:
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y8
+	VPERMD    Y0, Y8, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VPACKSSDW Y4, Y4, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y5, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VPACKSSDW Y6, Y6, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y7, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y8
+	VPERMD    Y0, Y8, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VPACKSSDW Y4, Y4, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y5, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VPACKSSDW Y6, Y6, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y7, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -149,14 +355,16 @@ after_clamp4:
 	VMOVUPS Y7, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avxvnni_Pairs_3x1(args *byte)
-TEXT ·avxvnni_Pairs_3x1(SB), NOSPLIT, $40-8
+// func avxvnni_Pairs_4x1(args *byte)
+TEXT ·avxvnni_Pairs_4x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -164,13 +372,15 @@ TEXT ·avxvnni_Pairs_3x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -180,59 +390,185 @@ tile1:
 	ADDQ    Product_InitialStride+0(AX), DX
 	VMOVUPS (DX), Y2
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Y3
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Y3
-	VBROADCASTSS (BX)(R9*1), Y4
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x52; BYTE $0xc3 // VPDPWSSD Y3, Y4, Y0
-	VBROADCASTSS (SI)(R9*1), Y4
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x52; BYTE $0xcb // VPDPWSSD Y3, Y4, Y1
-	VBROADCASTSS (DX)(R9*1), Y4
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x52; BYTE $0xd3 // VPDPWSSD Y3, Y4, Y2
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS (BX)(R10*1), Y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x55; BYTE $0x52; BYTE $0xc4 // VPDPWSSD Y4, Y5, Y0
+	VBROADCASTSS (SI)(R10*1), Y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x55; BYTE $0x52; BYTE $0xcc // VPDPWSSD Y4, Y5, Y1
+	VBROADCASTSS (DI)(R10*1), Y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x55; BYTE $0x52; BYTE $0xd4 // VPDPWSSD Y4, Y5, Y2
+	VBROADCASTSS (DX)(R10*1), Y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x55; BYTE $0x52; BYTE $0xdc // VPDPWSSD Y4, Y5, Y3
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Y3
-	VMOVUPS      (BX), Y4
+	VMOVUPS      (DX), Y4
+	VMOVUPS      (BX), Y5
 	VCVTDQ2PS    Y0, Y0
-	VFMADD213PS  Y4, Y3, Y0
+	VFMADD213PS  Y5, Y4, Y0
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  Y4, Y3, Y1
+	VFMADD213PS  Y5, Y4, Y1
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  Y4, Y3, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  Y5, Y4, Y3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y3
-	VBROADCASTSS Product_Hi+0(AX), Y4
-	VMAXPS       Y0, Y3, Y0
-	VMINPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y3, Y1
-	VMINPS       Y1, Y4, Y1
-	VMAXPS       Y2, Y3, Y2
-	VMINPS       Y2, Y4, Y2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y4
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y4
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y5
+	VMAXPS       Y0, Y4, Y0
+	VMINPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMINPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMINPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y4, Y3
+	VMINPS       Y3, Y5, Y3
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y4
+	VPERMD    Y0, Y4, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y4
+	VPERMD    Y0, Y4, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -240,15 +576,19 @@ after_clamp4:
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Y2, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Y3, (DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avxvnni_Pairs_1x1(args *byte)
-TEXT ·avxvnni_Pairs_1x1(SB), NOSPLIT, $40-8
+TEXT ·avxvnni_Pairs_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -256,13 +596,15 @@ TEXT ·avxvnni_Pairs_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -285,7 +627,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -297,26 +639,78 @@ word2:
 	VFMADD213PS  Y2, Y1, Y0
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y1
-	VBROADCASTSS Product_Hi+0(AX), Y2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y1
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y1
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y1
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avxvnni_Pairs_6x2(args *byte)
-TEXT ·avxvnni_Pairs_6x2(SB), NOSPLIT, $40-8
+TEXT ·avxvnni_Pairs_6x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -324,13 +718,15 @@ TEXT ·avxvnni_Pairs_6x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -396,7 +792,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R11
 	ADDQ         $+8, R10
-	CMPQ         R10, 24(SP)
+	CMPQ         R10, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -432,10 +828,108 @@ word2:
 	VFMADD213PS  Y13, Y12, Y11
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y12
-	VBROADCASTSS Product_Hi+0(AX), Y13
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y12
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y6
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y8
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y10
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y12
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y6
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y8
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y10
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y12
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y13
 	VMAXPS       Y0, Y12, Y0
 	VMINPS       Y0, Y13, Y0
 	VMAXPS       Y1, Y12, Y1
@@ -461,7 +955,117 @@ after_scale3:
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	VPACKSSDW Y9, Y8, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y10, Y10
+	VCVTPS2DQ Y11, Y11
+	VPACKSSDW Y11, Y10, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	VPACKSSDW Y9, Y8, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y10, Y10
+	VCVTPS2DQ Y11, Y11
+	VPACKSSDW Y11, Y10, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
@@ -482,14 +1086,16 @@ after_clamp4:
 	VMOVUPS Y11, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avxvnni_Pairs_3x2(args *byte)
-TEXT ·avxvnni_Pairs_3x2(SB), NOSPLIT, $40-8
+// func avxvnni_Pairs_4x2(args *byte)
+TEXT ·avxvnni_Pairs_4x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -497,13 +1103,15 @@ TEXT ·avxvnni_Pairs_3x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -516,77 +1124,241 @@ tile1:
 	VMOVUPS (DX), Y4
 	VMOVUPS 32(DX), Y5
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Y6
+	VMOVUPS 32(DX), Y7
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Y6
-	VMOVUPS      32(R8), Y7
-	VBROADCASTSS (BX)(R9*1), Y8
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x3d; BYTE $0x52; BYTE $0xc6 // VPDPWSSD Y6, Y8, Y0
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x3d; BYTE $0x52; BYTE $0xcf // VPDPWSSD Y7, Y8, Y1
-	VBROADCASTSS (SI)(R9*1), Y8
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x3d; BYTE $0x52; BYTE $0xd6 // VPDPWSSD Y6, Y8, Y2
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x3d; BYTE $0x52; BYTE $0xdf // VPDPWSSD Y7, Y8, Y3
-	VBROADCASTSS (DX)(R9*1), Y8
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x3d; BYTE $0x52; BYTE $0xe6 // VPDPWSSD Y6, Y8, Y4
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x3d; BYTE $0x52; BYTE $0xef // VPDPWSSD Y7, Y8, Y5
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VBROADCASTSS (BX)(R10*1), Y10
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc0 // VPDPWSSD Y8, Y10, Y0
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc9 // VPDPWSSD Y9, Y10, Y1
+	VBROADCASTSS (SI)(R10*1), Y10
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd0 // VPDPWSSD Y8, Y10, Y2
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd9 // VPDPWSSD Y9, Y10, Y3
+	VBROADCASTSS (DI)(R10*1), Y10
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe0 // VPDPWSSD Y8, Y10, Y4
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe9 // VPDPWSSD Y9, Y10, Y5
+	VBROADCASTSS (DX)(R10*1), Y10
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf0 // VPDPWSSD Y8, Y10, Y6
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf9 // VPDPWSSD Y9, Y10, Y7
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Y6
-	VMOVUPS      (BX), Y7
+	VMOVUPS      (DX), Y8
+	VMOVUPS      (BX), Y9
 	VCVTDQ2PS    Y0, Y0
-	VFMADD213PS  Y7, Y6, Y0
+	VFMADD213PS  Y9, Y8, Y0
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  Y7, Y6, Y2
+	VFMADD213PS  Y9, Y8, Y2
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  Y7, Y6, Y4
-	VMOVUPS      32(DX), Y6
-	VMOVUPS      32(BX), Y7
+	VFMADD213PS  Y9, Y8, Y4
+	VCVTDQ2PS    Y6, Y6
+	VFMADD213PS  Y9, Y8, Y6
+	VMOVUPS      32(DX), Y8
+	VMOVUPS      32(BX), Y9
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  Y7, Y6, Y1
+	VFMADD213PS  Y9, Y8, Y1
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  Y7, Y6, Y3
+	VFMADD213PS  Y9, Y8, Y3
 	VCVTDQ2PS    Y5, Y5
-	VFMADD213PS  Y7, Y6, Y5
+	VFMADD213PS  Y9, Y8, Y5
+	VCVTDQ2PS    Y7, Y7
+	VFMADD213PS  Y9, Y8, Y7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y6
-	VBROADCASTSS Product_Hi+0(AX), Y7
-	VMAXPS       Y0, Y6, Y0
-	VMINPS       Y0, Y7, Y0
-	VMAXPS       Y1, Y6, Y1
-	VMINPS       Y1, Y7, Y1
-	VMAXPS       Y2, Y6, Y2
-	VMINPS       Y2, Y7, Y2
-	VMAXPS       Y3, Y6, Y3
-	VMINPS       Y3, Y7, Y3
-	VMAXPS       Y4, Y6, Y4
-	VMINPS       Y4, Y7, Y4
-	VMAXPS       Y5, Y6, Y5
-	VMINPS       Y5, Y7, Y5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y9
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
@@ -597,15 +1369,20 @@ after_clamp4:
 	VMOVUPS Y4, (DX)
 	VMOVUPS Y5, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Y6, (DX)
+	VMOVUPS Y7, 32(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avxvnni_Pairs_1x2(args *byte)
-TEXT ·avxvnni_Pairs_1x2(SB), NOSPLIT, $40-8
+TEXT ·avxvnni_Pairs_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -613,13 +1390,15 @@ TEXT ·avxvnni_Pairs_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -645,7 +1424,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -661,29 +1440,89 @@ word2:
 	VFMADD213PS  Y3, Y2, Y1
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y2
-	VBROADCASTSS Product_Hi+0(AX), Y3
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y2
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VPMOVZXBD    8(DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y2
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VPMOVSXBD    8(DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y2
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y3
 	VMAXPS       Y0, Y2, Y0
 	VMINPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avxvnni_Quads_8x1(args *byte)
-TEXT ·avxvnni_Quads_8x1(SB), NOSPLIT, $40-8
+TEXT ·avxvnni_Quads_8x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -691,13 +1530,15 @@ TEXT ·avxvnni_Quads_8x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -762,7 +1603,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R13
 	ADDQ         $+8, R12
-	CMPQ         R12, 24(SP)
+	CMPQ         R12, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -788,10 +1629,88 @@ word2:
 	VFMADD213PS  Y9, Y8, Y7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y8
-	VBROADCASTSS Product_Hi+0(AX), Y9
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y9
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	VMAXPS       Y1, Y8, Y1
@@ -809,7 +1728,133 @@ after_scale3:
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y8
+	VPERMD    Y0, Y8, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VPACKSSDW Y4, Y4, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y5, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VPACKSSDW Y6, Y6, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y7, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y8
+	VPERMD    Y0, Y8, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VPACKSSDW Y4, Y4, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y5, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VPACKSSDW Y6, Y6, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y7, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -828,14 +1873,16 @@ after_clamp4:
 	VMOVUPS Y7, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avxvnni_Quads_3x1(args *byte)
-TEXT ·avxvnni_Quads_3x1(SB), NOSPLIT, $40-8
+// func avxvnni_Quads_4x1(args *byte)
+TEXT ·avxvnni_Quads_4x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -843,13 +1890,15 @@ TEXT ·avxvnni_Quads_3x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -859,59 +1908,185 @@ tile1:
 	ADDQ    Product_InitialStride+0(AX), DX
 	VMOVUPS (DX), Y2
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Y3
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Y3
-	VBROADCASTSS (BX)(R9*1), Y4
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xc3 // VPDPBUSD Y3, Y4, Y0
-	VBROADCASTSS (SI)(R9*1), Y4
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xcb // VPDPBUSD Y3, Y4, Y1
-	VBROADCASTSS (DX)(R9*1), Y4
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x5d; BYTE $0x50; BYTE $0xd3 // VPDPBUSD Y3, Y4, Y2
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS (BX)(R10*1), Y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x55; BYTE $0x50; BYTE $0xc4 // VPDPBUSD Y4, Y5, Y0
+	VBROADCASTSS (SI)(R10*1), Y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x55; BYTE $0x50; BYTE $0xcc // VPDPBUSD Y4, Y5, Y1
+	VBROADCASTSS (DI)(R10*1), Y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x55; BYTE $0x50; BYTE $0xd4 // VPDPBUSD Y4, Y5, Y2
+	VBROADCASTSS (DX)(R10*1), Y5
+	BYTE $0xc4; BYTE $0xe2; BYTE $0x55; BYTE $0x50; BYTE $0xdc // VPDPBUSD Y4, Y5, Y3
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Y3
-	VMOVUPS      (BX), Y4
+	VMOVUPS      (DX), Y4
+	VMOVUPS      (BX), Y5
 	VCVTDQ2PS    Y0, Y0
-	VFMADD213PS  Y4, Y3, Y0
+	VFMADD213PS  Y5, Y4, Y0
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  Y4, Y3, Y1
+	VFMADD213PS  Y5, Y4, Y1
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  Y4, Y3, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  Y5, Y4, Y3
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y3
-	VBROADCASTSS Product_Hi+0(AX), Y4
-	VMAXPS       Y0, Y3, Y0
-	VMINPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y3, Y1
-	VMINPS       Y1, Y4, Y1
-	VMAXPS       Y2, Y3, Y2
-	VMINPS       Y2, Y4, Y2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y4
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y4
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y2
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y4
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y5
+	VMAXPS       Y0, Y4, Y0
+	VMINPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMINPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMINPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y4, Y3
+	VMINPS       Y3, Y5, Y3
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y4
+	VPERMD    Y0, Y4, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y4
+	VPERMD    Y0, Y4, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y1, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VPACKSSDW Y2, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y3, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
@@ -919,15 +2094,19 @@ after_clamp4:
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Y2, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Y3, (DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avxvnni_Quads_1x1(args *byte)
-TEXT ·avxvnni_Quads_1x1(SB), NOSPLIT, $40-8
+TEXT ·avxvnni_Quads_1x1(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -935,13 +2114,15 @@ TEXT ·avxvnni_Quads_1x1(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -964,7 +2145,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -976,26 +2157,78 @@ word2:
 	VFMADD213PS  Y2, Y1, Y0
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y1
-	VBROADCASTSS Product_Hi+0(AX), Y2
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y1
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y1
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y1
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VPACKSSDW Y0, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVQ     X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avxvnni_Quads_6x2(args *byte)
-TEXT ·avxvnni_Quads_6x2(SB), NOSPLIT, $40-8
+TEXT ·avxvnni_Quads_6x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1003,13 +2236,15 @@ TEXT ·avxvnni_Quads_6x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1075,7 +2310,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), R11
 	ADDQ         $+8, R10
-	CMPQ         R10, 24(SP)
+	CMPQ         R10, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1111,10 +2346,108 @@ word2:
 	VFMADD213PS  Y13, Y12, Y11
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y12
-	VBROADCASTSS Product_Hi+0(AX), Y13
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y12
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y6
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y8
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y10
+	VPMOVZXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y12
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y2
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y4
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y6
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y8
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y9
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y10
+	VPMOVSXBD    8(DX), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFMADD231PS  Y12, Y13, Y11
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y12
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y13
 	VMAXPS       Y0, Y12, Y0
 	VMINPS       Y0, Y13, Y0
 	VMAXPS       Y1, Y12, Y1
@@ -1140,7 +2473,117 @@ after_scale3:
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	VPACKSSDW Y9, Y8, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y10, Y10
+	VCVTPS2DQ Y11, Y11
+	VPACKSSDW Y11, Y10, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	VPACKSSDW Y9, Y8, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y10, Y10
+	VCVTPS2DQ Y11, Y11
+	VPACKSSDW Y11, Y10, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
@@ -1161,14 +2604,16 @@ after_clamp4:
 	VMOVUPS Y11, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
-// func avxvnni_Quads_3x2(args *byte)
-TEXT ·avxvnni_Quads_3x2(SB), NOSPLIT, $40-8
+// func avxvnni_Quads_4x2(args *byte)
+TEXT ·avxvnni_Quads_4x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1176,13 +2621,15 @@ TEXT ·avxvnni_Quads_3x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1195,77 +2642,241 @@ tile1:
 	VMOVUPS (DX), Y4
 	VMOVUPS 32(DX), Y5
 	ADDQ    Product_InitialStride+0(AX), DX
+	VMOVUPS (DX), Y6
+	VMOVUPS 32(DX), Y7
+	ADDQ    Product_InitialStride+0(AX), DX
 	MOVQ    DX, 8(SP)
 	MOVQ    (SP), DX
 	MOVQ    (DX), BX
 	ADDQ    Product_Data+0(AX), BX
 	MOVQ    8(DX), SI
 	ADDQ    Product_Data+0(AX), SI
-	MOVQ    16(DX), DX
+	MOVQ    16(DX), DI
+	ADDQ    Product_Data+0(AX), DI
+	MOVQ    24(DX), DX
 	ADDQ    Product_Data+0(AX), DX
-	ADDQ    $+24, (SP)
-	MOVQ    Product_Words+0(AX), DI
-	MOVQ    Product_Weights+0(AX), R8
+	ADDQ    $+32, (SP)
+	MOVQ    Product_Words+0(AX), R8
+	MOVQ    Product_Weights+0(AX), R9
 
 word2:
-	MOVQ         (DI), R9
-	VMOVUPS      (R8), Y6
-	VMOVUPS      32(R8), Y7
-	VBROADCASTSS (BX)(R9*1), Y8
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x3d; BYTE $0x50; BYTE $0xc6 // VPDPBUSD Y6, Y8, Y0
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x3d; BYTE $0x50; BYTE $0xcf // VPDPBUSD Y7, Y8, Y1
-	VBROADCASTSS (SI)(R9*1), Y8
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x3d; BYTE $0x50; BYTE $0xd6 // VPDPBUSD Y6, Y8, Y2
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x3d; BYTE $0x50; BYTE $0xdf // VPDPBUSD Y7, Y8, Y3
-	VBROADCASTSS (DX)(R9*1), Y8
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x3d; BYTE $0x50; BYTE $0xe6 // VPDPBUSD Y6, Y8, Y4
-	BYTE $0xc4; BYTE $0xe2; BYTE $0x3d; BYTE $0x50; BYTE $0xef // VPDPBUSD Y7, Y8, Y5
+	MOVQ         (R8), R10
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VBROADCASTSS (BX)(R10*1), Y10
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x50; BYTE $0xc0 // VPDPBUSD Y8, Y10, Y0
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x50; BYTE $0xc9 // VPDPBUSD Y9, Y10, Y1
+	VBROADCASTSS (SI)(R10*1), Y10
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x50; BYTE $0xd0 // VPDPBUSD Y8, Y10, Y2
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x50; BYTE $0xd9 // VPDPBUSD Y9, Y10, Y3
+	VBROADCASTSS (DI)(R10*1), Y10
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x50; BYTE $0xe0 // VPDPBUSD Y8, Y10, Y4
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x50; BYTE $0xe9 // VPDPBUSD Y9, Y10, Y5
+	VBROADCASTSS (DX)(R10*1), Y10
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x50; BYTE $0xf0 // VPDPBUSD Y8, Y10, Y6
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x50; BYTE $0xf9 // VPDPBUSD Y9, Y10, Y7
 	PREFETCHT1   (CX)
 	ADDQ         Product_PrefetchStep+0(AX), CX
-	ADDQ         Product_WeightStep+0(AX), R8
-	ADDQ         $+8, DI
-	CMPQ         DI, 24(SP)
+	ADDQ         Product_WeightStep+0(AX), R9
+	ADDQ         $+8, R8
+	CMPQ         R8, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
 	MOVQ         Product_Scale+0(AX), DX
 	MOVQ         Product_Bias+0(AX), BX
-	VMOVUPS      (DX), Y6
-	VMOVUPS      (BX), Y7
+	VMOVUPS      (DX), Y8
+	VMOVUPS      (BX), Y9
 	VCVTDQ2PS    Y0, Y0
-	VFMADD213PS  Y7, Y6, Y0
+	VFMADD213PS  Y9, Y8, Y0
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  Y7, Y6, Y2
+	VFMADD213PS  Y9, Y8, Y2
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  Y7, Y6, Y4
-	VMOVUPS      32(DX), Y6
-	VMOVUPS      32(BX), Y7
+	VFMADD213PS  Y9, Y8, Y4
+	VCVTDQ2PS    Y6, Y6
+	VFMADD213PS  Y9, Y8, Y6
+	VMOVUPS      32(DX), Y8
+	VMOVUPS      32(BX), Y9
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  Y7, Y6, Y1
+	VFMADD213PS  Y9, Y8, Y1
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  Y7, Y6, Y3
+	VFMADD213PS  Y9, Y8, Y3
 	VCVTDQ2PS    Y5, Y5
-	VFMADD213PS  Y7, Y6, Y5
+	VFMADD213PS  Y9, Y8, Y5
+	VCVTDQ2PS    Y7, Y7
+	VFMADD213PS  Y9, Y8, Y7
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y6
-	VBROADCASTSS Product_Hi+0(AX), Y7
-	VMAXPS       Y0, Y6, Y0
-	VMINPS       Y0, Y7, Y0
-	VMAXPS       Y1, Y6, Y1
-	VMINPS       Y1, Y7, Y1
-	VMAXPS       Y2, Y6, Y2
-	VMINPS       Y2, Y7, Y2
-	VMAXPS       Y3, Y6, Y3
-	VMINPS       Y3, Y7, Y3
-	VMAXPS       Y4, Y6, Y4
-	VMINPS       Y4, Y7, Y4
-	VMAXPS       Y5, Y6, Y5
-	VMINPS       Y5, Y7, Y5
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVZXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VPMOVZXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
 
-after_clamp4:
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y8
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y3
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         Product_ResidualStride+0(AX), DX
+	VPMOVSXBD    (DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VPMOVSXBD    8(DX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y8
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y9
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y3, Y2, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VPACKSSDW Y5, Y4, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y7, Y6, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
@@ -1276,15 +2887,20 @@ after_clamp4:
 	VMOVUPS Y4, (DX)
 	VMOVUPS Y5, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
+	VMOVUPS Y6, (DX)
+	VMOVUPS Y7, 32(DX)
+	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
 
 // func avxvnni_Quads_1x2(args *byte)
-TEXT ·avxvnni_Quads_1x2(SB), NOSPLIT, $40-8
+TEXT ·avxvnni_Quads_1x2(SB), NOSPLIT, $48-8
 	MOVQ args+0(FP), AX
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1292,13 +2908,15 @@ TEXT ·avxvnni_Quads_1x2(SB), NOSPLIT, $40-8
 	MOVQ CX, 8(SP)
 	MOVQ Product_Dst+0(AX), CX
 	MOVQ CX, 16(SP)
+	MOVQ Product_Residual+0(AX), CX
+	MOVQ CX, 24(SP)
 	MOVQ Product_Prefetch+0(AX), CX
 	MOVQ Product_Words+0(AX), DX
-	MOVQ DX, 24(SP)
-	MOVQ Product_WordBytes+0(AX), DX
-	ADDQ DX, 24(SP)
-	MOVQ Product_Tiles+0(AX), DX
 	MOVQ DX, 32(SP)
+	MOVQ Product_WordBytes+0(AX), DX
+	ADDQ DX, 32(SP)
+	MOVQ Product_Tiles+0(AX), DX
+	MOVQ DX, 40(SP)
 
 tile1:
 	MOVQ    8(SP), DX
@@ -1324,7 +2942,7 @@ word2:
 	ADDQ         Product_PrefetchStep+0(AX), CX
 	ADDQ         Product_WeightStep+0(AX), SI
 	ADDQ         $+8, BX
-	CMPQ         BX, 24(SP)
+	CMPQ         BX, 32(SP)
 	JNE          word2
 	CMPQ         Product_Scale+0(AX), $+0
 	JEQ          after_scale3
@@ -1340,23 +2958,93 @@ word2:
 	VFMADD213PS  Y3, Y2, Y1
 
 after_scale3:
-	CMPQ         Product_Clamps+0(AX), $+0
-	JEQ          after_clamp4
-	VBROADCASTSS Product_Lo+0(AX), Y2
-	VBROADCASTSS Product_Hi+0(AX), Y3
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
+	JNE          after_residual4
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y2
+	MOVQ         24(SP), DX
+	VPMOVZXBD    (DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VPMOVZXBD    8(DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual4:
+	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
+	JNE          after_residual5
+	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Y2
+	MOVQ         24(SP), DX
+	VPMOVSXBD    (DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VPMOVSXBD    8(DX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         Product_ResidualStride+0(AX), DX
+	MOVQ         DX, 24(SP)
+
+after_residual5:
+	CMPQ         Product_Ending+Ending_Clamps+0(AX), $+0
+	JEQ          after_clamp6
+	VBROADCASTSS Product_Ending+Ending_Lo+0(AX), Y2
+	VBROADCASTSS Product_Ending+Ending_Hi+0(AX), Y3
 	VMAXPS       Y0, Y2, Y0
 	VMINPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 
-after_clamp4:
+after_clamp6:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes8:
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSWB Y0, Y0, Y0
+	VMOVUPS   constants<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
+	VMOVUPS   X0, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
+
+after_codes9:
 	MOVQ    16(SP), DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
-	ADDQ    $-1, 32(SP)
-	CMPQ    32(SP), $+0
-	JGT     tile1
+
+stored7:
+	ADDQ $-1, 40(SP)
+	CMPQ 40(SP), $+0
+	JGT  tile1
 	VZEROUPPER
 	RET
+
+DATA constants<>+0(SB)/4, $0x00000000
+DATA constants<>+4(SB)/4, $0x00000004
+DATA constants<>+8(SB)/4, $0x00000001
+DATA constants<>+12(SB)/4, $0x00000005
+DATA constants<>+16(SB)/4, $0x00000002
+DATA constants<>+20(SB)/4, $0x00000006
+DATA constants<>+24(SB)/4, $0x00000003
+DATA constants<>+28(SB)/4, $0x00000007
+GLOBL constants<>(SB), RODATA|NOPTR, $32

@@ -82,11 +82,24 @@ func (m *Mover) each(dst, src Strided, rows, columns int) {
 }
 
 func moveEach[T any](dst, src Strided, rows, columns int) {
+	if size := int(unsafe.Sizeof(*new(T))); rows == 3 && dst.Row == size && dst.Column == 3*size && src.Column == size {
+		interleave(row[[3]T](dst.Start, 0, columns), row[T](src.Start, 0, columns), row[T](src.Start, src.Row, columns), row[T](src.Start, 2*src.Row, columns))
+		return
+	}
 	for i := range rows {
 		to, from := i*dst.Row, i*src.Row
 		for range columns {
 			*(*T)(unsafe.Add(dst.Start, to)) = *(*T)(unsafe.Add(src.Start, from))
 			to, from = to+dst.Column, from+src.Column
 		}
+	}
+}
+
+// interleave turns the planes of a colour image into pixels.
+func interleave[T any](pixels [][3]T, first, second, third []T) {
+	first, second, third = first[:len(pixels)], second[:len(pixels)], third[:len(pixels)]
+	for i := range pixels {
+		pixel := &pixels[i]
+		pixel[0], pixel[1], pixel[2] = first[i], second[i], third[i]
 	}
 }

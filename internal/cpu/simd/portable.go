@@ -7,7 +7,10 @@ import (
 )
 
 // The portable kernels keep one vector's sums in scalar registers.
-const portableLanes = 8
+const (
+	portableName  = "portable"
+	portableLanes = 8
+)
 
 type (
 	floatSums = [portableLanes]float32
@@ -15,7 +18,7 @@ type (
 )
 
 func portable() *Set {
-	return &Set{Name: "portable", Lanes: portableLanes, TileWidth: 1, Codes: Pairs, kernels: kernels{
+	return &Set{Name: portableName, Lanes: portableLanes, TileWidth: 1, Codes: Pairs, kernels: kernels{
 		products: map[tile]func(*Product){
 			{Floats, 1, 1}:        byRow(sumFloats),
 			{Pairs, 1, 1}:         byRow(sumPairs),

@@ -30,6 +30,7 @@ type kernels struct {
 	products   map[tile]func(*Product)
 	blocks     map[string]func(*Block)
 	transforms map[string]func(*Transform)
+	lines      map[string]func(*Line)
 	// Tiles is empty without AMX.
 	Tiles map[TileShape]func(*TileProduct)
 }

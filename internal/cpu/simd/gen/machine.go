@@ -1,5 +1,7 @@
 package main
 
+import "strings"
+
 // A machine emits one instruction set's code. Kernels are written once, against
 // this interface. Vectors have lanes of 32 bits, and registers are virtual.
 type machine interface {
@@ -17,12 +19,15 @@ type machine interface {
 	Prefetch(at address)
 	NewLabel(name string) label
 	Mark(label)
+	Jump(to label)
 	JumpIf(a scalar, c condition, b scalar, to label)
 
 	// Load reads a vector. It widens integers to int32 and float16 to float32.
 	Load(t element, from address) vector
 	// Store undoes Load. Integers wrap.
 	Store(t element, to address, v vector)
+	// StoreCodes stores adjacent vectors of int32, at most a tile's width, and saturates them.
+	StoreCodes(t element, to address, vectors []vector)
 	// Partial has the loads and stores in body touch only the first lanes, at least
 	// one and at most count, and returns how many.
 	Partial(count scalar, body func()) scalar
@@ -66,6 +71,8 @@ const (
 	unequal
 	less
 	notLess
+	below // without sign
+	notBelow
 )
 
 // element is a type in memory, named as package tensor names it.
@@ -80,11 +87,13 @@ const (
 	u8  element = "uint8"
 	b8  element = "bool"
 
-	bytePairs element = "pairs" // two int8, which Load widens to the halves of a lane
+	// Load widens these to the halves of a lane.
+	bytePairs         element = "two int8"
+	unsignedBytePairs element = "two uint8"
 )
 
 func (t element) size() int {
-	return map[element]int{f32: 4, s32: 4, f16: 2, s16: 2, s8: 1, u8: 1, b8: 1}[t]
+	return map[element]int{f32: 4, s32: 4, f16: 2, s16: 2, s8: 1, u8: 1, b8: 1, bytePairs: 2, unsignedBytePairs: 2}[t]
 }
 
 func (t element) isCode() bool { return t == s8 || t == u8 }
@@ -124,4 +133,13 @@ const (
 	addInt16 // on each of a lane's halves
 	subInt16
 	mulInt16
+	replace // yields the second operand
 )
+
+// fieldOffset spells a field's offset with the names of go_asm.h. An embedded struct's field is written as Type.Field.
+func fieldOffset(argument, field string) string {
+	if embedded, inner, ok := strings.Cut(field, "."); ok {
+		return fieldOffset(argument, embedded) + "+" + fieldOffset(embedded, inner)
+	}
+	return argument + "_" + field
+}

@@ -1,6 +1,10 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/octane/octane/internal/tensor"
+)
 
 // product is a simd.Form: what a tile kernel does with a word of data and a word of weights.
 type product string
@@ -44,7 +48,7 @@ func (b *builder) products(p product) {
 		if 2*width <= b.tileWidth {
 			tallest = 8
 		}
-		heights := []int{tallest, 3, 1}
+		heights := []int{tallest, 4, 1}
 		if p.isMaximum() {
 			heights = []int{2, 1}
 		}
@@ -57,6 +61,7 @@ func (b *builder) products(p product) {
 
 func (t *tile) emit() {
 	rows, initial, dst := t.local(t.Field("Rows")), t.local(t.Field("Initial")), t.local(t.Field("Dst"))
+	residual := t.local(t.Field("Residual"))
 	ahead, wordsEnd := t.pointer("Prefetch"), t.local(t.Field("Words"))
 	t.Add(wordsEnd, t.Field("WordBytes"))
 	t.repeat("tile", t.Field("Tiles"), func() {
@@ -66,7 +71,9 @@ func (t *tile) emit() {
 		t.doWhile("word", word, unequal, wordsEnd, func() {
 			t.step(data, word, weights)
 			if !t.product.isLanewise() {
-				t.Prefetch(at(ahead, 0))
+				for line := 0; line < t.width*t.vectorBytes(); line += 128 {
+					t.Prefetch(at(ahead, line/2))
+				}
 				t.Add(ahead, t.Field("PrefetchStep"))
 			}
 			t.Add(weights, t.Field("WeightStep"))
@@ -74,10 +81,57 @@ func (t *tile) emit() {
 		})
 		if !t.product.isMaximum() {
 			t.when("scale", t.Field("Scale"), unequal, 0, t.scale)
-			t.when("clamp", t.Field("Clamps"), unequal, 0, t.bound)
+			for _, as := range t.residualTypes() {
+				t.when("residual", t.Field("Ending.ResidualType"), equal, typeNumber(as), func() { t.addResidual(as, residual) })
+			}
+			t.when("clamp", t.Field("Ending.Clamps"), unequal, 0, t.bound)
 		}
-		t.eachSum(dst, "DstStride", func(sum *vector, place address) { t.Store(f32, place, *sum) })
+		t.store(dst)
 	})
+}
+
+func typeNumber(t element) int {
+	return int(map[element]tensor.DType{f32: tensor.Float32, s8: tensor.Int8, u8: tensor.Uint8}[t])
+}
+
+func (t *tile) residualTypes() []element {
+	if t.product.isInteger() {
+		return []element{u8, s8}
+	}
+	return []element{f32}
+}
+
+func (t *tile) addResidual(as element, cursor scalar) {
+	factor := t.SplatField("Ending.Factor")
+	t.eachRowOfSums(cursor, "ResidualStride", func(sums []vector, place scalar) {
+		for column, sum := range sums {
+			t.Accumulate(lanewise, sum, t.loadFloat(as, at(place, column*t.lanes*as.size())), factor)
+		}
+	})
+}
+
+func (t *tile) store(cursor scalar) {
+	done := t.NewLabel("stored")
+	for _, as := range t.residualTypes() {
+		if !as.isCode() {
+			continue
+		}
+		t.when("codes", t.Field("Ending.CodeType"), equal, typeNumber(as), func() {
+			t.eachRowOfSums(cursor, "DstStride", func(sums []vector, place scalar) {
+				for _, sum := range sums {
+					t.Update(sum, toInt)
+				}
+				t.StoreCodes(as, at(place, 0), sums)
+			})
+			t.Jump(done)
+		})
+	}
+	t.eachRowOfSums(cursor, "DstStride", func(sums []vector, place scalar) {
+		for column, sum := range sums {
+			t.Store(f32, at(place, column*t.vectorBytes()), sum)
+		}
+	})
+	t.Mark(done)
 }
 
 func (t *tile) start(initial scalar) {
@@ -85,16 +139,18 @@ func (t *tile) start(initial scalar) {
 	for row := range t.sums {
 		t.sums[row] = make([]vector, t.width)
 	}
-	t.eachSum(initial, "InitialStride", func(sum *vector, place address) { *sum = t.Load(f32, place) })
+	t.eachRowOfSums(initial, "InitialStride", func(sums []vector, place scalar) {
+		for column := range sums {
+			sums[column] = t.Load(f32, at(place, column*t.vectorBytes()))
+		}
+	})
 }
 
-// eachSum walks the tile and a matrix together, and leaves cursor below the tile.
-func (t *tile) eachSum(cursor scalar, stride string, visit func(*vector, address)) {
+// eachRowOfSums walks the tile and a matrix together, and leaves cursor below the tile.
+func (t *tile) eachRowOfSums(cursor scalar, stride string, visit func(sums []vector, place scalar)) {
 	place := t.register(cursor)
 	for _, row := range t.sums {
-		for column := range row {
-			visit(&row[column], at(place, column*t.vectorBytes()))
-		}
+		visit(row, place)
 		t.Add(place, t.Field(stride))
 	}
 	t.Move(cursor, place)
@@ -167,7 +223,7 @@ func (t *tile) scale() {
 }
 
 func (t *tile) bound() {
-	lo, hi := t.SplatField("Lo"), t.SplatField("Hi")
+	lo, hi := t.SplatField("Ending.Lo"), t.SplatField("Ending.Hi")
 	for _, row := range t.sums {
 		for _, sum := range row {
 			t.Update(sum, atLeast, lo)

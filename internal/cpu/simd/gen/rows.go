@@ -36,8 +36,7 @@ func (b *builder) eachRow(types []element, body func(*row)) {
 	})
 }
 
-// eachVector loops along the row. It emits body twice: for whole vectors and for the rest.
-func (r *row) eachVector(body func()) {
+func (r *row) eachWholeVector(body func()) {
 	r.column = r.register(0)
 	limit := r.pointer("Columns")
 	r.Add(limit, 1-r.lanes)
@@ -45,6 +44,11 @@ func (r *row) eachVector(body func()) {
 		body()
 		r.Add(r.column, r.lanes)
 	})
+}
+
+// eachVector loops along the row. It emits body twice: for whole vectors and for the rest.
+func (r *row) eachVector(body func()) {
+	r.eachWholeVector(body)
 	r.while("rest", r.column, less, r.Field("Columns"), func() {
 		r.Add(r.column, r.Partial(r.Field("Columns"), body))
 	})
@@ -86,7 +90,16 @@ func (b *builder) conversions() {
 	cast(f32, float, s8, u8, b8, s32)
 	cast(s16, same, s8, u8)
 	cast(s32, same, s8, u8)
+	b.widen(s8, bytePairs)
+	b.widen(u8, unsignedBytePairs)
 	b.elementwise("flip", []element{s32, s32}, func(x ...vector) vector { return b.Apply(xor, x[0], b.Bits(0x80808080)) })
+}
+
+// widen emits a cast of whole vectors of pairs to int16.
+func (b *builder) widen(from, pair element) {
+	b.defineBlock(fmt.Sprintf("widen_%s", from), func() {
+		b.eachRow([]element{s32, pair}, func(r *row) { r.eachWholeVector(func() { r.store(r.load(1)) }) })
+	})
 }
 
 // chains emits expr.Chain for each type of residual and of result, and its variant that scales A instead of adding B.

@@ -45,9 +45,8 @@ func (m *x86) Function(name, argument string, body func()) {
 func (m *x86) Register() scalar { return m.asm.GP64() }
 func (m *x86) Local() scalar    { return m.asm.AllocLocal(8) }
 
-// Field takes the offset from go_asm.h.
 func (m *x86) Field(name string) scalar {
-	return operand.Mem{Symbol: operand.Symbol{Name: m.argument + "_" + name}, Base: m.pointer}
+	return operand.Mem{Symbol: operand.Symbol{Name: fieldOffset(m.argument, name)}, Base: m.pointer}
 }
 
 func scalarOperand(s scalar) operand.Op {
@@ -82,13 +81,15 @@ func (m *x86) Fetch(dst scalar, from address) { m.Move(dst, memory(from)) }
 func (m *x86) Prefetch(at address)            { m.asm.PREFETCHT1(memory(at)) }
 func (m *x86) Mark(l label)                   { m.asm.Label(string(l)) }
 
+func (m *x86) Jump(to label) { m.asm.JMP(operand.LabelRef(to)) }
+
 func (m *x86) NewLabel(name string) label {
 	m.labels++
 	return label(fmt.Sprint(name, m.labels))
 }
 
 func (m *x86) JumpIf(a scalar, c condition, b scalar, to label) {
-	jumps := [...]func(operand.Op){equal: m.asm.JEQ, unequal: m.asm.JNE, less: m.asm.JLT, notLess: m.asm.JGE}
+	jumps := [...]func(operand.Op){equal: m.asm.JEQ, unequal: m.asm.JNE, less: m.asm.JLT, notLess: m.asm.JGE, below: m.asm.JCS, notBelow: m.asm.JCC}
 	if _, constant := a.(int); constant { // only the second operand may be
 		a, b, jumps[less], jumps[notLess] = b, a, m.asm.JGT, m.asm.JLE
 	}
@@ -97,9 +98,14 @@ func (m *x86) JumpIf(a scalar, c condition, b scalar, to label) {
 	jumps[c](operand.LabelRef(to))
 }
 
-func (m *x86) constant(bits uint32) operand.Mem {
-	if !slices.Contains(m.constants, bits) {
-		m.constants = append(m.constants, bits)
+// constant places words in the file's table.
+func (m *x86) constant(words ...uint32) operand.Mem {
+	at := 0
+	for at < len(m.constants) && !slices.Equal(m.constants[at:min(at+len(words), len(m.constants))], words) {
+		at++
 	}
-	return operand.NewDataAddr(operand.NewStaticSymbol("constants"), 4*slices.Index(m.constants, bits))
+	if at == len(m.constants) {
+		m.constants = append(m.constants, words...)
+	}
+	return operand.NewDataAddr(operand.NewStaticSymbol("constants"), 4*at)
 }

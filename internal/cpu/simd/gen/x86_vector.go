@@ -67,7 +67,7 @@ func (m *x86) Load(t element, from address) vector {
 		src = lane
 	}
 	map[element]func(...operand.Op){
-		f32: m.asm.VMOVUPS, s32: m.asm.VMOVUPS, f16: m.asm.VCVTPH2PS, bytePairs: m.asm.VPMOVSXBW,
+		f32: m.asm.VMOVUPS, s32: m.asm.VMOVUPS, f16: m.asm.VCVTPH2PS, bytePairs: m.asm.VPMOVSXBW, unsignedBytePairs: m.asm.VPMOVZXBW,
 		s8: m.asm.VPMOVSXBD, u8: m.asm.VPMOVZXBD, b8: m.asm.VPMOVZXBD, s16: m.asm.VPMOVSXWD,
 	}[t](src, v)
 	return v
@@ -133,6 +133,41 @@ func (m *x86) pack(t element, v reg.VecVirtual) reg.Register {
 	return packed
 }
 
+// StoreCodes packs within each 128 bits, and then sorts the words.
+func (m *x86) StoreCodes(t element, to address, vectors []vector) {
+	halves := func(first int) reg.VecVirtual {
+		v, last := m.vector(), len(vectors)-1
+		m.asm.VPACKSSDW(vec(vectors[min(first+1, last)]), vec(vectors[first]), v)
+		return v
+	}
+	codes := halves(0)
+	rest := codes
+	if len(vectors) > 2 {
+		rest = halves(2)
+	}
+	map[element]func(...operand.Op){s8: m.asm.VPACKSSWB, u8: m.asm.VPACKUSWB}[t](rest, codes, codes)
+	order, groups := make([]uint32, m.lanes), m.lanes/4
+	for i := range order {
+		order[i] = uint32(i%groups*4 + i/groups)
+	}
+	indices := m.vector()
+	m.asm.VMOVUPS(m.constant(order...), indices)
+	m.asm.VPERMD(codes, indices, codes)
+	switch len(vectors) * m.lanes {
+	case 8:
+		m.asm.VMOVQ(codes.AsX(), memory(to))
+	case 16:
+		m.asm.VMOVUPS(codes.AsX(), memory(to))
+	case 48:
+		m.asm.VEXTRACTI32X4(operand.U8(2), codes, memory(to).Offset(32))
+		fallthrough
+	case 32:
+		m.asm.VMOVUPS(codes.AsY(), memory(to))
+	default:
+		m.asm.VMOVUPS(codes, memory(to))
+	}
+}
+
 func (m *x86) broadcast(from operand.Op) vector {
 	v := m.vector()
 	m.asm.VBROADCASTSS(from, v)
@@ -142,7 +177,15 @@ func (m *x86) broadcast(from operand.Op) vector {
 func (m *x86) Splat(from address) vector     { return m.broadcast(memory(from)) }
 func (m *x86) Word(from address) vector      { return m.Splat(from) }
 func (m *x86) SplatField(name string) vector { return m.broadcast(scalarOperand(m.Field(name))) }
-func (m *x86) Bits(bits uint32) vector       { return m.broadcast(m.constant(bits)) }
+
+func (m *x86) Bits(bits uint32) vector {
+	if bits != 0 {
+		return m.broadcast(m.constant(bits))
+	}
+	v := m.vector()
+	m.asm.VXORPS(v, v, v)
+	return v
+}
 
 func (m *x86) Accumulate(p product, sum, x, w vector) {
 	switch {
@@ -184,6 +227,8 @@ func (m *x86) compare(predicate uint8, a, b vector) vector {
 func (m *x86) compute(dst reg.VecVirtual, op operation, args []vector) {
 	a := m.asm
 	switch op {
+	case replace:
+		a.VMOVAPS(vec(args[1]), dst)
 	case fma:
 		if args[0] != dst {
 			a.VMOVAPS(vec(args[0]), dst)

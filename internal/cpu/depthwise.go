@@ -1,0 +1,129 @@
+package cpu
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/octane/octane/internal/cpu/simd"
+	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/plan"
+	"github.com/octane/octane/internal/tensor"
+)
+
+// mostFloatTaps is the number of products of codes whose sum float32 always holds exactly.
+const mostFloatTaps = 1 << 24 / (255 * 128)
+
+var depthwisePacking = packing{arithmetic: arithmetic{simd.Lanewise, tensor.Float32, tensor.Float32, 0}, runTaps: 1, runWords: 1}
+
+// depthwise multiplies in float32 whatever the types.
+func (b *builder) depthwise(s *sliding, taps int) *kernel {
+	if k := b.depthwiseLines(s.axes, s.result); k != nil {
+		return k
+	}
+	s.form, s.depth = simd.Lanewise, taps
+	b.channelwise(s, b.step.In[ops.InData], tensor.Float32, 0)
+	s.weights = b.weights(depthwisePacking, s.groups)
+	return b.slide(s, "depthwise", slices.Clone)
+}
+
+// lines is the depthwise kernel for the usual square windows. It goes a line of the output at a time, and stages nothing.
+type lines struct {
+	image, down, across pixelAxis
+	source              place
+	size                int
+	zeros               []byte
+	vectors             []panel
+	weights             func(*thread, *panel) coefficients
+	kernel              func(*simd.Line)
+	lo, hi              float32
+	epilogue            *formula
+	direct              bool // the kernel is the epilogue
+	tile                local
+	width               int // the outputs whose input the first-level cache holds
+}
+
+func (b *builder) depthwiseLines(windows []pixelAxis, result *expr.Expr) *kernel {
+	x, out, lanes := b.step.In[ops.InData], b.step.Out[0], b.set.Lanes
+	channels := x.Shape[1]
+	if len(windows) != 3 || channels < lanes || !b.hasConstantWeights() {
+		return nil
+	}
+	l := &lines{image: windows[0], down: windows[1], across: windows[2], source: b.place(x), size: x.DType.Size()}
+	if l.down.Kernel != l.across.Kernel || l.across.Dilation > 1 || l.across.stride <= 0 {
+		return nil
+	}
+	if chain, ok := result.Chain(); ok && chain.Residual == 0 {
+		l.kernel = b.set.Line(l.across.Kernel, l.across.Stride, x.DType, chain.Type)
+		l.lo, l.hi = storedBounds(chain)
+	}
+	if l.direct = l.kernel != nil; !l.direct {
+		l.kernel, l.lo, l.hi = b.set.Line(l.across.Kernel, l.across.Stride, x.DType, tensor.Float32), float32(math.Inf(-1)), float32(math.Inf(1))
+	}
+	if l.kernel == nil {
+		return nil
+	}
+	for first := 0; first < channels; first += lanes { // the last vector overlaps the one before
+		l.vectors = append(l.vectors, panel{channels: span{min(first, channels-lanes), lanes}, vectors: 1})
+	}
+	packing := depthwisePacking
+	packing.overlaps = true
+	l.weights = b.weights(packing, []group{{panels: l.vectors}})
+	l.width = max(16, firstLevelBytes/(l.down.Kernel*l.across.Stride*channels*l.size))
+	l.width = plan.CeilDiv(l.across.Out, plan.CeilDiv(l.across.Out, l.width))
+	l.zeros = b.zeros(((l.width-1)*l.across.Stride+l.across.Kernel)*l.across.stride + lanes*l.size)
+	l.epilogue = b.formula(result, true, b.step.Operands, out, pixelGrid(out))
+	if !l.direct {
+		l.tile = b.reserve(l.width * channels * wordBytes)
+	}
+	cycles := float64(len(l.vectors) * (40 + l.across.Out*l.down.Kernel*l.across.Kernel))
+	return b.spans(fmt.Sprintf("depthwise, lines of %d", l.width), l.image.Out*l.down.Out, cycles, func(t *thread, own span) {
+		for line := own.first; line < own.first+own.count; line++ {
+			for outputs := range (span{0, l.across.Out}).pieces(l.width) {
+				l.run(t, line, outputs, channels)
+			}
+		}
+	})
+}
+
+func (l *lines) run(t *thread, line int, outputs span, channels int) {
+	pixels, pitch := outputs.plus(line*l.across.Out), l.across.stride
+	dst := dense(t.local(l.tile), channels, wordBytes)
+	if l.direct {
+		dst, _, _ = l.epilogue.out.corner(t, pixels.first, 0)
+	}
+	left := outputs.first*l.across.Stride - l.across.Before
+	skipped := min(max(left, 0), l.across.In-1)
+	var rows [5]unsafe.Pointer
+	for i := range l.down.Kernel {
+		if y := line%l.down.Out*l.down.Stride - l.down.Before + i*l.down.Dilation; y >= 0 && y < l.down.In {
+			rows[i] = t.at(l.source, line/l.down.Out*l.image.stride+y*l.down.stride+skipped*pitch)
+		}
+	}
+	args := &t.line
+	args.First, args.Bytes, args.Pitch = (left-skipped)*pitch, (l.across.In-skipped)*pitch, pitch
+	args.DstPitch, args.Outputs, args.Lo, args.Hi = dst.Row, outputs.count, l.lo, l.hi
+	for i := range l.vectors {
+		v := &l.vectors[i]
+		for j, row := range rows[:l.down.Kernel] {
+			if args.Rows()[j] = start(l.zeros); row != nil {
+				args.Rows()[j] = unsafe.Add(row, v.channels.first*l.size)
+			}
+		}
+		args.Table, args.Dst = l.weights(t, v).scale, dst.From(0, v.channels.first).Start
+		l.kernel(args)
+	}
+	if !l.direct {
+		l.epilogue.apply(t, dst, pixels, span{0, channels})
+	}
+}
+
+// zeros returns at least so many bytes of zeros, which all programs share.
+func (c *compiler) zeros(bytes int) []byte {
+	if len(c.blank) < bytes {
+		c.blank = allocate(2 * bytes)
+	}
+	return c.blank
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+)
+
+// depthwise emits the kernels of simd.Line.
+func (b *builder) depthwise() {
+	for _, types := range [][2]element{{f32, f32}, {f16, f16}, {f16, f32}, {u8, u8}, {u8, s8}, {u8, f32}, {s8, u8}, {s8, s8}, {s8, f32}} {
+		for _, side := range []int{3, 5} {
+			for stride := 1; stride <= 2 && (side == 3 || types[1] == f32); stride++ {
+				l := line{builder: b, from: types[0], to: types[1], side: side, stride: stride}
+				name := fmt.Sprintf("line%d_by%d_%s_%s", side, stride, l.from, l.to)
+				b.define(name, "Line", strconv.Quote(name), l.emit)
+			}
+		}
+	}
+}
+
+// line slides a square window along its rows. It reads each column once, and adds it to every output that it is part of.
+type line struct {
+	*builder
+	from, to     element
+	side, stride int
+
+	rows    []scalar
+	column  scalar   // its offset in bytes
+	table   scalar   // a row each of scales and biases, and one for each tap
+	weights []vector // nil if there are too few registers
+	sums    []vector // of the outputs that are under way, the oldest first
+}
+
+func (l *line) emit() {
+	l.table, l.column = l.pointer("Table"), l.pointer("First")
+	for i := range l.side {
+		l.rows = append(l.rows, l.pointer(fmt.Sprint("Row", i)))
+	}
+	const spare = 3
+	if taps := l.side * l.side; taps+l.side+spare <= l.registers {
+		for tap := range taps {
+			l.weights = append(l.weights, l.tableRow(2+tap))
+		}
+	}
+	for range (l.side + l.stride - 1) / l.stride {
+		l.sums = append(l.sums, l.Bits(0))
+	}
+	for tap := range l.side - l.stride {
+		l.take(tap)
+	}
+	dst, left := l.pointer("Dst"), l.pointer("Outputs")
+	l.doWhile("output", 0, less, left, func() {
+		for tap := l.side - l.stride; tap < l.side; tap++ {
+			l.take(tap)
+		}
+		l.store(dst)
+		l.Add(dst, l.Field("DstPitch"))
+		l.Add(left, -1)
+	})
+}
+
+func (l *line) tableRow(i int) vector { return l.Load(f32, at(l.table, i*l.vectorBytes())) }
+
+// take reads the next column, unless it is padding. It is the given tap of the oldest output.
+func (l *line) take(tap int) {
+	l.when("column", l.column, below, l.Field("Bytes"), func() {
+		for i, row := range l.rows {
+			x := l.loadFloat(l.from, address{base: row, index: l.column, scale: 1})
+			for output := 0; output*l.stride <= tap; output++ {
+				l.Accumulate(lanewise, l.sums[output], x, l.weight(i*l.side+tap-output*l.stride))
+			}
+		}
+	})
+	l.Add(l.column, l.Field("Pitch"))
+}
+
+func (l *line) weight(tap int) vector {
+	if l.weights == nil {
+		return l.tableRow(2 + tap)
+	}
+	return l.weights[tap]
+}
+
+func (l *line) store(dst scalar) {
+	y := l.tableRow(1)
+	l.Accumulate(lanewise, y, l.sums[0], l.tableRow(0))
+	l.Update(y, atLeast, l.SplatField("Lo"))
+	l.Update(y, atMost, l.SplatField("Hi"))
+	if l.to.isCode() {
+		l.Update(y, toInt)
+	}
+	l.Store(l.to, at(dst, 0), y)
+	last := len(l.sums) - 1
+	for i := range last {
+		l.Update(l.sums[i], replace, l.sums[i+1])
+	}
+	l.Update(l.sums[last], replace, l.Bits(0))
+}
