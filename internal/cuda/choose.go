@@ -18,7 +18,7 @@ import (
 
 const (
 	// The shortlist holds the tactics that are estimated to be fastest, but none that is hopeless.
-	shortlistLength = 6
+	shortlistLength = 12
 	shortlistSpread = 2.5
 	// Until the compiler is settled, a layer is tuned again at a size for which its tactics are estimated to be this much too slow.
 	reuseSpread = 1.25

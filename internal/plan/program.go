@@ -99,6 +99,8 @@ type Step struct {
 
 	// Backwards is a hint to start with the last pixels, which the cache still holds from the step before.
 	Backwards bool
+	// OwnsPadding lets a kernel write anything between one pixel of its result and the next.
+	OwnsPadding bool
 }
 
 // Views lists everything the step reads or writes.

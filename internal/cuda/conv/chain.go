@@ -17,6 +17,8 @@ const (
 
 	// Below this many blocks of rows for each multiprocessor, a chain without a head leaves too many of them idle.
 	leastChainBlocks = 2
+	// With room for fewer, a chain waits for memory longer than its parts do on their own.
+	leastWarpgroups = 3
 )
 
 // The roles in a chain, in the order of their work. Only the wide one is always there.
@@ -81,7 +83,7 @@ func (f *fuser) fuseChain(p *problem) bool {
 		for _, side := range []*problem{full[roleSide], nil} {
 			for _, narrow := range []*problem{full[roleNarrow], nil} {
 				c := chain{head, side, p, narrow}
-				if _, ok := c.config(2, f.target); ok && len(c.steps()) > len(best.steps()) &&
+				if _, ok := c.config(leastWarpgroups, f.target); ok && len(c.steps()) > len(best.steps()) &&
 					(head != nil || p.blocks(false) >= leastChainBlocks*f.target.Multiprocessors) {
 					best = c
 				}

@@ -269,7 +269,7 @@ func (l *linkState) warmData(rows []row) {
 }
 
 func (l *linkState) newSums(columns int) []ptx.Value {
-	return l.Registers(product(l.Data, 0, 0, 0).Accumulator(), columns/2)
+	return l.Registers(accumulator(l.Data), columns/2)
 }
 
 func (l *linkState) begin(rows []row, spare int) *fragments {

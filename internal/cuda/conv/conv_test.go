@@ -41,6 +41,7 @@ var layers = []layer{
 	{name: "just over tiles", input: tensor.Shape{1, 33, 1, 257}, filters: 129, window: square(1, 1, 0), residual: true},
 	{name: "just under tiles", input: tensor.Shape{1, 31, 1, 127}, filters: 255, window: square(1, 1, 0)},
 	{name: "deep", input: tensor.Shape{3, 1400, 1, 1}, filters: 40, window: square(1, 1, 0)},
+	{name: "few rows", input: tensor.Shape{3, 2640, 1, 1}, filters: 22, window: square(1, 1, 0), residual: true},
 	{name: "3x3", input: tensor.Shape{2, 32, 9, 10}, filters: 48, window: square(3, 1, 1), residual: true},
 	{name: "strided 1x1", input: tensor.Shape{2, 48, 9, 9}, filters: 64, window: square(1, 2, 0)},
 	{name: "stem", input: tensor.Shape{2, 3, 17, 19}, filters: 24, window: square(7, 2, 3)},

@@ -15,6 +15,7 @@ type epilogue struct {
 	finish
 	formula *expr.Expr
 	factors []ptx.Value
+	held    [][]ptx.Value // of the table, by span
 
 	out, outPitch, filters ptx.Value
 	operands               []operand
@@ -53,12 +54,9 @@ func declareEpilogueOf[P any](t *kernel.Template[P], f finish, of func(P) *probl
 		Builder: t.Builder, finish: f,
 		out:      t.Pointer(func(p P) kernel.Memory { return kernel.MemoryOf(of(p).out) }),
 		outPitch: t.Int(func(p P) int { return pitchBytes(of(p).out) }),
-		filters:  t.Int(func(p P) int { return of(p).filters }),
+		filters:  t.Int(func(p P) int { return of(p).stored }),
 	}
-	e.formula, e.factors = declareFormula(t, f.Formula, 1+len(f.operands()), func(p P) []tensor.Bits {
-		_, factors := of(p).formula()
-		return factors
-	})
+	e.formula, e.factors = declareFormula(t, f.Formula, 1+len(f.operands()), func(p P) []tensor.Bits { return of(p).factors })
 	for axis := range f.Rank {
 		e.extents = append(e.extents, t.Divisor(func(p P) int { return of(p).sweeps[axis].Out }))
 	}
@@ -137,7 +135,11 @@ func (e *epilogue) loadRun(o operand, from ptx.Address, channel ptx.Value, offse
 // loadFactors reads the table's entries for a run. They lie in pairs of columns, pairStride bytes apart.
 func (e *epilogue) loadFactors(table ptx.Address, pairStride int) (factors []ptx.Value) {
 	for pair := range e.Run / 2 {
-		factors = append(factors, table.At(pair*pairStride).LoadVector(kernel.TypeOf(e.Result), 4)...)
+		if entry := table.At(pair * pairStride); e.Scaled {
+			factors = append(factors, entry.LoadVector(ptx.F32, 4)...)
+		} else {
+			factors = append(append(factors, ptx.Value{}, ptx.Value{}), entry.At(factorBytes).LoadVector(kernel.TypeOf(e.Result), 2)...)
+		}
 	}
 	return factors
 }

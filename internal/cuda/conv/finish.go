@@ -37,16 +37,18 @@ type operandKind struct {
 
 // finish suits tiles of the given width, in which a thread owns longestRun adjacent channels at most.
 func (p *problem) finish(columns, longestRun int) finish {
-	formula, _ := p.formula()
-	size := formula.Type.Size()
-	f := finish{
-		Formula: formula.String(), Result: p.In[ops.InBias].DType, Scaled: len(p.In) > ops.InScale,
-		Run: max(2, min(vectorBytes/size, longestRun&-longestRun)), Partial: p.filters%columns != 0,
+	if p.formulaText == "" {
+		p.formulaText = p.formula.String()
 	}
-	for p.filters%f.Run != 0 && f.Run > 2 {
+	size := p.formula.Type.Size()
+	f := finish{
+		Formula: p.formulaText, Result: p.In[ops.InBias].DType, Scaled: len(p.In) > ops.InScale,
+		Run: max(2, min(vectorBytes/size, longestRun&-longestRun)), Partial: p.stored%columns != 0,
+	}
+	for p.stored%f.Run != 0 && f.Run > 2 {
 		f.Run /= 2
 	}
-	f.Ragged = p.filters%f.Run != 0 || f.Run*size < 4
+	f.Ragged = p.stored%f.Run != 0 || f.Run*size < 4
 	for i, v := range p.Operands {
 		align := min(vectorBytes, f.Run*v.DType.Size())
 		misaligned := func(elements int) bool { return elements*v.DType.Size()%align != 0 }
@@ -65,16 +67,8 @@ func (p *problem) finish(columns, longestRun int) finish {
 // pixelsOf is the layout of a view's pixels, with as few axes as will do.
 func pixelsOf(v plan.View) tensor.Layout { return tensor.Coalesce(v.Slice(1, 0, 1, 1))[0] }
 
-// formula is the epilogue with its constant factors taken out. They are the
-// scales of tensors, and would otherwise give each layer a kernel of its own.
-func (p *problem) formula() (*expr.Expr, []tensor.Bits) {
-	if p.Epilogue == nil {
-		return expr.Arg(0, p.In[ops.InBias].DType), nil
-	}
-	return liftFactors(p.Epilogue, 1+len(p.Operands))
-}
-
 // liftFactors replaces each constant that e multiplies by with an argument, numbered from first on.
+// Most are the scales of tensors, and would otherwise give each layer a kernel of its own.
 func liftFactors(e *expr.Expr, first int) (*expr.Expr, []tensor.Bits) {
 	var factors []tensor.Bits
 	return e.Rewrite(func(node *expr.Expr) *expr.Expr {

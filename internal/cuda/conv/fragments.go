@@ -57,12 +57,35 @@ func (f *fragments) eachRun(sums [][]ptx.Value, table ptx.Address, use func(row,
 	for span := range covered {
 		f.loadAhead(f.done + 1)
 		offset := f.done * quad * f.Run
-		factors := f.loadFactors(table.At(offset*factorBytes), 8*factorBytes)
+		factors := f.spanFactors(table, f.done)
 		for i := range f.rows {
 			use(i, offset, f.compute(runOf(sums[i/2], span, i%2, f.Run), factors, f.loaded[f.done][i]))
 		}
 		f.done, f.spare = f.done+1, f.spare+len(f.rows)*freed
 	}
+}
+
+// holdFactors keeps the table of a tile in registers from here on. A load of it takes shared
+// memory as long as four bytes of each result would, and the tensor cores need that time.
+func (e *epilogue) holdFactors(table ptx.Address, columns int) {
+	for span := range columns / (quad * e.Run) {
+		e.held = append(e.held, e.spanFactors(table, span))
+	}
+}
+
+func (e *epilogue) spanFactors(table ptx.Address, span int) []ptx.Value {
+	if span < len(e.held) {
+		return e.held[span]
+	}
+	return e.loadFactors(table.At(span*quad*e.Run*factorBytes), 8*factorBytes)
+}
+
+// factorRegisters is what holdFactors takes.
+func (f finish) factorRegisters(columns int) int {
+	if f.Scaled {
+		return columns / 2
+	}
+	return columns / 4
 }
 
 // runOf picks out of a block of sums the run that a span has in the upper or the lower row.

@@ -19,6 +19,7 @@ func Fuse(program *plan.Program, target kernel.Target) {
 	}
 	for _, step := range program.Steps {
 		if p, ok := newProblem(step); ok && f.untouched(step) {
+			step.OwnsPadding = f.ownsPadding(p)
 			_ = f.fuseStem(p) || f.gatherPatches(p) || f.fuseChain(p)
 		}
 	}
@@ -43,6 +44,15 @@ type fuser struct {
 func (f *fuser) untouched(step *plan.Step) bool {
 	_, replaced := f.replaced[step]
 	return !replaced
+}
+
+// ownsPadding reports whether p's result has a buffer to itself, padded to the next whole vector.
+func (f *fuser) ownsPadding(p *problem) bool {
+	b, pitch := p.out.Buffer, plan.RoundUp(p.filters*p.out.DType.Size(), vectorBytes)
+	return b.Kind == plan.Scratch && p.pixels > 1 && pitchBytes(p.out) == pitch && b.Bytes == p.pixels*pitch &&
+		!slices.ContainsFunc(f.users[b], func(step *plan.Step) bool {
+			return step != p.Step && slices.ContainsFunc(step.Out, func(v plan.View) bool { return v.Buffer == b })
+		})
 }
 
 // replace puts steps in the place of the last of the old ones.

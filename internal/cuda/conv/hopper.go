@@ -14,7 +14,9 @@ import (
 const (
 	warpgroup = 4 * ptx.WarpSize
 	tileAlign = 1024
-	maxStages = 24
+	// workingRegisters is what a consumer needs for addresses, counters and the epilogue's arithmetic.
+	workingRegisters = 40
+	maxStages        = 24
 
 	// Shared memory starts with the barriers, which the table follows.
 	tableOffset = (2*maxStages + 2) * ptx.BarrierBytes
@@ -42,12 +44,12 @@ type hopperShape struct {
 
 // Every shape fits its registers: 168 with two warpgroups on a multiprocessor, 128 with three, 96 with four.
 var hopperShapes = []hopperShape{
-	{1, 1, 1, 16, 2}, {1, 1, 1, 32, 2}, {1, 1, 1, 64, 2}, {1, 1, 1, 128, 2},
-	{1, 2, 1, 64, 2}, {1, 2, 1, 128, 2},
-	{1, 2, 1, 128, 1}, {1, 2, 1, 192, 1}, {1, 2, 1, 256, 1}, {1, 2, 2, 128, 1}, {1, 3, 1, 128, 1},
-	{2, 1, 2, 64, 1}, {2, 1, 2, 96, 1}, {2, 1, 2, 128, 1}, {2, 1, 1, 256, 1},
-	{3, 1, 2, 32, 1}, {3, 1, 2, 64, 1}, {3, 1, 1, 128, 1}, {3, 1, 1, 96, 1},
-	{2, 2, 1, 128, 1}, {4, 1, 1, 128, 1}, {4, 1, 1, 64, 1}, {4, 1, 2, 32, 1}, {4, 1, 2, 16, 1},
+	{1, 1, 1, 16, 2}, {1, 1, 1, 32, 2}, {1, 1, 1, 64, 2}, {1, 1, 1, 128, 2}, {1, 2, 1, 64, 2},
+	{1, 2, 1, 192, 1}, {1, 2, 1, 256, 1}, {1, 3, 1, 64, 1}, {1, 3, 1, 128, 1},
+	{2, 1, 1, 16, 1}, {2, 1, 1, 32, 1}, {2, 1, 1, 128, 1}, {2, 1, 1, 256, 1},
+	{2, 1, 2, 64, 1}, {2, 1, 2, 96, 1}, {2, 1, 2, 128, 1}, {2, 2, 1, 128, 1},
+	{3, 1, 1, 64, 1}, {3, 1, 1, 96, 1}, {3, 1, 1, 128, 1}, {3, 1, 2, 64, 1},
+	{4, 1, 1, 64, 1}, {4, 1, 1, 128, 1}, {4, 1, 2, 16, 1}, {4, 1, 2, 32, 1},
 }
 
 func (s hopperShape) rows() int    { return s.Groups * s.Blocks * blockRows }
@@ -67,8 +69,18 @@ type hopperConfig struct {
 	Rank     int  // of feedIm2col
 	Halo     halo // of feedHalo
 	Resident bool // the block's weights are loaded once, while the previous kernel still runs
+	Held     bool // so is its table, into registers
 	Warm     bool // the first operand is fetched into L2 along with the rows
 	Finish   finish
+}
+
+// spareRegisters is what a consumer has left for loading operands ahead.
+func (c hopperConfig) spareRegisters() int {
+	spare := c.registers() - c.Blocks*c.Columns/2 - workingRegisters
+	if c.Held {
+		spare -= c.Finish.factorRegisters(c.Columns) - 16 // what loading them takes
+	}
+	return spare
 }
 
 // blockBytes is what a stage holds of a block of rows.
@@ -96,6 +108,9 @@ func (c hopperConfig) String() string {
 	if c.Resident {
 		name += " resident"
 	}
+	if c.Held {
+		name += " held"
+	}
 	if c.PerSM > 1 {
 		name += " paired"
 	}
@@ -121,6 +136,7 @@ func hopperTactics(p *problem, target kernel.Target) (tactics []kernel.Tactic) {
 			c.hopperShape, c.Finish = shape, finish
 			c.Warm = len(p.Operands) > 0 && streams(p.Operands[0])
 			if t, ok := newHopperTiling(p, c, target); ok {
+				c := t.hopperConfig
 				tactics = append(tactics, kernel.Tactic{Name: c.String(), Cost: t.cost(target), Launches: func() []kernel.Launch {
 					return []kernel.Launch{kernel.Generate(c, generateHopper).Launch(t, t.grid, t.sharedBytes)}
 				}})
@@ -174,13 +190,34 @@ func newHopperTiling(p *problem, c hopperConfig, target kernel.Target) (*hopperT
 	if t.pinned {
 		t.grid = max(1, t.grid/t.columnTiles) * t.columnTiles
 	}
+	if t.Held = c.Resident && tiles > c.Teams*t.grid; t.spareRegisters() < 2*c.Blocks*c.Finish.operandRegisters()*c.Columns/(quad*c.Finish.Run) {
+		t.Held = false
+	}
 	t.weightOffset = plan.RoundUp(tableOffset+t.tableBytes(), tileAlign)
 	t.ringOffset = t.weightOffset + plan.RoundUp(t.residentBytes(), tileAlign)
 	allSteps := plan.CeilDiv(tiles, t.grid) * t.steps
 	room := min(target.SharedPerBlock, target.SharedPerSM/c.PerSM-tileAlign) - t.ringOffset
 	t.stages = min(maxStages, allSteps, room/c.stageBytes())
 	t.sharedBytes = t.ringOffset + t.stages*c.stageBytes()
+	if c.PerSM == 1 { // so that two small blocks do not share a multiprocessor while others idle
+		t.sharedBytes = max(t.sharedBytes, target.SharedPerSM/2)
+	}
 	return t, t.stages >= min(2, allSteps) && tiles*t.steps < 1<<31 && t.inputMap().Spec.Check() == nil
+}
+
+// loadedRows spares the copy engine rows that no tile has: it is slow to fill them with zeros.
+func (t *hopperTiling) loadedRows() int { return min(t.rows(), t.pixels) }
+
+// loadedBytes is what arrives in a stage.
+func (t *hopperTiling) loadedBytes() int {
+	bytes := t.loadedRows() * t.Depth
+	if t.Feed == feedHalo {
+		bytes = t.Groups * t.Blocks * t.blockBytes()
+	}
+	if !t.Resident {
+		bytes += t.weightStride()
+	}
+	return bytes
 }
 
 func (t *hopperTiling) tableBytes() int {
@@ -206,9 +243,9 @@ func (t *hopperTiling) inputMap() kernel.TensorMap {
 	spec.Swizzle = t.Depth
 	switch t.Feed {
 	case feedRows:
-		spec.Box = []int{channels, t.rows()}
+		spec.Box = []int{channels, t.loadedRows()}
 	case feedIm2col:
-		spec.Channels, spec.Pixels, spec.Steps = channels, t.rows(), []int{1}
+		spec.Channels, spec.Pixels, spec.Steps = channels, t.loadedRows(), []int{1}
 		for _, s := range slices.Backward(t.sweeps) {
 			spec.Lower, spec.Upper = append(spec.Lower, -s.Before), append(spec.Upper, s.After-s.Extent()+1)
 			spec.Steps = append(spec.Steps, s.Stride)
@@ -219,7 +256,7 @@ func (t *hopperTiling) inputMap() kernel.TensorMap {
 }
 
 func (t *hopperTiling) operandMap() kernel.TensorMap {
-	return operandMap(t.Operands[0], t.Feed == feedHalo, t.rows(), t.Columns)
+	return operandMap(t.Operands[0], t.Feed == feedHalo, t.loadedRows(), t.Columns)
 }
 
 func (t *hopperTiling) weightMap() kernel.TensorMap {

@@ -4,9 +4,6 @@ import (
 	"github.com/octane/octane/internal/cuda/ptx"
 )
 
-// workingRegisters is what a consumer needs for addresses, counters and the epilogue's arithmetic.
-const workingRegisters = 40
-
 // hopperConsumer is a warp that multiplies and finishes tiles.
 type hopperConsumer struct {
 	*hopperKernel
@@ -19,12 +16,15 @@ type hopperConsumer struct {
 func (k *hopperKernel) consumer() func(warp ptx.Value) {
 	c := &hopperConsumer{hopperKernel: k}
 	for range k.Blocks {
-		c.sums = append(c.sums, k.Registers(product(k.Data, 0, 0, 0).Accumulator(), k.Columns/2))
+		c.sums = append(c.sums, k.Registers(accumulator(k.Data), k.Columns/2))
 	}
 	return func(warp ptx.Value) {
 		c.team, c.group = warp.Shr(2).DivMod(k.Groups)
 		c.warp = warp
 		k.constants.Wait(0)
+		if k.Held {
+			k.epilogue.holdFactors(k.table.Index(k.Lane().And(quad-1), 2*factorBytes), k.Columns)
+		}
 		k.AwaitPrevious()
 		ordinal := k.Var(ptx.U32, c.team) // counts the tiles of all the block's teams
 		k.For(c.team.MulAdd(k.GridSize(), k.BlockID()), k.tiles, k.GridSize().Mul(k.Teams), func(tile ptx.Value) {
@@ -41,7 +41,7 @@ func (c *hopperConsumer) runTile(tile, ordinal ptx.Value) {
 	for i := range c.Blocks {
 		rows = append(rows, c.ownRows(c.group.MulAdd(c.Blocks, block).Add(i), c.warp, place.MulAdd(c.Finish.Run, column))...)
 	}
-	fragments := c.epilogue.beginFragments(rows, c.Columns, c.registers()-c.Blocks*c.Columns/2-workingRegisters)
+	fragments := c.epilogue.beginFragments(rows, c.Columns, c.spareRegisters())
 
 	// Turns also keep a team from waiting on a stage a whole round early, when its parity would look right.
 	turn := 2 * c.Groups * warpgroup

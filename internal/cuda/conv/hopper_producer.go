@@ -13,6 +13,7 @@ type hopperProducer struct {
 	input, weightMap, operand ptx.TensorMap
 	axes                      []producerAxis
 	window                    ptx.Value // the bytes of weights for one tap
+	loadedBytes               ptx.Value
 	firstChannel              func(column ptx.Value) ptx.Value
 	cursor
 }
@@ -27,7 +28,8 @@ func (k *hopperKernel) producer() func() {
 	type tiling = *hopperTiling
 	p := &hopperProducer{
 		hopperKernel: k, input: k.TensorMap(tiling.inputMap), weightMap: k.TensorMap(tiling.weightMap),
-		window: k.Int(func(t tiling) int { return t.chunks * t.Depth }), firstChannel: declareFirstChannel(k.Template, k.Data),
+		window: k.Int(func(t tiling) int { return t.chunks * t.Depth }), loadedBytes: k.Int(tiling.loadedBytes),
+		firstChannel: declareFirstChannel(k.Template, k.Data),
 	}
 	if k.Warm {
 		p.operand = k.TensorMap(tiling.operandMap)
@@ -75,12 +77,8 @@ func (p *hopperProducer) loadTile(tile ptx.Value) {
 	eachChunk := func(loadRows func(to ptx.Address, done ptx.Barrier, channel ptx.Value)) {
 		p.Repeat(0, p.window, p.Depth, func(at ptx.Value) {
 			to, done := p.ring.Index(p.stage, p.stageBytes()), p.full.Slot(p.stage)
-			bytes := p.Groups * p.Blocks * p.blockBytes()
-			if !p.Resident {
-				bytes += p.weightStride()
-			}
 			p.empty.Slot(p.stage).Wait(p.parity)
-			done.ArriveExpecting(bytes)
+			done.ArriveExpecting(p.loadedBytes)
 			loadRows(to, done, at.Shr(p.Data.Size()-1).Add(first))
 			if !p.Resident {
 				p.weightMap.Load(to.At(p.rowBytes()), done, depth, column)

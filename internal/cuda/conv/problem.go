@@ -8,6 +8,7 @@ import (
 
 	"github.com/octane/octane/internal/cuda/kernel"
 	"github.com/octane/octane/internal/cuda/ptx"
+	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
@@ -25,12 +26,14 @@ func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 	if !ok {
 		return nil
 	}
+	var tactics []kernel.Tactic
 	if target.Arch == ptx.Hopper && !p.computed() {
-		if tactics := hopperTactics(p, target); len(tactics) > 0 {
-			return tactics
-		}
+		tactics = hopperTactics(p, target)
 	}
-	return warpTactics(p, target)
+	if len(tactics) == 0 {
+		tactics = warpTactics(p, target)
+	}
+	return append(tactics, vectorTactics(p, target)...)
 }
 
 // problem is a convolution.
@@ -42,6 +45,13 @@ type problem struct {
 	images, pixels            int // pixels counts the outputs of all images
 	channels, filters, groups int
 	taps                      int
+	stored                    int // the filters, and any padding that makes their runs whole
+
+	formula     *expr.Expr // the epilogue, after liftFactors
+	factors     []tensor.Bits
+	formulaText string
+
+	primitives, traffic int // in the epilogue, and in bytes
 }
 
 // newProblem accepts a convolution with constant weights.
@@ -62,6 +72,14 @@ func anyProblem(step *plan.Step) (*problem, bool) {
 		images: in.Shape[0], pixels: out.Shape.Size() / out.Shape[1],
 		channels: in.Shape[1], filters: out.Shape[1], groups: op.Groups, taps: tensor.Shape(op.Kernel).Size(),
 	}
+	if p.stored = p.filters; step.OwnsPadding && len(step.Operands) == 0 {
+		p.stored, _ = out.Pitch()
+	}
+	if p.formula = expr.Arg(0, step.In[ops.InBias].DType); step.Epilogue != nil {
+		p.formula, p.factors = liftFactors(step.Epilogue, 1+len(step.Operands))
+		p.primitives = len(slices.DeleteFunc(p.formula.Nodes(), func(e *expr.Expr) bool { return len(e.Args) == 0 }))
+	}
+	p.traffic = step.Traffic()
 	return p, err == nil && in.Shape.Size() > 0 && max(p.pixels, in.Shape.Size()/p.channels) < 1<<31
 }
 
@@ -92,4 +110,12 @@ func product(t tensor.DType, m, n, depthBytes int) ptx.Product {
 		return ptx.Product{M: m, N: n, K: depthBytes / 2, A: ptx.F16, B: ptx.F16}
 	}
 	return ptx.Product{M: m, N: n, K: depthBytes, A: kernel.TypeOf(t), B: ptx.S8}
+}
+
+// accumulator is the type in which products of data of type t are summed.
+func accumulator(t tensor.DType) ptx.Type {
+	if t.IsQuantized() {
+		return ptx.S32
+	}
+	return ptx.F32
 }

@@ -37,7 +37,8 @@ type stemConfig struct {
 	Data              tensor.DType
 	Channels, Columns int
 	Kernel, Stride    [2]int
-	Pool              int // the side of a window that moves by two, or zero
+	Pool              int  // the side of a window that moves by two, or zero
+	Held              bool // the table is in registers
 	Source            string
 	Inputs            [maxStemInputs]stemInput
 	Finish            finish
@@ -102,15 +103,15 @@ func newStem(parts []*plan.Step, target kernel.Target) (stemTiling, bool) {
 	if at == 0 {
 		t.source = &plan.Step{Op: ops.Map{Expr: expr.Arg(0, p.in.DType)}, In: p.In[:1]}
 	}
-	columns := plan.RoundUp(p.filters, 16)
-	t.stemConfig = stemConfig{Arch: target.Arch, Data: p.in.DType, Channels: p.channels, Columns: columns, Finish: p.finish(columns, columns/quad)}
+	t.stemConfig = stemConfig{Arch: target.Arch, Data: p.in.DType, Channels: p.channels, Columns: plan.RoundUp(p.filters, 16)}
 	for axis, s := range p.sweeps {
 		t.Kernel[axis], t.Stride[axis] = s.Kernel, s.Stride
 	}
 	if last := parts[len(parts)-1]; last != p.Step {
 		t.pool, _ = last.Op.(ops.Pool).Sweeps(p.out.Shape)
-		t.Pool, p.out = t.pool[0].Kernel, last.Out[0]
+		t.Pool, p.out, p.stored = t.pool[0].Kernel, last.Out[0], p.filters
 	}
+	t.Finish = p.finish(t.Columns, t.Columns/quad)
 	formula, _ := t.sourceFormula()
 	t.Source = formula.String()
 	for i, v := range t.source.In {
@@ -126,22 +127,39 @@ func (s stem) sourceFormula() (*expr.Expr, []tensor.Bits) {
 
 func stemTactics(parts []*plan.Step, target kernel.Target) (tactics []kernel.Tactic) {
 	base, _ := newStem(parts, target)
-	for _, rows := range []int{1, 2, 4, 7, 8, 14, 16, 32} {
-		t := base
-		if t.rows = rows; rows > 1 && (rows > t.out.Shape[2] || t.sharedBytes() > stemSharedBytes) {
-			break
+	for _, rows := range []int{1, 2, 4, 7, 14, 28} {
+		for _, held := range []bool{false, true} {
+			t := base
+			if t.rows, t.Held = rows, held; t.blocksPerSM() == 0 && held || rows > 1 && (rows > t.out.Shape[2] || t.sharedBytes() > stemSharedBytes) {
+				continue
+			}
+			grid := t.images * t.bands() * t.strips()
+			tactics = append(tactics, kernel.Tactic{
+				Name: fmt.Sprint("stem rows=", rows, " held=", held), Cost: t.cost(grid, target),
+				Launches: func() []kernel.Launch {
+					return []kernel.Launch{kernel.Generate(t.stemConfig, generateStem).Launch(t, grid, t.sharedBytes())}
+				},
+			})
 		}
-		grid := t.images * t.bands() * t.strips()
-		waves := plan.CeilDiv(grid, 4*target.Multiprocessors)
-		clocks := 3000 + t.patchHeight()*t.patchWidth()*t.pixelBytes()/8 + t.convRows()*t.steps()*t.Columns*min(4, plan.CeilDiv(grid, target.Multiprocessors))/2
-		tactics = append(tactics, kernel.Tactic{
-			Name: fmt.Sprint("stem rows=", rows), Cost: 1 + float64(waves*clocks)/clocksPerMicrosecond,
-			Launches: func() []kernel.Launch {
-				return []kernel.Launch{kernel.Generate(t.stemConfig, generateStem).Launch(t, grid, t.sharedBytes())}
-			},
-		})
 	}
 	return tactics
+}
+
+// cost estimates the time in microseconds.
+func (t stemTiling) cost(grid int, target kernel.Target) float64 {
+	const start = 3000 // clocks, which the blocks on a multiprocessor spend together
+	blocks := plan.CeilDiv(grid, target.Multiprocessors)
+	clocks := t.patchHeight()*t.patchWidth()/2 + t.convRows()*(t.steps()+4)*t.Columns/2
+	return 1 + float64(blocks*clocks+plan.CeilDiv(blocks, max(1, t.blocksPerSM()))*start)/clocksPerMicrosecond
+}
+
+// blocksPerSM is how many blocks the registers allow.
+func (c stemConfig) blocksPerSM() int {
+	registers := 28 + c.Columns/2*c.poolStride() + 2*c.rowPieces()*(c.Kernel[0]+(c.poolStride()-1)*c.Stride[0])
+	if c.Held {
+		registers += c.Finish.factorRegisters(c.Columns)
+	}
+	return min(5, 512/max(registers, 96))
 }
 
 func (c stemConfig) pixelBytes() int { return stemChannels * c.Data.Size() }

@@ -1,6 +1,7 @@
 package conv
 
 import (
+	"math"
 	"slices"
 
 	"github.com/octane/octane/internal/cuda/kernel"
@@ -24,9 +25,7 @@ type stemKernel struct {
 
 func generateStem(c stemConfig) *kernel.Template[stemTiling] {
 	t := kernel.NewTemplate[stemTiling]("conv_stem", c.Arch, stemWarps*ptx.WarpSize)
-	if c.Columns <= 64 && c.steps() <= 8 {
-		t.Occupy(4)
-	}
+	t.Occupy(c.blocksPerSM())
 	t.ReleaseDependents()
 	k := &stemKernel{Template: t, stemConfig: c, epilogue: declareEpilogue(t, c.Finish), weights: t.Shared()}
 	k.table, k.patch = k.weights.At(c.weightBytes()), k.weights.At(c.patchOffset())
@@ -132,48 +131,83 @@ func (k *stemKernel) padPixel(words []ptx.Value, inside ptx.Value) []ptx.Value {
 	return words
 }
 
-// inPatch is the place in the patch of a pixel of the convolution, counted from the block's origin.
-// One outside the image stands for its neighbour inside, which leaves a maximum as it is.
-func (k *stemKernel) inPatch(axis int, pixel ptx.Value) ptx.Value {
-	return k.origin[axis].Add(pixel).Max(0).Min(k.last[axis]).Sub(k.origin[axis]).As(ptx.U32)
+// window holds the thread's fragments of some rows of the patch. It slides down, so that each row is read once.
+type window struct {
+	*stemKernel
+	sources [2]ptx.Address // of the upper and the lower row of fragments
+	rows    [][]ptx.Value
+}
+
+// load reads further rows until there are count, the window's first being top rows down the patch.
+func (w *window) load(top ptx.Value, count int) {
+	pitch := w.patchWidth() * w.pixelBytes()
+	for row := len(w.rows); row < count; row++ {
+		var fragments []ptx.Value
+		for piece := range w.rowPieces() {
+			for _, source := range w.sources {
+				fragments = append(fragments, source.Index(top, pitch).At(row*pitch+piece*vectorBytes).Load(ptx.U32))
+			}
+		}
+		w.rows = append(w.rows, fragments)
+	}
+}
+
+// slide moves the rows up within their registers, for the next turn of a loop.
+func (w *window) slide(by int) {
+	for row := range len(w.rows) - by {
+		for i, fragment := range w.rows[row] {
+			fragment.Set(w.rows[row+by][i])
+		}
+	}
 }
 
 func (k *stemKernel) walk(rows ptx.Value) {
 	height, width := k.Int(func(t stemTiling) int { return t.out.Shape[2] }), k.Int(func(t stemTiling) int { return t.out.Shape[3] })
 	line, place, firstResult := k.Lane().Shr(2), k.Lane().And(quad-1), k.Warp().Mul(k.warpResults())
-	var sources [2]ptx.Address // of the thread's upper and lower row of fragments
-	for half := range sources {
+	w := &window{stemKernel: k}
+	for half := range w.sources {
 		pixel := firstResult.Add(line).Add(8 * half)
 		if k.Pool > 0 { // the two are neighbours
 			pixel = firstResult.Add(line).MulAdd(2, half)
 		}
-		sources[half] = k.patch.Index(k.inPatch(1, pixel), k.Stride[1]*k.pixelBytes()).Index(place, 4)
+		// A pixel outside the image stands for the nearest one inside, which leaves a maximum as it is.
+		pixel = k.origin[1].Add(pixel).Max(0).Min(k.last[1]).Sub(k.origin[1]).As(ptx.U32)
+		w.sources[half] = k.patch.Index(pixel, k.Stride[1]*k.pixelBytes()).Index(place, 4)
 	}
 	table, x := k.table.Index(place, 2*factorBytes), k.first[1].Add(firstResult).Add(line)
 	resultAt := func(y, x ptx.Value) row {
 		pixel := k.image.MulAdd(height, y.Add(k.first[0])).MulAdd(width, x)
 		return row{pixel, x.Lt(width).And(line.Lt(k.warpResults())), place.Mul(k.Finish.Run)}
 	}
-	newSums := func() []ptx.Value { return k.Registers(product(k.Data, 0, 0, 0).Accumulator(), k.Columns/2) }
-	upper, lower := newSums(), newSums()
-	if k.Pool == 3 {
-		k.multiplyRow(lower, sources, k.Var(ptx.U32, 0))
+	if k.Held {
+		k.epilogue.holdFactors(table, k.Columns)
 	}
+	newSums := func() []ptx.Value { return k.Registers(accumulator(k.Data), k.Columns/2) }
+	upper, lower, stride, carried := newSums(), newSums(), k.Stride[0], 0
+	if k.Pool == 3 { // a window's first row is the last row of the one above
+		w.load(k.Var(ptx.U32, 0), k.Kernel[0])
+		k.multiplyRow(lower, w.rows, k.Var(ptx.U32, 0))
+		w.rows, carried = w.rows[min(stride, k.Kernel[0]):], 1
+	}
+	w.load(k.Var(ptx.U32, carried*stride), k.Kernel[0]-stride)
 	k.Repeat(0, rows.Min(height.Sub(k.first[0])), 1, func(y ptx.Value) {
+		convRow := y.MulAdd(k.poolStride(), carried)
+		w.load(convRow.Mul(stride), k.Kernel[0]+(k.poolStride()-1)*stride)
 		if k.Pool == 0 {
 			fragments := k.epilogue.beginFragments([]row{resultAt(y, x), resultAt(y, x.Add(8))}, k.Columns, 16)
-			k.multiplyRow(upper, sources, y)
+			k.multiplyRow(upper, w.rows, convRow)
 			fragments.finishAll([][]ptx.Value{upper}, table)
-			return
+		} else {
+			k.multiplyRow(upper, w.rows, convRow)
+			greatest := upper
+			if k.Pool == 3 {
+				greatest = maxima(upper, lower)
+			}
+			k.multiplyRow(lower, w.rows[stride:], convRow.Add(1))
+			pooled := k.poolAcross(maxima(greatest, lower))
+			k.epilogue.beginFragments([]row{resultAt(y, x)}, k.Columns, 0).finishAll([][]ptx.Value{pooled}, table)
 		}
-		k.multiplyRow(upper, sources, y.MulAdd(2, k.Pool-2))
-		greatest := upper
-		if k.Pool == 3 { // a window's first row is the last row of the one above
-			greatest = maxima(upper, lower)
-		}
-		k.multiplyRow(lower, sources, y.MulAdd(2, k.Pool-1))
-		pooled := k.poolAcross(maxima(greatest, lower))
-		k.epilogue.beginFragments([]row{resultAt(y, x)}, k.Columns, 0).finishAll([][]ptx.Value{pooled}, table)
+		w.slide(k.poolStride() * stride)
 	})
 }
 
@@ -199,28 +233,33 @@ func (k *stemKernel) poolAcross(sums []ptx.Value) []ptx.Value {
 	return sums
 }
 
-// multiplyRow computes a row of the convolution, counted from the block's origin.
-func (k *stemKernel) multiplyRow(sums []ptx.Value, sources [2]ptx.Address, y ptx.Value) {
-	pitch := k.patchWidth() * k.pixelBytes()
-	top := k.inPatch(0, y)
-	for half := range sources {
-		sources[half] = sources[half].Index(top, k.Stride[0]*pitch)
+// multiplyRow computes a row of the convolution, counted from the block's origin, from the rows of the patch under it.
+func (k *stemKernel) multiplyRow(sums []ptx.Value, rows [][]ptx.Value, y ptx.Value) {
+	fragments := slices.Concat(rows[:k.Kernel[0]]...)
+	for len(fragments) < 4*k.steps() {
+		fragments = append(fragments, k.Var(ptx.U32, 0))
 	}
-	var fragments []ptx.Value
-	for piece := range 2 * k.steps() {
-		for _, source := range sources {
-			if row := piece / k.rowPieces(); row < k.Kernel[0] {
-				fragments = append(fragments, source.At(row*pitch+piece%k.rowPieces()*vectorBytes).Load(ptx.U32))
-			} else {
-				fragments = append(fragments, k.Var(ptx.U32, 0))
-			}
-		}
+	if k.Arch == ptx.Hopper {
+		k.multiplyByWarpgroup(sums, fragments)
+	} else {
+		k.multiplyByWarps(sums, fragments)
 	}
-	pieceBytes := k.Columns * vectorBytes
-	if k.Arch != ptx.Hopper {
-		k.multiplyByWarps(sums, fragments, pieceBytes)
+	if k.Pool == 0 {
 		return
 	}
+	var lowest any = math.MinInt32
+	if !k.Data.IsQuantized() {
+		lowest = math.Inf(-1)
+	}
+	k.If(y.Add(k.origin[0]).Gt(k.last[0]), func() { // above or below the image
+		for _, sum := range sums {
+			sum.Set(lowest)
+		}
+	})
+}
+
+func (k *stemKernel) multiplyByWarpgroup(sums, fragments []ptx.Value) {
+	pieceBytes := k.Columns * vectorBytes
 	weights := ptx.PlainMatrix(k.weights, pieceBytes, 8*vectorBytes)
 	k.BeginProducts()
 	for step := range k.steps() {
@@ -230,7 +269,8 @@ func (k *stemKernel) multiplyRow(sums []ptx.Value, sources [2]ptx.Address, y ptx
 	k.AwaitProducts(0)
 }
 
-func (k *stemKernel) multiplyByWarps(sums, fragments []ptx.Value, pieceBytes int) {
+func (k *stemKernel) multiplyByWarps(sums, fragments []ptx.Value) {
+	pieceBytes := k.Columns * vectorBytes
 	for _, sum := range sums {
 		sum.Set(0)
 	}

@@ -75,7 +75,12 @@ func CheckTactics(t *testing.T, d driver.Device, step *plan.Step, tactics []kern
 				got := make([]byte, out.Buffer.Bytes)
 				r.check(r.Download(got, r.buffer(out.Buffer), 0))
 				r.check(r.Synchronize(0))
-				r.check(compare(out.DType, got, want[out.Buffer]))
+				expected := want[out.Buffer]
+				if slices.ContainsFunc(parts, func(part *plan.Step) bool { return part.OwnsPadding && part.Out[0].Same(out) }) {
+					expected = bytes.Clone(got)
+					tensor.Copy(out.DType, expected, out.Layout, want[out.Buffer], out.Layout)
+				}
+				r.check(compare(out.DType, got, expected))
 			}
 		})
 	}
