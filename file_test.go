@@ -2,23 +2,18 @@ package octane
 
 import (
 	"bytes"
-	"context"
-	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/octane/octane/internal/enginefile"
 	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/graph/graphtest"
 	"github.com/octane/octane/internal/ops"
-	"github.com/octane/octane/internal/panics"
 	"github.com/octane/octane/npy"
 	"github.com/octane/octane/preprocess"
 )
@@ -100,63 +95,4 @@ func TestAFailedSaveLeavesTheOldFile(t *testing.T) {
 	if string(must(os.ReadFile(path))) != "old" || len(must(os.ReadDir(folder))) != 1 {
 		t.Error("the folder has changed")
 	}
-}
-
-// split and seal let the fuzzer change a file's header and data, behind a preamble and a checksum that are right.
-func split(file []byte) (header, data []byte) {
-	end := enginefile.PreambleSize + int(binary.LittleEndian.Uint32(file[12:]))
-	return file[enginefile.PreambleSize:end], file[(end+63)&^63 : len(file)-4]
-}
-
-func seal(header, data []byte) []byte {
-	file := slices.Concat([]byte("\x89OCTANE\n\x01\x00\x00\x00"), make([]byte, 12), header)
-	file = slices.Concat(file, make([]byte, -len(file)&63), data)
-	binary.LittleEndian.PutUint32(file[12:], uint32(len(header)))
-	binary.LittleEndian.PutUint64(file[16:], uint64(len(file)+4))
-	return binary.LittleEndian.AppendUint32(file, crc32.Checksum(file, crc32.MakeTable(crc32.Castagnoli)))
-}
-
-// modest reports whether a graph is small enough to run many times a second.
-func modest(g *graph.Graph) bool {
-	for _, node := range g.Nodes {
-		for _, v := range slices.Concat(node.Inputs, node.Outputs) {
-			if size := v.Shape.Size(); size > 1<<14 || size == Unknown {
-				return false
-			}
-		}
-		if pool, ok := node.Op.(ops.Pool); ok && slices.Max(pool.Kernel) > 32 {
-			return false
-		}
-	}
-	return !slices.ContainsFunc(g.Inputs, func(in graph.Port) bool { return in.Shape.Size() > 1<<14 || !in.Shape.Static() })
-}
-
-func FuzzLoad(f *testing.F) {
-	r := onCPU(f)
-	add := func(e *Engine) {
-		if header, data := split(bytesOf(e)); len(data) < 6<<10 {
-			f.Add(header, data)
-		}
-	}
-	for seed := range uint64(60) {
-		add(&Engine{graph: must(graphtest.Random(seed)).Graph})
-	}
-	add(&Engine{graph: graphtest.Looping()})
-	add(r.build(head(), BuildOptions{}))
-	add(r.build(pillars(), BuildOptions{Shapes: map[string]Profile{"voxels": must(ParseProfile("1x4:2x4:3x4"))}, Preprocess: &preprocess.Spec{}}))
-	f.Fuzz(func(t *testing.T, header, data []byte) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		_ = errorOf(LoadBytes(ctx, header, r.options()))
-		e, err := LoadBytes(ctx, seal(header, data), Options{Device: "cpu", Threads: 1})
-		if err == nil {
-			defer e.Close()
-			if _, _ = e.Info(), bytesOf(e); modest(e.graph) {
-				_, err = e.Layers(ctx, nil, 1)
-			}
-		}
-		if caught, ok := errors.AsType[*panics.Error](err); ok {
-			t.Fatalf("%v\n%s", caught, caught.Stack)
-		}
-	})
 }

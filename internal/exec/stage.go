@@ -145,11 +145,10 @@ func (e *Executor) compile(ctx context.Context, c call) (_ *Stage, err error) {
 		stage.split = splitGraph(g)
 		return stage, nil
 	}
-	if stage.Program, err = e.compiler.Compile(ctx, g); err != nil {
+	if err := backend.CheckHostMemory(portBytes(g)); err != nil {
 		return nil, err
 	}
-	if err := backend.CheckHostMemory(e.hostBytes(stage.Program.Plan())); err != nil {
-		stage.Program.Close()
+	if stage.Program, err = e.compiler.Compile(ctx, g); err != nil {
 		return nil, err
 	}
 	return stage, nil
@@ -170,16 +169,12 @@ func specialize(c call) (*graph.Graph, error) {
 	})
 }
 
-// hostBytes is the host memory that a run allocates.
-func (e *Executor) hostBytes(p *plan.Program) int {
-	bytes := 0
-	for _, out := range p.Outputs {
-		bytes += out.Buffer.Bytes
+// portBytes is the host memory that a run's inputs and outputs take.
+func portBytes(g *graph.Graph) (bytes int) {
+	for _, port := range slices.Concat(g.Inputs, g.Outputs) {
+		bytes += port.Shape.Size() * port.DType.Size()
 	}
-	if _, ok := e.device.(backend.GPU); ok {
-		return bytes
-	}
-	return bytes + p.ScratchBytes
+	return bytes
 }
 
 // Retain adds a use of a stage that the caller already holds.
