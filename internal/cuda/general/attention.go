@@ -1,7 +1,6 @@
 package general
 
 import (
-	"fmt"
 	"math"
 
 	"github.com/octane/octane/internal/cuda/kernel"
@@ -27,8 +26,10 @@ func attentionTactics(step *plan.Step, op ops.Attention, target kernel.Target) [
 	split := &plan.Step{In: byHead(step.In[:ops.InMask], op.Heads), Out: byHead(step.Out, op.Heads), Epilogue: step.Epilogue, Operands: byHead(step.Operands, op.Heads)}
 	scores := op.Scores(step.In[ops.InQueries].Shape, step.In[ops.InKeys].Shape)
 	split.In = append(split.In, relayout(step.In[ops.InMask:], func(l tensor.Layout) tensor.Layout { return l.Broadcast(scores) })...)
-	if tactics := fusedAttention(split, op.Scale, step.Traffic(), target); tactics != nil {
-		return tactics
+	if h, j, ok := newHeads(split, op.Scale, target); ok {
+		if tactics := append(h.warpTactics(j, step.Traffic(), target), h.warpgroupTactics(j, step.Traffic(), target)...); tactics != nil {
+			return tactics
+		}
 	}
 	return attentionInParts(split, op.Scale, scores, target)
 }
@@ -51,145 +52,166 @@ func attentionInParts(step *plan.Step, scale float32, shape tensor.Shape, target
 	return chain("attention", Tactics(score, target), Tactics(softmax, target), Tactics(blend, target))
 }
 
-// attentionConfig keeps the scores in registers. Each warp has some queries of one head, and the block
-// passes over the keys a tile at a time, rescaling its sums whenever a greater score turns up.
-type attentionConfig struct {
-	arch                  ptx.Arch
-	inputs                []access
-	depth, width          int // of a head's keys and of its values, rounded up to whole fragments
-	warps, warpRows, keys int
+// heads is what the fused kernels' configurations share. They keep the scores in registers: each warp has some
+// queries of one head, and passes over the keys a tile at a time, rescaling its sums whenever a greater score turns up.
+type heads struct {
+	arch           ptx.Arch
+	inputs         []access
+	depth, width   int // of a head's keys and of its values, rounded up to whole fragments
+	warpRows, keys int // the queries of a warp, and the keys of a tile
 	ending
 }
 
-func fusedAttention(step *plan.Step, scale float32, traffic int, target kernel.Target) (tactics []kernel.Tactic) {
-	shape, keys := step.Out[0].Shape, step.In[ops.InKeys].Shape[2]
-	c := attentionConfig{arch: target.Arch, depth: plan.RoundUp(step.In[ops.InKeys].Shape[3], fragment), width: plan.RoundUp(shape[3], fragment)}
-	f, constants := epilogueOf(step)
-	common := job{constants: constants, numbers: []int{int(math.Float32bits(scale))}}
-	for _, v := range step.In[:ops.InMask] {
-		pieces, ok := inPieces(v)
-		if !ok || target.Arch < ptx.Turing || max(c.depth, c.width) > maxHeadWidth || !(scale > 0) {
-			return nil
+// newHeads takes a step whose views are by head.
+func newHeads(step *plan.Step, scale float32, target kernel.Target) (h heads, j job, ok bool) {
+	keys := step.In[ops.InKeys].Shape
+	h = heads{arch: target.Arch, depth: plan.RoundUp(keys[3], fragment), width: plan.RoundUp(step.Out[0].Shape[3], fragment)}
+	ok = target.Arch >= ptx.Turing && max(h.depth, h.width) <= maxHeadWidth && scale > 0
+	for i, v := range step.In {
+		fits := v.Strides[3] == 1 || keys[2] == 1
+		if i == ops.InMask {
+			v = vectorize([]plan.View{v}, 3, 1)[0]
+		} else {
+			v, fits = inPieces(v)
 		}
-		common.inputs = append(common.inputs, pieces)
+		j.inputs, ok = append(j.inputs, v), ok && fits
 	}
-	for _, mask := range step.In[ops.InMask:] {
-		if mask.Strides[3] != 1 && keys > 1 {
-			return nil
-		}
-		common.inputs = append(common.inputs, vectorize([]plan.View{mask}, 3, 1)...)
+	if ok {
+		f, constants := epilogueOf(step)
+		j.results, j.constants, j.numbers = vectorize(resultsOf(step), 3, halvesPerPiece), constants, []int{int(math.Float32bits(scale))}
+		h.inputs, h.ending = each(j.inputs, accessOf), newEnding(f, &j)
 	}
-	common.results = vectorize(resultsOf(step), 3, halvesPerPiece)
-	c.inputs, c.ending = each(common.inputs, accessOf), newEnding(f, &common)
-	for _, block := range [][2]int{{2, 16}, {4, 16}, {7, 16}, {8, 16}, {4, 32}, {7, 32}} {
-		for _, c.keys = range []int{32, 64, 112, 128} {
-			c.warps, c.warpRows = block[0], block[1]
-			const maxSums = 128 // registers
-			if c.warpRows*(c.keys+c.width)/ptx.WarpSize > maxSums || c.sharedBytes() > target.SharedPerBlock ||
-				c.keys > 32 && c.keys >= 2*keys || c.warps > 2 && c.warps*c.warpRows >= 2*shape[2] {
-				continue
-			}
-			j := common
-			j.tiles = tensor.Shape{shape[0], shape[1], plan.CeilDiv(shape[2], c.warps*c.warpRows)}
-			cost := estimate(target, traffic, j.tiles.Size()*c.warps*ptx.WarpSize, c.instructions(keys))
-			name := fmt.Sprintf("attention %dx%d queries, %d keys", c.warps, c.warpRows, c.keys)
-			tactics = append(tactics, tactic(name, cost, c, &j, j.tiles.Size(), c.sharedBytes()))
-		}
+	return h, j, ok
+}
+
+func (h heads) masked() bool { return len(h.inputs) > ops.InMask }
+
+// registers is roughly the number that a thread needs.
+func (h heads) registers() int {
+	const others = 28
+	count := h.warpRows*(h.keys+h.width)/ptx.WarpSize + others
+	switch {
+	case h.masked() && h.inputs[ops.InMask].moves(2):
+		return count + h.warpRows*h.keys/ptx.WarpSize
+	case h.masked():
+		return count + h.keys/4
 	}
-	return tactics
+	return count
 }
 
-func (c attentionConfig) instructions(keys int) int {
-	perRow, squares := c.warpRows/fragment, c.keys*(c.depth+c.width)/fragment/fragment
-	perTile := 30 + squares*(2+5*perRow) + perRow*(40+3*c.keys+c.width/2) + 6*squares/c.warps
-	return 150 + plan.CeilDiv(keys, c.keys)*perTile + perRow*c.width/fragment*c.ending.instructions()
-}
+func queryCount(j *job) int { return j.inputs[ops.InQueries].Shape[2] }
+func keyCount(j *job) int   { return j.inputs[ops.InKeys].Shape[2] }
 
-func (c attentionConfig) tiles() (queries, keys, values tile) {
-	return tile{rows: c.warps * c.warpRows, columns: c.depth}, tile{rows: c.keys, columns: c.depth}, tile{rows: c.keys, columns: c.width}
-}
-
-func (c attentionConfig) stageBytes() int {
-	_, keys, values := c.tiles()
-	return keys.bytes() + values.bytes()
-}
-
-func (c attentionConfig) sharedBytes() int {
-	queries, _, _ := c.tiles()
-	return max(2*c.stageBytes()+queries.bytes(), c.warps*stagingBytes(c.width))
-}
-
-// attentionKernel is an attentionConfig being generated.
-type attentionKernel struct {
+// attender is a warp's part of a fused kernel, apart from the products.
+type attender struct {
 	generator
-	attentionConfig
-	windows            [ops.InMask]window
-	mask               port
+	heads
+	mask                              port
+	end                               *epilogue
+	scale, queryCount, keyCount, span ptx.Value // span is the number of vectors in a head's result
+
 	head               []ptx.Value // the batch and the head
-	top, scale         ptx.Value   // top is the warp's first query
+	top                ptx.Value   // the warp's first query
 	blended            sums
 	greatest, weighing []ptx.Value // for each of the thread's rows: the greatest score so far, and its part of the sum of weights
 }
 
-func (c attentionConfig) generate() generator {
-	k := &attentionKernel{generator: newGenerator("attention", c.arch, c.warps*ptx.WarpSize), attentionConfig: c}
-	block, warp, end := k.space(0, 3, tilesOf)(k.BlockID()), k.Warp(), k.epilogue(c.ending)
-	k.head, k.scale = block[:2:2], k.number(0).As(ptx.F32)
-	for i := range k.windows {
-		size := func(axis int) ptx.Value { return k.Int(func(j *job) int { return j.inputs[i].Shape[axis] }) }
-		k.windows[i] = window{port: k.input(c.inputs[i], i), batch: k.head, firstColumn: k.Var(ptx.U32, 0), rows: size(2), columns: size(3)}
+func (h heads) newAttender(name string, threads int) *attender {
+	a := &attender{generator: newGenerator(name, h.arch, threads), heads: h}
+	a.end, a.scale = a.epilogue(h.ending), a.number(0).As(ptx.F32)
+	a.queryCount, a.keyCount, a.span = a.Int(queryCount), a.Int(keyCount), a.Int(func(j *job) int { return j.shape()[3] })
+	if h.masked() {
+		a.mask = a.input(h.inputs[ops.InMask], ops.InMask)
 	}
-	if c.masked() {
-		k.mask = k.input(c.inputs[ops.InMask], ops.InMask)
-	}
-	queries, keys, values := c.tiles()
-	queries.at = k.Shared().At(2 * c.stageBytes())
-	first, queryCount := block[2].Mul(queries.rows), k.windows[ops.InQueries].rows
-	k.top, k.blended = warp.MulAdd(c.warpRows, first), newSums(k.Builder, c.warpRows, c.width)
-	for range c.warpRows / 8 {
-		k.greatest, k.weighing = append(k.greatest, k.Var(ptx.F32, -math.MaxFloat32)), append(k.weighing, k.Var(ptx.F32, 0))
-	}
-	k.AwaitPrevious()
+	return a
+}
 
-	k.fill(queries, k.windows[ops.InQueries].from(first))
-	queries.at = queries.at.Index(warp, c.warpRows*queries.pitch())
-	k.pipeline(k.windows[ops.InKeys].rows, c.keys, c.stageBytes(), func(stage ptx.Address, first ptx.Value) {
-		k.fill(keys.placed(stage), k.windows[ops.InKeys].from(first))
-		k.fill(values.placed(stage.At(keys.bytes())), k.windows[ops.InValues].from(first))
-	}, func(stage ptx.Address, first ptx.Value) {
-		k.If(k.top.Lt(queryCount), func() {
-			scores := k.score(queries, keys.placed(stage), first)
-			k.weigh(scores)
-			k.blend(scores, values.placed(stage.At(keys.bytes())))
-		})
-	})
+func (a *attender) start(batch, head, top ptx.Value) {
+	a.head, a.top, a.blended = []ptx.Value{batch, head}, top, newSums(a.Builder, a.warpRows, a.heads.width)
+	for range a.warpRows / 8 {
+		a.greatest, a.weighing = append(a.greatest, a.Var(ptx.F32, -math.MaxFloat32)), append(a.weighing, a.Var(ptx.F32, 0))
+	}
+}
 
-	k.ExitIf(k.top.Ge(queryCount))
-	for row, part := range k.weighing {
-		factor := normalizer(acrossRow(part, ptx.Value.Add))
-		for _, sum := range k.blended.row(row) {
-			sum.Set(sum.Mul(factor))
+// busy fails in a warp that is beyond the last query.
+func (a *attender) busy() ptx.Value { return a.top.Lt(a.queryCount) }
+
+// column is where in the tile, from the lane's first, score i of a row is.
+func column(i int) int { return i/2*fragmentWidth + i%2 }
+
+// ownKeys returns the lane's first key of a tile, and a test of whether a score of a row has a key.
+func (a *attender) ownKeys(first ptx.Value) (ptx.Value, func(i int) ptx.Value) {
+	own := a.Lane().And(3).MulAdd(2, first)
+	left := a.keyCount.As(ptx.S32).Sub(own)
+	return own, func(i int) ptx.Value { return left.Gt(column(i)) }
+}
+
+// fetchMasks starts loading what is added to the scores of a tile, by row.
+func (a *attender) fetchMasks(first ptx.Value) (masks [][]vector) {
+	if !a.masked() {
+		return nil
+	}
+	own, exists := a.ownKeys(first)
+	for row := range a.greatest {
+		if row > 0 && !a.mask.moves(2) {
+			masks = append(masks, masks[0])
+			continue
+		}
+		query := a.top.Add(a.Lane().Shr(2)).Add(8 * row).Min(a.queryCount.Sub(1))
+		at := a.mask.at(append(a.head, query, own)...)
+		masks = append(masks, each(sequence(0, a.keys/4), func(i int) vector { return a.mask.fetch(at.At(column(i)*a.mask.dtype.Size()), exists(i)) }))
+	}
+	return masks
+}
+
+// weigh turns a tile's products into exponentials, relative to the greatest score so far.
+func (a *attender) weigh(products sums, masks [][]vector, first ptx.Value) {
+	for row, vectors := range masks {
+		for i, score := range products.row(row) {
+			score.Set(score.MulAdd(a.scale, convert(vectors[i].elements(), a.mask.dtype, tensor.Float32)[0]))
 		}
 	}
-	k.blended.eachVector(k.generator, warp, halvesPerPiece, queryCount.Sub(k.top), k.windows[ops.InValues].columns, func(row, vector ptx.Value, values []ptx.Value) {
-		end.begin(append(k.head, k.top.Add(row), vector)).finish(values)
+	a.If(first.Add(a.keys).Gt(a.keyCount), func() {
+		_, exists := a.ownKeys(first)
+		for row := range a.greatest {
+			for i, score := range products.row(row) {
+				score.Set(exists(i).Select(score, math.Inf(-1)))
+			}
+		}
 	})
-	return k.generator
-}
-
-func (c attentionConfig) masked() bool { return len(c.inputs) > ops.InMask }
-
-func (w window) from(row ptx.Value) window {
-	w.firstRow = row
-	return w
-}
-
-// row lists what a thread holds of its row number i, which is the warp's row 8i + lane/4.
-func (s sums) row(i int) (values []ptx.Value) {
-	for _, f := range s[i/2] {
-		values = append(values, f[i%2*2:][:2]...)
+	for row := range a.greatest {
+		a.weighRow(row, products.row(row))
 	}
-	return values
+}
+
+func (a *attender) weighRow(row int, scores []ptx.Value) {
+	old, factor := a.greatest[row], a.scale.Mul(math.Log2E)
+	greatest := acrossRow(inChains(append(scores, old), ptx.Value.Max), ptx.Value.Max)
+	shift := greatest.Mul(factor).Neg()
+	exp := func(x ptx.Value) ptx.Value {
+		if a.masked() { // a mask near the least float would overflow in the shorter form, which also applies the scale
+			return x.Sub(greatest).Mul(math.Log2E).Approx(ptx.Exp2)
+		}
+		return x.MulAdd(factor, shift).Approx(ptx.Exp2)
+	}
+	decay := exp(old)
+	for _, sum := range a.blended.row(row) {
+		sum.Set(sum.Mul(decay))
+	}
+	for _, score := range scores {
+		score.Set(exp(score))
+	}
+	a.weighing[row].Set(a.weighing[row].MulAdd(decay, inChains(scores, ptx.Value.Add)))
+	old.Set(greatest)
+}
+
+// inChains combines values in two chains, so that no instruction waits for the one before it.
+func inChains(values []ptx.Value, combine func(ptx.Value, any) ptx.Value) ptx.Value {
+	chains := [2]ptx.Value(values)
+	for i, v := range values[2:] {
+		chains[i%2] = combine(chains[i%2], v)
+	}
+	return combine(chains[0], chains[1])
 }
 
 // acrossRow combines the values of the four lanes that share a row.
@@ -198,84 +220,20 @@ func acrossRow(v ptx.Value, combine func(ptx.Value, any) ptx.Value) ptx.Value {
 	return combine(v, v.ShuffleXor(2))
 }
 
-// score multiplies the queries by a tile of keys. Without a mask, it leaves the scale to weigh.
-func (k *attentionKernel) score(queries, keys tile, first ptx.Value) sums {
-	count, own := k.windows[ops.InKeys].rows, k.Lane().And(3).MulAdd(2, first)
-	column := func(i int) int { return i/2*fragmentWidth + i%2 }
-	exists := func(i int) ptx.Value { return count.As(ptx.S32).Sub(own).Gt(column(i)) }
-	masks := make([][]vector, len(k.greatest))
-	for row := range masks { // first, so that the products hide the loads
-		switch {
-		case !k.masked():
-		case row > 0 && !k.mask.moves(2):
-			masks[row] = masks[0]
-		default:
-			query := k.top.Add(k.Lane().Shr(2)).Add(8 * row).Min(k.windows[ops.InQueries].rows.Sub(1))
-			at := k.mask.at(append(k.head, query, own)...)
-			masks[row] = each(sequence(0, k.keys/4), func(i int) vector {
-				return k.mask.fetch(at.At(column(i)*k.mask.dtype.Size()), exists(i))
-			})
-		}
+// asSquare rounds the weights of 16 keys to float16. Two fragments of sums are a square of a left factor as they stand.
+func asSquare(fragments [][]ptx.Value, key int) (square []ptx.Value) {
+	for _, f := range fragments[key/fragmentWidth:][:2] {
+		square = append(square, ptx.PackHalves(f[0], f[1]), ptx.PackHalves(f[2], f[3]))
 	}
-	scores := newSums(k.Builder, k.warpRows, k.keys)
-	for depth := 0; depth < k.depth; depth += fragment {
-		scores.add(each(sequence(0, len(scores)), func(i int) []ptx.Value { return queries.square(k.Builder, i*fragment, depth, false) }), keys, depth, false)
-	}
-	for row, vectors := range masks {
-		values := scores.row(row)
-		for i, v := range vectors {
-			values[i].Set(values[i].MulAdd(k.scale, convert(v.elements(), v.dtype, tensor.Float32)[0]))
-		}
-	}
-	k.If(first.Add(k.keys).Gt(count), func() {
-		for row := range masks {
-			for i, score := range scores.row(row) {
-				score.Set(exists(i).Select(score, math.Inf(-1)))
-			}
-		}
-	})
-	return scores
+	return square
 }
 
-// weigh turns scores into their exponentials, relative to the greatest so far.
-func (k *attentionKernel) weigh(scores sums) {
-	factor := k.scale.Mul(math.Log2E)
-	for row, old := range k.greatest {
-		values, greatest := scores.row(row), old
-		for _, score := range values {
-			greatest = greatest.Max(score)
+func (a *attender) finish(staging ptx.Address) {
+	for row, part := range a.weighing {
+		factor := normalizer(acrossRow(part, ptx.Value.Add))
+		for _, sum := range a.blended.row(row) {
+			sum.Set(sum.Mul(factor))
 		}
-		greatest = acrossRow(greatest, ptx.Value.Max)
-		shift := greatest.Mul(factor).Neg()
-		exp := func(x ptx.Value) ptx.Value {
-			if k.masked() { // a mask near the least float would overflow in the shorter form
-				return x.Sub(greatest).Mul(math.Log2E).Approx(ptx.Exp2)
-			}
-			return x.MulAdd(factor, shift).Approx(ptx.Exp2)
-		}
-		decay := exp(old)
-		for _, sum := range k.blended.row(row) {
-			sum.Set(sum.Mul(decay))
-		}
-		total := k.weighing[row].Mul(decay)
-		for _, score := range values {
-			score.Set(exp(score))
-			total = total.Add(score)
-		}
-		k.weighing[row].Set(total)
-		old.Set(greatest)
 	}
-}
-
-// blend adds the weighted values. Two fragments of sums, rounded to float16, are a square of the left factor as they stand.
-func (k *attentionKernel) blend(weights sums, values tile) {
-	for key := 0; key < k.keys; key += fragment {
-		squares := each(weights, func(fragments [][]ptx.Value) (square []ptx.Value) {
-			for _, f := range fragments[key/fragmentWidth:][:2] {
-				square = append(square, ptx.PackHalves(f[0], f[1]), ptx.PackHalves(f[2], f[3]))
-			}
-			return square
-		})
-		k.blended.add(squares, values, key, true)
-	}
+	a.blended.store(a.generator, staging, a.end, window{batch: a.head, firstRow: a.top, firstColumn: a.Var(ptx.U32, 0), rows: a.queryCount, columns: a.span})
 }

@@ -17,6 +17,8 @@ const (
 	wordBytes    = 4
 	vectorBytes  = 16  // the widest memory access
 	blockThreads = 256 // unless a kernel has a reason for another number
+
+	clocksPerMicrosecond = 1700.0
 )
 
 // job is what a kernel's parameters are taken from.
@@ -97,14 +99,13 @@ func chain(name string, lists ...[]kernel.Tactic) []kernel.Tactic {
 func estimate(target kernel.Target, bytes, threads, instructions int) float64 {
 	const (
 		launch          = 1.2
-		clocks          = 1700.0 // in a microsecond
-		bytesPerClock   = 16     // of each multiprocessor
+		bytesPerClock   = 16 // of each multiprocessor
 		threadsPerClock = 80
 		clocksAlone     = 3 // for an instruction of a warp that nothing overlaps
 	)
-	rate := clocks * float64(target.Multiprocessors)
+	rate := clocksPerMicrosecond * float64(target.Multiprocessors)
 	memory, issue := float64(bytes)/bytesPerClock/rate, float64(threads)*float64(instructions)/threadsPerClock/rate
-	return launch + max(memory, issue) + min(memory, issue)/4 + float64(instructions)*clocksAlone/clocks
+	return launch + max(memory, issue) + min(memory, issue)/4 + float64(instructions)*clocksAlone/clocksPerMicrosecond
 }
 
 // number declares one of the job's numbers.

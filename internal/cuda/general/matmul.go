@@ -52,7 +52,7 @@ func matMulTactics(step *plan.Step, target kernel.Target) (tactics []kernel.Tact
 	}
 	left, leftFits := inPieces(views[0])
 	right, rightFits := inPieces(views[1])
-	if !leftFits || !rightFits || target.Arch < ptx.Turing {
+	if !leftFits || !rightFits || columns%2 != 0 || target.Arch < ptx.Turing {
 		j, factors := newJob(vectorize(views[:2], last, 1), productColumns, plainSpan)
 		c := plainProductConfig{target.Arch, factors, newEnding(f, j)}
 		cost := estimate(target, step.Traffic(), j.tiles.Size()*blockThreads, 200+24*depth)
@@ -62,7 +62,7 @@ func matMulTactics(step *plan.Step, target kernel.Target) (tactics []kernel.Tact
 		j, factors := newJob([]plan.View{left, right}, productWarps*warpRows, halvesPerPiece)
 		c := productConfig{target.Arch, factors, warpRows, newEnding(f, j)}
 		cost := estimate(target, step.Traffic(), j.tiles.Size()*productWarps*ptx.WarpSize, 300+(4+warpRows/4)*depth)
-		sharedBytes := max(2*c.stageBytes(), productWarps*stagingBytes(productColumns))
+		sharedBytes := 2 * c.stageBytes()
 		tactics = append(tactics, tactic(fmt.Sprint("mma product ", productWarps*warpRows, "x", productColumns), cost, c, j, j.tiles.Size(), sharedBytes))
 	}
 	return tactics
@@ -130,11 +130,9 @@ func (c productConfig) generate() generator {
 			total.add(squares, tileAt(stage, 1), depth, c.factors[1].across)
 		}
 	})
-	top, rows := warp.MulAdd(c.warpRows, firsts[0]), g.number(productRows)
-	left, vectors := block[axis+1].Mul(productColumns/c.width()), g.Int(func(j *job) int { return j.shape()[axis+1] })
-	g.ExitIf(top.Ge(rows))
-	total.eachVector(g, warp, c.width(), rows.Sub(top), vectors.Sub(left), func(row, vector ptx.Value, values []ptx.Value) {
-		end.begin(append(batch, top.Add(row), left.Add(vector))).finish(values)
+	total.store(g, g.Shared().Index(warp, stagingBytes(productColumns)), end, window{
+		batch: batch, firstRow: warp.MulAdd(c.warpRows, firsts[0]), firstColumn: block[axis+1].Mul(productColumns / c.width()),
+		rows: g.number(productRows), columns: g.Int(func(j *job) int { return j.shape()[axis+1] }),
 	})
 	return g
 }

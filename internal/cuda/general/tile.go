@@ -1,6 +1,8 @@
 package general
 
 import (
+	"slices"
+
 	"github.com/octane/octane/internal/cuda/ptx"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
@@ -39,12 +41,17 @@ func inPieces(v plan.View) (plan.View, bool) {
 	return v, accessOf(v).run == halvesPerPiece
 }
 
-// window is the part of a matrix in global memory that a tile is to hold. Columns are counted in pieces.
+// window is a part of a matrix in global memory. Its columns are counted in vectors.
 type window struct {
 	port
 	batch                 []ptx.Value
 	firstRow, firstColumn ptx.Value
 	rows, columns         ptx.Value // of the whole matrix
+}
+
+func (w window) from(row ptx.Value) window {
+	w.firstRow = row
+	return w
 }
 
 // fill has the block copy a window, with zeros beyond the matrix. The copy may still be under way.
@@ -131,29 +138,41 @@ func (s sums) add(squares [][]ptx.Value, right tile, depth int, across bool) {
 	}
 }
 
-// stagingBytes is the shared memory through which a warp stores sums with the given number of columns.
-func stagingBytes(columns int) int { return fragment * (columns + fragmentWidth) * wordBytes }
+// row lists what a thread holds of its row number i, which is the warp's row 8i + lane/4.
+func (s sums) row(i int) (values []ptx.Value) {
+	for _, f := range s[i/2] {
+		values = append(values, f[i%2*2:][:2]...)
+	}
+	return values
+}
 
-// eachVector passes the sums through the warp's part of shared memory, so that a lane gets whole vectors to store.
-// It visits those within the given numbers of rows and of vectors in a row.
-func (s sums) eachVector(g generator, warp ptx.Value, width int, rows, vectors ptx.Value, visit func(row, vector ptx.Value, values []ptx.Value)) {
-	columns, lane := len(s[0])*fragmentWidth, g.Lane()
-	pitch, staging := stagingBytes(columns)/fragment, g.Shared().Index(warp, stagingBytes(columns))
-	reader := g.words(tensor.Float32, width)
-	perRow := columns / width
-	for i, fragments := range s {
-		own := staging.Index(lane.Shr(2), pitch).Index(lane.And(3), 2*wordBytes)
-		for j, f := range fragments {
-			own.At(j*fragmentWidth*wordBytes).Store(ptx.F32, f[:2]...)
-			own.At(j*fragmentWidth*wordBytes+8*pitch).Store(ptx.F32, f[2:]...)
+// stagedRows is how many rows of sums a warp passes through shared memory at once.
+const stagedRows = 8
+
+// stagingBytes is the shared memory through which a warp stores sums with the given number of columns.
+func stagingBytes(columns int) int { return stagedRows * (columns + fragmentWidth) * wordBytes }
+
+// store passes the sums through the warp's staging memory, so that a lane gets whole vectors to finish, of
+// which a row has at most one for each lane. The window needs no port.
+func (s sums) store(g generator, staging ptx.Address, end *epilogue, w window) {
+	columns, width, lane := len(s[0])*fragmentWidth, end.out.width, g.Lane()
+	pitch, perRow := stagingBytes(columns)/stagedRows, columns/width
+	step := min(ptx.WarpSize/perRow, stagedRows)
+	row, vector := lane.DivMod(perRow)
+	column, reader := w.firstColumn.Add(vector), g.words(tensor.Float32, width)
+	from, to := staging.Index(row, pitch).Index(vector, width*wordBytes), staging.Index(lane.Shr(2), pitch).Index(lane.And(3), 2*wordBytes)
+	common := end.begin(append(w.batch, w.firstRow, column.Min(w.columns.Sub(1))), len(w.batch))
+	for i := range len(s) * fragment / stagedRows {
+		for j, pair := range slices.Collect(slices.Chunk(s.row(i), 2)) {
+			to.At(j*fragmentWidth*wordBytes).Store(ptx.F32, pair...)
 		}
 		g.SyncWarp()
-		g.For(lane, fragment*perRow, ptx.WarpSize, func(id ptx.Value) {
-			row, vector := id.DivMod(perRow)
-			g.If(row.Add(i*fragment).Lt(rows).And(vector.Lt(vectors)), func() {
-				visit(row.Add(i*fragment), vector, reader.load(staging.Index(row, pitch).Index(vector, width*wordBytes)))
+		for first := 0; first < stagedRows; first += step {
+			own := w.firstRow.Add(row).Add(i*stagedRows + first)
+			g.If(ptx.All(row.Lt(min(step, stagedRows-first)), own.Lt(w.rows), column.Lt(w.columns)), func() {
+				common.at(append(w.batch, own, column)...).finish(reader.load(from.At(first * pitch)))
 			})
-		})
+		}
 		g.SyncWarp()
 	}
 }

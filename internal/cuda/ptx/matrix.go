@@ -54,32 +54,38 @@ func (p Product) Warp(sums, a, b []Value) {
 
 // Matrix locates an operand of a warpgroup's product in shared memory, with its rows along K.
 type Matrix struct {
-	low  Value // the address over 16, and the leading offset
-	high int
+	low    Value // the address over 16, and the leading offset
+	high   int
+	across bool
 }
 
 // SwizzledMatrix is the matrix at a whose rows are 32, 64 or 128 bytes long, swizzled
 // as the copy engine does. The swizzle follows the address, so a may be any row of a tile.
 func SwizzledMatrix(a Address, rowBytes int) Matrix {
 	mode := map[int]int{128: 1, 64: 2, 32: 3}[rowBytes]
-	return Matrix{a.Value().And(0x3ffff).Shr(4), mode<<30 | 8*rowBytes>>4}
+	return Matrix{low: a.Value().And(0x3ffff).Shr(4), high: mode<<30 | 8*rowBytes>>4}
 }
 
+// Across is a swizzled float16 matrix, as the second operand, with a row for each K. The product is at most a row wide.
+func (m Matrix) Across() Matrix { return Matrix{m.low, m.high, true} }
+
 // Spaced is the matrix whose groups of eight rows start the given number of bytes apart.
-func (m Matrix) Spaced(groupStride int) Matrix { return Matrix{m.low, m.high&^0x3fff | groupStride>>4} }
+func (m Matrix) Spaced(groupStride int) Matrix {
+	return Matrix{m.low, m.high&^0x3fff | groupStride>>4, m.across}
+}
 
 // PlainMatrix is the matrix at a whose rows lie in pieces of 16 bytes. A piece follows the
 // previous row's at once; the row's next piece is pieceStride bytes on, and eight rows take groupStride.
 func PlainMatrix(a Address, pieceStride, groupStride int) Matrix {
-	return Matrix{a.Value().And(0x3ffff).Shr(4).Or(pieceStride >> 4 << 16), groupStride >> 4}
+	return Matrix{low: a.Value().And(0x3ffff).Shr(4).Or(pieceStride >> 4 << 16), high: groupStride >> 4}
 }
 
 // At is the matrix that starts a multiple of 16 bytes further on.
-func (m Matrix) At(bytes int) Matrix { return Matrix{m.low.Add(bytes >> 4), m.high} }
+func (m Matrix) At(bytes int) Matrix { return Matrix{m.low.Add(bytes >> 4), m.high, m.across} }
 
 // Index is the matrix that starts index*stride bytes further on, stride being a multiple of 16.
 func (m Matrix) Index(index Value, stride int) Matrix {
-	return Matrix{index.MulAdd(stride>>4, m.low), m.high}
+	return Matrix{index.MulAdd(stride>>4, m.low), m.high, m.across}
 }
 
 func (m Matrix) descriptor() Value { return m.low.Join(m.low.b.Var(U32, m.high)) }
@@ -87,12 +93,12 @@ func (m Matrix) descriptor() Value { return m.low.Join(m.low.b.Var(U32, m.high))
 // Warpgroup starts the product of a and the transpose of b. It adds to sums, or else overwrites them.
 // Register 4j+2h+e of sums holds row 16*(warp%4) + lane/4 + 8h, column 8j + 2*(lane%4) + e.
 func (p Product) Warpgroup(sums []Value, a, b Matrix, accumulate bool) {
-	p.warpgroup(sums, a.descriptor(), b, accumulate, 1, 1, 0, 0)
+	p.warpgroup(sums, a.descriptor(), b, accumulate, 1, 1, 0, operand(U32, b.across))
 }
 
 // WarpgroupFromRegisters is Warpgroup with a in four registers, laid out as for Warp with M = 16.
 func (p Product) WarpgroupFromRegisters(sums, a []Value, b Matrix, accumulate bool) {
-	p.warpgroup(sums, vector(a), b, accumulate, 1, 1, 0)
+	p.warpgroup(sums, vector(a), b, accumulate, 1, 1, operand(U32, b.across))
 }
 
 // The float forms also take the operands' signs, and whether to transpose those in shared memory.

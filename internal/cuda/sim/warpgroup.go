@@ -32,8 +32,11 @@ func decodeWarpgroup(s *statement) {
 func decodeWarpgroupProduct(s *statement) {
 	p := s.product()
 	left, right, accumulate := s.vector(s.operands[1]), s.register(s.operands[2]), s.register(s.operands[3])
-	for i, option := range s.operands[4:] { // the operands' signs, then their transpositions
-		if number(option) != int(boolean(i < 2)) {
+	options, across := s.operands[4:], false
+	for i, option := range options { // the operands' signs, then their transpositions
+		if i == len(options)-1 {
+			across = number(option) == 1
+		} else if number(option) != int(boolean(i < 2)) {
 			unknown()
 		}
 	}
@@ -48,7 +51,11 @@ func decodeWarpgroupProduct(s *statement) {
 		} else {
 			w.described(a[:], p.a, w.uniform(left[0], active), w.index%warpgroupSize*len(a))
 		}
-		w.described(b[:p.n], p.b, w.uniform(right, active), 0)
+		if across {
+			w.describedAcross(b[:p.n], p.b, w.uniform(right, active))
+		} else {
+			w.described(b[:p.n], p.b, w.uniform(right, active), 0)
+		}
 		overwrite := w.uniform(accumulate, active) == 0
 		for i, d := range p.sums {
 			sum := w.acquire(d)
@@ -88,14 +95,10 @@ func (w *warp) release(registers []register) {
 
 // described gathers lines, from the given one on, of the matrix in shared memory that a descriptor locates.
 func (w *warp) described(lines []line, t scalar, descriptor uint64, first int) {
-	field := func(bit int) uint64 { return descriptor >> bit & 0x3fff * chunkBytes }
-	start, pieceStride, groupStride := field(0), field(16), field(32)
-	width, lineStride := [...]int{0, 128, 64, 32}[descriptor>>62], uint64(chunkBytes)
+	start, pieceStride, groupStride, width := decodeDescriptor(descriptor)
+	lineStride := uint64(chunkBytes)
 	if width != 0 {
 		pieceStride, lineStride = chunkBytes, uint64(width)
-	}
-	if descriptor>>49&7 != 0 {
-		fail("base offsets are not simulated")
 	}
 	for i := range lines {
 		l, n := &lines[i], uint64(first+i)
@@ -108,4 +111,29 @@ func (w *warp) described(lines []line, t scalar, descriptor uint64, first int) {
 			}
 		}
 	}
+}
+
+// describedAcross is described for a float16 matrix whose lines are the columns of swizzled rows.
+func (w *warp) describedAcross(lines []line, t scalar, descriptor uint64) {
+	start, _, groupStride, width := decodeDescriptor(descriptor)
+	if 2*len(lines) > width {
+		fail("a transposed matrix that is wider than its swizzle is not simulated")
+	}
+	for k := range uint64(16) {
+		for first := 0; first < len(lines); first += chunkBytes / 2 {
+			data, defined := w.shared.readAsync(swizzle(start+k/8*groupStride+k%8*uint64(width)+2*uint64(first), width), &w.products.open)
+			for i := range chunkBytes / 2 {
+				l := &lines[first+i]
+				l.elements[k], l.undefined = float32(t.float(get(data[2*i:], 2))), l.undefined || !defined
+			}
+		}
+	}
+}
+
+func decodeDescriptor(descriptor uint64) (start, pieceStride, groupStride uint64, swizzleWidth int) {
+	if descriptor>>49&7 != 0 {
+		fail("base offsets are not simulated")
+	}
+	field := func(bit int) uint64 { return descriptor >> bit & 0x3fff * chunkBytes }
+	return field(0), field(16), field(32), [...]int{0, 128, 64, 32}[descriptor>>62]
 }
