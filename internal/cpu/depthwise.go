@@ -73,7 +73,7 @@ func (b *builder) depthwiseLines(windows []pixelAxis, result *expr.Expr) *kernel
 	l.weights = b.weights(packing, []group{{panels: l.vectors}})
 	l.width = max(16, firstLevelBytes/(l.down.Kernel*l.across.Stride*channels*l.size))
 	l.width = plan.CeilDiv(l.across.Out, plan.CeilDiv(l.across.Out, l.width))
-	l.zeros = b.zeros(((l.width-1)*l.across.Stride+l.across.Kernel)*l.across.stride + lanes*l.size)
+	l.zeros = b.zeros(((l.width-1)*l.across.Stride+l.across.Kernel)*l.across.stride + channels*l.size)
 	l.epilogue = b.formula(result, true, b.step.Operands, out, pixelGrid(out))
 	if !l.direct {
 		l.tile = b.reserve(l.width * channels * wordBytes)
@@ -105,8 +105,9 @@ func (l *lines) run(t *thread, line int, outputs span, channels int) {
 	args := &t.line
 	args.First, args.Bytes, args.Pitch = (left-skipped)*pitch, (l.across.In-skipped)*pitch, pitch
 	args.DstPitch, args.Outputs, args.Lo, args.Hi = dst.Row, outputs.count, l.lo, l.hi
-	for i := range l.vectors {
+	for i, whole := 0, channels/l.vectors[0].channels.count; i < len(l.vectors); i += whole {
 		v := &l.vectors[i]
+		args.Vectors, args.TableStep = min(whole, len(l.vectors)-i), l.vectors[min(1, len(l.vectors)-1)].offset
 		for j, row := range rows[:l.down.Kernel] {
 			if args.Rows()[j] = start(l.zeros); row != nil {
 				args.Rows()[j] = unsafe.Add(row, v.channels.first*l.size)

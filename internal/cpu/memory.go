@@ -11,6 +11,7 @@ import (
 
 const (
 	cacheLine = 64
+	hugePage  = 2 << 20
 	wordBytes = 4
 )
 
@@ -18,6 +19,9 @@ const (
 func allocate(bytes int) []byte {
 	memory := make([]byte, bytes+2*cacheLine)
 	skip := int(-uintptr(start(memory)) % cacheLine)
+	if bytes >= hugePage {
+		preferHugePages(memory)
+	}
 	return memory[skip : skip+bytes]
 }
 

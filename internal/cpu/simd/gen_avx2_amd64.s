@@ -10781,13 +10781,20 @@ after_rest4:
 	RET
 
 // func avx2_line3_by1_float32_float32(args *byte)
-TEXT ·avx2_line3_by1_float32_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by1_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -10800,79 +10807,93 @@ TEXT ·avx2_line3_by1_float32_float32(SB), NOSPLIT, $0-8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
 	VXORPS      Y11, Y11, Y11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VMOVUPS     (BX)(DX*1), Y12
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VMOVUPS     (DX)(R8*1), Y12
 	VFMADD231PS Y0, Y12, Y9
-	VMOVUPS     (SI)(DX*1), Y12
+	VMOVUPS     (BX)(R8*1), Y12
 	VFMADD231PS Y3, Y12, Y9
-	VMOVUPS     (DI)(DX*1), Y12
+	VMOVUPS     (SI)(R8*1), Y12
 	VFMADD231PS Y6, Y12, Y9
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VMOVUPS     (BX)(DX*1), Y12
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VMOVUPS     (DX)(R8*1), Y12
 	VFMADD231PS Y1, Y12, Y9
 	VFMADD231PS Y0, Y12, Y10
-	VMOVUPS     (SI)(DX*1), Y12
+	VMOVUPS     (BX)(R8*1), Y12
 	VFMADD231PS Y4, Y12, Y9
 	VFMADD231PS Y3, Y12, Y10
-	VMOVUPS     (DI)(DX*1), Y12
+	VMOVUPS     (SI)(R8*1), Y12
 	VFMADD231PS Y7, Y12, Y9
 	VFMADD231PS Y6, Y12, Y10
 
-after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VMOVUPS     (BX)(DX*1), Y12
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VMOVUPS     (DX)(R8*1), Y12
 	VFMADD231PS Y2, Y12, Y9
 	VFMADD231PS Y1, Y12, Y10
 	VFMADD231PS Y0, Y12, Y11
-	VMOVUPS     (SI)(DX*1), Y12
+	VMOVUPS     (BX)(R8*1), Y12
 	VFMADD231PS Y5, Y12, Y9
 	VFMADD231PS Y4, Y12, Y10
 	VFMADD231PS Y3, Y12, Y11
-	VMOVUPS     (DI)(DX*1), Y12
+	VMOVUPS     (SI)(R8*1), Y12
 	VFMADD231PS Y8, Y12, Y9
 	VFMADD231PS Y7, Y12, Y10
 	VFMADD231PS Y6, Y12, Y11
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y12
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y13, Y9, Y12
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y12, Y9, Y12
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y12, Y9, Y12
-	VMOVUPS      Y12, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VFMADD213PS  Y13, Y12, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y12
+	VMAXPS       Y9, Y12, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y12
+	VMINPS       Y9, Y12, Y9
+	VMOVUPS      Y9, (DI)
 	VMOVAPS      Y10, Y9
 	VMOVAPS      Y11, Y10
 	VXORPS       Y11, Y11, Y11
 	VMOVAPS      Y11, Y11
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output3
+	JGT          output4
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by2_float32_float32(args *byte)
-TEXT ·avx2_line3_by2_float32_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by2_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -10884,160 +10905,174 @@ TEXT ·avx2_line3_by2_float32_float32(SB), NOSPLIT, $0-8
 	VMOVUPS     320(CX), Y8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VMOVUPS     (BX)(DX*1), Y11
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VMOVUPS     (DX)(R8*1), Y11
 	VFMADD231PS Y0, Y11, Y9
-	VMOVUPS     (SI)(DX*1), Y11
+	VMOVUPS     (BX)(R8*1), Y11
 	VFMADD231PS Y3, Y11, Y9
-	VMOVUPS     (DI)(DX*1), Y11
+	VMOVUPS     (SI)(R8*1), Y11
 	VFMADD231PS Y6, Y11, Y9
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VMOVUPS     (BX)(DX*1), Y11
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column4
+	VMOVUPS     (DX)(R8*1), Y11
 	VFMADD231PS Y1, Y11, Y9
-	VMOVUPS     (SI)(DX*1), Y11
+	VMOVUPS     (BX)(R8*1), Y11
 	VFMADD231PS Y4, Y11, Y9
-	VMOVUPS     (DI)(DX*1), Y11
+	VMOVUPS     (SI)(R8*1), Y11
 	VFMADD231PS Y7, Y11, Y9
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VMOVUPS     (BX)(DX*1), Y11
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VMOVUPS     (DX)(R8*1), Y11
 	VFMADD231PS Y2, Y11, Y9
 	VFMADD231PS Y0, Y11, Y10
-	VMOVUPS     (SI)(DX*1), Y11
+	VMOVUPS     (BX)(R8*1), Y11
 	VFMADD231PS Y5, Y11, Y9
 	VFMADD231PS Y3, Y11, Y10
-	VMOVUPS     (DI)(DX*1), Y11
+	VMOVUPS     (SI)(R8*1), Y11
 	VFMADD231PS Y8, Y11, Y9
 	VFMADD231PS Y6, Y11, Y10
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y11
-	VMOVUPS      (CX), Y12
-	VFMADD231PS  Y12, Y9, Y11
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y11, Y9, Y11
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y11, Y9, Y11
-	VMOVUPS      Y11, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y11
+	VMOVUPS      32(CX), Y12
+	VFMADD213PS  Y12, Y11, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y11
+	VMAXPS       Y9, Y11, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y11
+	VMINPS       Y9, Y11, Y9
+	VMOVUPS      Y9, (DI)
 	VMOVAPS      Y10, Y9
 	VXORPS       Y10, Y10, Y10
 	VMOVAPS      Y10, Y10
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output2
+	JGT          output3
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line5_by1_float32_float32(args *byte)
-TEXT ·avx2_line5_by1_float32_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx2_line5_by1_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Y0, Y0, Y0
 	VXORPS      Y1, Y1, Y1
 	VXORPS      Y2, Y2, Y2
 	VXORPS      Y3, Y3, Y3
 	VXORPS      Y4, Y4, Y4
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VMOVUPS     (BX)(DX*1), Y5
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VMOVUPS     (DX)(R10*1), Y5
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     (BX)(R10*1), Y5
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VMOVUPS     (DI)(DX*1), Y5
+	VMOVUPS     (SI)(R10*1), Y5
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VMOVUPS     (R8)(DX*1), Y5
+	VMOVUPS     (DI)(R10*1), Y5
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VMOVUPS     (R9)(DX*1), Y5
+	VMOVUPS     (R8)(R10*1), Y5
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VMOVUPS     (BX)(DX*1), Y5
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VMOVUPS     (DX)(R10*1), Y5
 	VMOVUPS     96(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     (BX)(R10*1), Y5
 	VMOVUPS     256(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VMOVUPS     (DI)(DX*1), Y5
+	VMOVUPS     (SI)(R10*1), Y5
 	VMOVUPS     416(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VMOVUPS     (R8)(DX*1), Y5
+	VMOVUPS     (DI)(R10*1), Y5
 	VMOVUPS     576(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VMOVUPS     (R9)(DX*1), Y5
+	VMOVUPS     (R8)(R10*1), Y5
 	VMOVUPS     736(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VMOVUPS     (BX)(DX*1), Y5
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VMOVUPS     (DX)(R10*1), Y5
 	VMOVUPS     128(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     96(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     (BX)(R10*1), Y5
 	VMOVUPS     288(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     256(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VMOVUPS     (DI)(DX*1), Y5
+	VMOVUPS     (SI)(R10*1), Y5
 	VMOVUPS     448(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     416(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VMOVUPS     (R8)(DX*1), Y5
+	VMOVUPS     (DI)(R10*1), Y5
 	VMOVUPS     608(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     576(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VMOVUPS     (R9)(DX*1), Y5
+	VMOVUPS     (R8)(R10*1), Y5
 	VMOVUPS     768(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     736(CX), Y6
@@ -11045,11 +11080,11 @@ after_column2:
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VMOVUPS     (BX)(DX*1), Y5
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column5
+	VMOVUPS     (DX)(R10*1), Y5
 	VMOVUPS     160(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     128(CX), Y6
@@ -11058,7 +11093,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     (BX)(R10*1), Y5
 	VMOVUPS     320(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     288(CX), Y6
@@ -11067,7 +11102,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VMOVUPS     (DI)(DX*1), Y5
+	VMOVUPS     (SI)(R10*1), Y5
 	VMOVUPS     480(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     448(CX), Y6
@@ -11076,7 +11111,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VMOVUPS     (R8)(DX*1), Y5
+	VMOVUPS     (DI)(R10*1), Y5
 	VMOVUPS     640(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     608(CX), Y6
@@ -11085,7 +11120,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VMOVUPS     (R9)(DX*1), Y5
+	VMOVUPS     (R8)(R10*1), Y5
 	VMOVUPS     800(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     768(CX), Y6
@@ -11095,15 +11130,14 @@ after_column3:
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
 
-after_column4:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column5:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output5:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VMOVUPS     (BX)(DX*1), Y5
+output6:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VMOVUPS     (DX)(R10*1), Y5
 	VMOVUPS     192(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     160(CX), Y6
@@ -11114,7 +11148,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     (BX)(R10*1), Y5
 	VMOVUPS     352(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     320(CX), Y6
@@ -11125,7 +11159,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VMOVUPS     (DI)(DX*1), Y5
+	VMOVUPS     (SI)(R10*1), Y5
 	VMOVUPS     512(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     480(CX), Y6
@@ -11136,7 +11170,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VMOVUPS     (R8)(DX*1), Y5
+	VMOVUPS     (DI)(R10*1), Y5
 	VMOVUPS     672(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     640(CX), Y6
@@ -11147,7 +11181,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VMOVUPS     (R9)(DX*1), Y5
+	VMOVUPS     (R8)(R10*1), Y5
 	VMOVUPS     832(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     800(CX), Y6
@@ -11159,177 +11193,193 @@ output5:
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y5
-	VMOVUPS      (CX), Y6
-	VFMADD231PS  Y6, Y0, Y5
-	VBROADCASTSS Line_Lo+0(AX), Y0
-	VMAXPS       Y5, Y0, Y5
-	VBROADCASTSS Line_Hi+0(AX), Y0
-	VMINPS       Y5, Y0, Y5
-	VMOVUPS      Y5, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Y5
+	VMOVUPS      32(CX), Y6
+	VFMADD213PS  Y6, Y5, Y0
+	VBROADCASTSS Line_Lo+0(AX), Y5
+	VMAXPS       Y0, Y5, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y5
+	VMINPS       Y0, Y5, Y0
+	VMOVUPS      Y0, (R9)
 	VMOVAPS      Y1, Y0
 	VMOVAPS      Y2, Y1
 	VMOVAPS      Y3, Y2
 	VMOVAPS      Y4, Y3
 	VXORPS       Y4, Y4, Y4
 	VMOVAPS      Y4, Y4
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output5
+	JGT          output6
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+32, DI
+	ADDQ         $+32, R8
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line5_by2_float32_float32(args *byte)
-TEXT ·avx2_line5_by2_float32_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx2_line5_by2_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Y0, Y0, Y0
 	VXORPS      Y1, Y1, Y1
 	VXORPS      Y2, Y2, Y2
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VMOVUPS     (BX)(DX*1), Y3
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VMOVUPS     (DX)(R10*1), Y3
 	VMOVUPS     64(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VMOVUPS     (SI)(DX*1), Y3
+	VMOVUPS     (BX)(R10*1), Y3
 	VMOVUPS     224(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VMOVUPS     (DI)(DX*1), Y3
+	VMOVUPS     (SI)(R10*1), Y3
 	VMOVUPS     384(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VMOVUPS     (R8)(DX*1), Y3
+	VMOVUPS     (DI)(R10*1), Y3
 	VMOVUPS     544(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VMOVUPS     (R9)(DX*1), Y3
+	VMOVUPS     (R8)(R10*1), Y3
 	VMOVUPS     704(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VMOVUPS     (BX)(DX*1), Y3
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VMOVUPS     (DX)(R10*1), Y3
 	VMOVUPS     96(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VMOVUPS     (SI)(DX*1), Y3
+	VMOVUPS     (BX)(R10*1), Y3
 	VMOVUPS     256(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VMOVUPS     (DI)(DX*1), Y3
+	VMOVUPS     (SI)(R10*1), Y3
 	VMOVUPS     416(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VMOVUPS     (R8)(DX*1), Y3
+	VMOVUPS     (DI)(R10*1), Y3
 	VMOVUPS     576(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VMOVUPS     (R9)(DX*1), Y3
+	VMOVUPS     (R8)(R10*1), Y3
 	VMOVUPS     736(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VMOVUPS     (BX)(DX*1), Y3
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VMOVUPS     (DX)(R10*1), Y3
 	VMOVUPS     128(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     64(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VMOVUPS     (SI)(DX*1), Y3
+	VMOVUPS     (BX)(R10*1), Y3
 	VMOVUPS     288(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     224(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VMOVUPS     (DI)(DX*1), Y3
+	VMOVUPS     (SI)(R10*1), Y3
 	VMOVUPS     448(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     384(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VMOVUPS     (R8)(DX*1), Y3
+	VMOVUPS     (DI)(R10*1), Y3
 	VMOVUPS     608(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     544(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VMOVUPS     (R9)(DX*1), Y3
+	VMOVUPS     (R8)(R10*1), Y3
 	VMOVUPS     768(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     704(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 
-after_column3:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column4:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output4:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column5
-	VMOVUPS     (BX)(DX*1), Y3
+output5:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column6
+	VMOVUPS     (DX)(R10*1), Y3
 	VMOVUPS     160(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     96(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VMOVUPS     (SI)(DX*1), Y3
+	VMOVUPS     (BX)(R10*1), Y3
 	VMOVUPS     320(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     256(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VMOVUPS     (DI)(DX*1), Y3
+	VMOVUPS     (SI)(R10*1), Y3
 	VMOVUPS     480(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     416(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VMOVUPS     (R8)(DX*1), Y3
+	VMOVUPS     (DI)(R10*1), Y3
 	VMOVUPS     640(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     576(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VMOVUPS     (R9)(DX*1), Y3
+	VMOVUPS     (R8)(R10*1), Y3
 	VMOVUPS     800(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     736(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 
-after_column5:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VMOVUPS     (BX)(DX*1), Y3
+after_column6:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VMOVUPS     (DX)(R10*1), Y3
 	VMOVUPS     192(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     128(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     64(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VMOVUPS     (SI)(DX*1), Y3
+	VMOVUPS     (BX)(R10*1), Y3
 	VMOVUPS     352(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     288(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     224(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VMOVUPS     (DI)(DX*1), Y3
+	VMOVUPS     (SI)(R10*1), Y3
 	VMOVUPS     512(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     448(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     384(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VMOVUPS     (R8)(DX*1), Y3
+	VMOVUPS     (DI)(R10*1), Y3
 	VMOVUPS     672(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     608(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     544(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VMOVUPS     (R9)(DX*1), Y3
+	VMOVUPS     (R8)(R10*1), Y3
 	VMOVUPS     832(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     768(CX), Y4
@@ -11337,35 +11387,52 @@ after_column5:
 	VMOVUPS     704(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y3
-	VMOVUPS      (CX), Y4
-	VFMADD231PS  Y4, Y0, Y3
-	VBROADCASTSS Line_Lo+0(AX), Y0
-	VMAXPS       Y3, Y0, Y3
-	VBROADCASTSS Line_Hi+0(AX), Y0
-	VMINPS       Y3, Y0, Y3
-	VMOVUPS      Y3, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y4
+	VFMADD213PS  Y4, Y3, Y0
+	VBROADCASTSS Line_Lo+0(AX), Y3
+	VMAXPS       Y0, Y3, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y3
+	VMINPS       Y0, Y3, Y0
+	VMOVUPS      Y0, (R9)
 	VMOVAPS      Y1, Y0
 	VMOVAPS      Y2, Y1
 	VXORPS       Y2, Y2, Y2
 	VMOVAPS      Y2, Y2
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output4
+	JGT          output5
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+32, DI
+	ADDQ         $+32, R8
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by1_float16_float16(args *byte)
-TEXT ·avx2_line3_by1_float16_float16(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by1_float16_float16(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -11378,80 +11445,94 @@ TEXT ·avx2_line3_by1_float16_float16(SB), NOSPLIT, $0-8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
 	VXORPS      Y11, Y11, Y11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VCVTPH2PS   (BX)(DX*1), Y12
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (DX)(R8*1), Y12
 	VFMADD231PS Y0, Y12, Y9
-	VCVTPH2PS   (SI)(DX*1), Y12
+	VCVTPH2PS   (BX)(R8*1), Y12
 	VFMADD231PS Y3, Y12, Y9
-	VCVTPH2PS   (DI)(DX*1), Y12
+	VCVTPH2PS   (SI)(R8*1), Y12
 	VFMADD231PS Y6, Y12, Y9
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VCVTPH2PS   (BX)(DX*1), Y12
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (DX)(R8*1), Y12
 	VFMADD231PS Y1, Y12, Y9
 	VFMADD231PS Y0, Y12, Y10
-	VCVTPH2PS   (SI)(DX*1), Y12
+	VCVTPH2PS   (BX)(R8*1), Y12
 	VFMADD231PS Y4, Y12, Y9
 	VFMADD231PS Y3, Y12, Y10
-	VCVTPH2PS   (DI)(DX*1), Y12
+	VCVTPH2PS   (SI)(R8*1), Y12
 	VFMADD231PS Y7, Y12, Y9
 	VFMADD231PS Y6, Y12, Y10
 
-after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VCVTPH2PS   (BX)(DX*1), Y12
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VCVTPH2PS   (DX)(R8*1), Y12
 	VFMADD231PS Y2, Y12, Y9
 	VFMADD231PS Y1, Y12, Y10
 	VFMADD231PS Y0, Y12, Y11
-	VCVTPH2PS   (SI)(DX*1), Y12
+	VCVTPH2PS   (BX)(R8*1), Y12
 	VFMADD231PS Y5, Y12, Y9
 	VFMADD231PS Y4, Y12, Y10
 	VFMADD231PS Y3, Y12, Y11
-	VCVTPH2PS   (DI)(DX*1), Y12
+	VCVTPH2PS   (SI)(R8*1), Y12
 	VFMADD231PS Y8, Y12, Y9
 	VFMADD231PS Y7, Y12, Y10
 	VFMADD231PS Y6, Y12, Y11
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y12
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y13, Y9, Y12
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y12, Y9, Y12
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y12, Y9, Y12
-	VCVTPS2PH    $0x00, Y12, X9
-	VMOVUPS      X9, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VFMADD213PS  Y13, Y12, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y12
+	VMAXPS       Y9, Y12, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y12
+	VMINPS       Y9, Y12, Y9
+	VCVTPS2PH    $0x00, Y9, X9
+	VMOVUPS      X9, (DI)
 	VMOVAPS      Y10, Y9
 	VMOVAPS      Y11, Y10
 	VXORPS       Y11, Y11, Y11
 	VMOVAPS      Y11, Y11
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output3
+	JGT          output4
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+16, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by2_float16_float16(args *byte)
-TEXT ·avx2_line3_by2_float16_float16(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by2_float16_float16(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -11463,73 +11544,87 @@ TEXT ·avx2_line3_by2_float16_float16(SB), NOSPLIT, $0-8
 	VMOVUPS     320(CX), Y8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VCVTPH2PS   (BX)(DX*1), Y11
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (DX)(R8*1), Y11
 	VFMADD231PS Y0, Y11, Y9
-	VCVTPH2PS   (SI)(DX*1), Y11
+	VCVTPH2PS   (BX)(R8*1), Y11
 	VFMADD231PS Y3, Y11, Y9
-	VCVTPH2PS   (DI)(DX*1), Y11
+	VCVTPH2PS   (SI)(R8*1), Y11
 	VFMADD231PS Y6, Y11, Y9
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VCVTPH2PS   (BX)(DX*1), Y11
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (DX)(R8*1), Y11
 	VFMADD231PS Y1, Y11, Y9
-	VCVTPH2PS   (SI)(DX*1), Y11
+	VCVTPH2PS   (BX)(R8*1), Y11
 	VFMADD231PS Y4, Y11, Y9
-	VCVTPH2PS   (DI)(DX*1), Y11
+	VCVTPH2PS   (SI)(R8*1), Y11
 	VFMADD231PS Y7, Y11, Y9
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VCVTPH2PS   (BX)(DX*1), Y11
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VCVTPH2PS   (DX)(R8*1), Y11
 	VFMADD231PS Y2, Y11, Y9
 	VFMADD231PS Y0, Y11, Y10
-	VCVTPH2PS   (SI)(DX*1), Y11
+	VCVTPH2PS   (BX)(R8*1), Y11
 	VFMADD231PS Y5, Y11, Y9
 	VFMADD231PS Y3, Y11, Y10
-	VCVTPH2PS   (DI)(DX*1), Y11
+	VCVTPH2PS   (SI)(R8*1), Y11
 	VFMADD231PS Y8, Y11, Y9
 	VFMADD231PS Y6, Y11, Y10
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y11
-	VMOVUPS      (CX), Y12
-	VFMADD231PS  Y12, Y9, Y11
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y11, Y9, Y11
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y11, Y9, Y11
-	VCVTPS2PH    $0x00, Y11, X9
-	VMOVUPS      X9, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y11
+	VMOVUPS      32(CX), Y12
+	VFMADD213PS  Y12, Y11, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y11
+	VMAXPS       Y9, Y11, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y11
+	VMINPS       Y9, Y11, Y9
+	VCVTPS2PH    $0x00, Y9, X9
+	VMOVUPS      X9, (DI)
 	VMOVAPS      Y10, Y9
 	VXORPS       Y10, Y10, Y10
 	VMOVAPS      Y10, Y10
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output2
+	JGT          output3
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+16, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by1_float16_float32(args *byte)
-TEXT ·avx2_line3_by1_float16_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by1_float16_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -11542,79 +11637,93 @@ TEXT ·avx2_line3_by1_float16_float32(SB), NOSPLIT, $0-8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
 	VXORPS      Y11, Y11, Y11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VCVTPH2PS   (BX)(DX*1), Y12
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (DX)(R8*1), Y12
 	VFMADD231PS Y0, Y12, Y9
-	VCVTPH2PS   (SI)(DX*1), Y12
+	VCVTPH2PS   (BX)(R8*1), Y12
 	VFMADD231PS Y3, Y12, Y9
-	VCVTPH2PS   (DI)(DX*1), Y12
+	VCVTPH2PS   (SI)(R8*1), Y12
 	VFMADD231PS Y6, Y12, Y9
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VCVTPH2PS   (BX)(DX*1), Y12
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (DX)(R8*1), Y12
 	VFMADD231PS Y1, Y12, Y9
 	VFMADD231PS Y0, Y12, Y10
-	VCVTPH2PS   (SI)(DX*1), Y12
+	VCVTPH2PS   (BX)(R8*1), Y12
 	VFMADD231PS Y4, Y12, Y9
 	VFMADD231PS Y3, Y12, Y10
-	VCVTPH2PS   (DI)(DX*1), Y12
+	VCVTPH2PS   (SI)(R8*1), Y12
 	VFMADD231PS Y7, Y12, Y9
 	VFMADD231PS Y6, Y12, Y10
 
-after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VCVTPH2PS   (BX)(DX*1), Y12
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VCVTPH2PS   (DX)(R8*1), Y12
 	VFMADD231PS Y2, Y12, Y9
 	VFMADD231PS Y1, Y12, Y10
 	VFMADD231PS Y0, Y12, Y11
-	VCVTPH2PS   (SI)(DX*1), Y12
+	VCVTPH2PS   (BX)(R8*1), Y12
 	VFMADD231PS Y5, Y12, Y9
 	VFMADD231PS Y4, Y12, Y10
 	VFMADD231PS Y3, Y12, Y11
-	VCVTPH2PS   (DI)(DX*1), Y12
+	VCVTPH2PS   (SI)(R8*1), Y12
 	VFMADD231PS Y8, Y12, Y9
 	VFMADD231PS Y7, Y12, Y10
 	VFMADD231PS Y6, Y12, Y11
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y12
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y13, Y9, Y12
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y12, Y9, Y12
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y12, Y9, Y12
-	VMOVUPS      Y12, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VFMADD213PS  Y13, Y12, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y12
+	VMAXPS       Y9, Y12, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y12
+	VMINPS       Y9, Y12, Y9
+	VMOVUPS      Y9, (DI)
 	VMOVAPS      Y10, Y9
 	VMOVAPS      Y11, Y10
 	VXORPS       Y11, Y11, Y11
 	VMOVAPS      Y11, Y11
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output3
+	JGT          output4
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by2_float16_float32(args *byte)
-TEXT ·avx2_line3_by2_float16_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by2_float16_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -11626,160 +11735,174 @@ TEXT ·avx2_line3_by2_float16_float32(SB), NOSPLIT, $0-8
 	VMOVUPS     320(CX), Y8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VCVTPH2PS   (BX)(DX*1), Y11
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (DX)(R8*1), Y11
 	VFMADD231PS Y0, Y11, Y9
-	VCVTPH2PS   (SI)(DX*1), Y11
+	VCVTPH2PS   (BX)(R8*1), Y11
 	VFMADD231PS Y3, Y11, Y9
-	VCVTPH2PS   (DI)(DX*1), Y11
+	VCVTPH2PS   (SI)(R8*1), Y11
 	VFMADD231PS Y6, Y11, Y9
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VCVTPH2PS   (BX)(DX*1), Y11
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (DX)(R8*1), Y11
 	VFMADD231PS Y1, Y11, Y9
-	VCVTPH2PS   (SI)(DX*1), Y11
+	VCVTPH2PS   (BX)(R8*1), Y11
 	VFMADD231PS Y4, Y11, Y9
-	VCVTPH2PS   (DI)(DX*1), Y11
+	VCVTPH2PS   (SI)(R8*1), Y11
 	VFMADD231PS Y7, Y11, Y9
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VCVTPH2PS   (BX)(DX*1), Y11
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VCVTPH2PS   (DX)(R8*1), Y11
 	VFMADD231PS Y2, Y11, Y9
 	VFMADD231PS Y0, Y11, Y10
-	VCVTPH2PS   (SI)(DX*1), Y11
+	VCVTPH2PS   (BX)(R8*1), Y11
 	VFMADD231PS Y5, Y11, Y9
 	VFMADD231PS Y3, Y11, Y10
-	VCVTPH2PS   (DI)(DX*1), Y11
+	VCVTPH2PS   (SI)(R8*1), Y11
 	VFMADD231PS Y8, Y11, Y9
 	VFMADD231PS Y6, Y11, Y10
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y11
-	VMOVUPS      (CX), Y12
-	VFMADD231PS  Y12, Y9, Y11
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y11, Y9, Y11
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y11, Y9, Y11
-	VMOVUPS      Y11, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y11
+	VMOVUPS      32(CX), Y12
+	VFMADD213PS  Y12, Y11, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y11
+	VMAXPS       Y9, Y11, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y11
+	VMINPS       Y9, Y11, Y9
+	VMOVUPS      Y9, (DI)
 	VMOVAPS      Y10, Y9
 	VXORPS       Y10, Y10, Y10
 	VMOVAPS      Y10, Y10
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output2
+	JGT          output3
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line5_by1_float16_float32(args *byte)
-TEXT ·avx2_line5_by1_float16_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx2_line5_by1_float16_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Y0, Y0, Y0
 	VXORPS      Y1, Y1, Y1
 	VXORPS      Y2, Y2, Y2
 	VXORPS      Y3, Y3, Y3
 	VXORPS      Y4, Y4, Y4
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VCVTPH2PS   (BX)(DX*1), Y5
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (DX)(R10*1), Y5
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VCVTPH2PS   (SI)(DX*1), Y5
+	VCVTPH2PS   (BX)(R10*1), Y5
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VCVTPH2PS   (DI)(DX*1), Y5
+	VCVTPH2PS   (SI)(R10*1), Y5
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VCVTPH2PS   (R8)(DX*1), Y5
+	VCVTPH2PS   (DI)(R10*1), Y5
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VCVTPH2PS   (R9)(DX*1), Y5
+	VCVTPH2PS   (R8)(R10*1), Y5
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VCVTPH2PS   (BX)(DX*1), Y5
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (DX)(R10*1), Y5
 	VMOVUPS     96(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VCVTPH2PS   (SI)(DX*1), Y5
+	VCVTPH2PS   (BX)(R10*1), Y5
 	VMOVUPS     256(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VCVTPH2PS   (DI)(DX*1), Y5
+	VCVTPH2PS   (SI)(R10*1), Y5
 	VMOVUPS     416(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VCVTPH2PS   (R8)(DX*1), Y5
+	VCVTPH2PS   (DI)(R10*1), Y5
 	VMOVUPS     576(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VCVTPH2PS   (R9)(DX*1), Y5
+	VCVTPH2PS   (R8)(R10*1), Y5
 	VMOVUPS     736(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VCVTPH2PS   (BX)(DX*1), Y5
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (DX)(R10*1), Y5
 	VMOVUPS     128(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     96(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VCVTPH2PS   (SI)(DX*1), Y5
+	VCVTPH2PS   (BX)(R10*1), Y5
 	VMOVUPS     288(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     256(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VCVTPH2PS   (DI)(DX*1), Y5
+	VCVTPH2PS   (SI)(R10*1), Y5
 	VMOVUPS     448(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     416(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VCVTPH2PS   (R8)(DX*1), Y5
+	VCVTPH2PS   (DI)(R10*1), Y5
 	VMOVUPS     608(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     576(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VCVTPH2PS   (R9)(DX*1), Y5
+	VCVTPH2PS   (R8)(R10*1), Y5
 	VMOVUPS     768(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     736(CX), Y6
@@ -11787,11 +11910,11 @@ after_column2:
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VCVTPH2PS   (BX)(DX*1), Y5
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column5
+	VCVTPH2PS   (DX)(R10*1), Y5
 	VMOVUPS     160(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     128(CX), Y6
@@ -11800,7 +11923,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VCVTPH2PS   (SI)(DX*1), Y5
+	VCVTPH2PS   (BX)(R10*1), Y5
 	VMOVUPS     320(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     288(CX), Y6
@@ -11809,7 +11932,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VCVTPH2PS   (DI)(DX*1), Y5
+	VCVTPH2PS   (SI)(R10*1), Y5
 	VMOVUPS     480(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     448(CX), Y6
@@ -11818,7 +11941,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VCVTPH2PS   (R8)(DX*1), Y5
+	VCVTPH2PS   (DI)(R10*1), Y5
 	VMOVUPS     640(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     608(CX), Y6
@@ -11827,7 +11950,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VCVTPH2PS   (R9)(DX*1), Y5
+	VCVTPH2PS   (R8)(R10*1), Y5
 	VMOVUPS     800(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     768(CX), Y6
@@ -11837,15 +11960,14 @@ after_column3:
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
 
-after_column4:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column5:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output5:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VCVTPH2PS   (BX)(DX*1), Y5
+output6:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VCVTPH2PS   (DX)(R10*1), Y5
 	VMOVUPS     192(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     160(CX), Y6
@@ -11856,7 +11978,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VCVTPH2PS   (SI)(DX*1), Y5
+	VCVTPH2PS   (BX)(R10*1), Y5
 	VMOVUPS     352(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     320(CX), Y6
@@ -11867,7 +11989,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VCVTPH2PS   (DI)(DX*1), Y5
+	VCVTPH2PS   (SI)(R10*1), Y5
 	VMOVUPS     512(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     480(CX), Y6
@@ -11878,7 +12000,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VCVTPH2PS   (R8)(DX*1), Y5
+	VCVTPH2PS   (DI)(R10*1), Y5
 	VMOVUPS     672(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     640(CX), Y6
@@ -11889,7 +12011,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VCVTPH2PS   (R9)(DX*1), Y5
+	VCVTPH2PS   (R8)(R10*1), Y5
 	VMOVUPS     832(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     800(CX), Y6
@@ -11901,177 +12023,193 @@ output5:
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y5
-	VMOVUPS      (CX), Y6
-	VFMADD231PS  Y6, Y0, Y5
-	VBROADCASTSS Line_Lo+0(AX), Y0
-	VMAXPS       Y5, Y0, Y5
-	VBROADCASTSS Line_Hi+0(AX), Y0
-	VMINPS       Y5, Y0, Y5
-	VMOVUPS      Y5, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Y5
+	VMOVUPS      32(CX), Y6
+	VFMADD213PS  Y6, Y5, Y0
+	VBROADCASTSS Line_Lo+0(AX), Y5
+	VMAXPS       Y0, Y5, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y5
+	VMINPS       Y0, Y5, Y0
+	VMOVUPS      Y0, (R9)
 	VMOVAPS      Y1, Y0
 	VMOVAPS      Y2, Y1
 	VMOVAPS      Y3, Y2
 	VMOVAPS      Y4, Y3
 	VXORPS       Y4, Y4, Y4
 	VMOVAPS      Y4, Y4
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output5
+	JGT          output6
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+16, DI
+	ADDQ         $+16, R8
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line5_by2_float16_float32(args *byte)
-TEXT ·avx2_line5_by2_float16_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx2_line5_by2_float16_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Y0, Y0, Y0
 	VXORPS      Y1, Y1, Y1
 	VXORPS      Y2, Y2, Y2
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VCVTPH2PS   (BX)(DX*1), Y3
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (DX)(R10*1), Y3
 	VMOVUPS     64(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VCVTPH2PS   (SI)(DX*1), Y3
+	VCVTPH2PS   (BX)(R10*1), Y3
 	VMOVUPS     224(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VCVTPH2PS   (DI)(DX*1), Y3
+	VCVTPH2PS   (SI)(R10*1), Y3
 	VMOVUPS     384(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VCVTPH2PS   (R8)(DX*1), Y3
+	VCVTPH2PS   (DI)(R10*1), Y3
 	VMOVUPS     544(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VCVTPH2PS   (R9)(DX*1), Y3
+	VCVTPH2PS   (R8)(R10*1), Y3
 	VMOVUPS     704(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VCVTPH2PS   (BX)(DX*1), Y3
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (DX)(R10*1), Y3
 	VMOVUPS     96(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VCVTPH2PS   (SI)(DX*1), Y3
+	VCVTPH2PS   (BX)(R10*1), Y3
 	VMOVUPS     256(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VCVTPH2PS   (DI)(DX*1), Y3
+	VCVTPH2PS   (SI)(R10*1), Y3
 	VMOVUPS     416(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VCVTPH2PS   (R8)(DX*1), Y3
+	VCVTPH2PS   (DI)(R10*1), Y3
 	VMOVUPS     576(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VCVTPH2PS   (R9)(DX*1), Y3
+	VCVTPH2PS   (R8)(R10*1), Y3
 	VMOVUPS     736(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VCVTPH2PS   (BX)(DX*1), Y3
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (DX)(R10*1), Y3
 	VMOVUPS     128(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     64(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VCVTPH2PS   (SI)(DX*1), Y3
+	VCVTPH2PS   (BX)(R10*1), Y3
 	VMOVUPS     288(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     224(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VCVTPH2PS   (DI)(DX*1), Y3
+	VCVTPH2PS   (SI)(R10*1), Y3
 	VMOVUPS     448(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     384(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VCVTPH2PS   (R8)(DX*1), Y3
+	VCVTPH2PS   (DI)(R10*1), Y3
 	VMOVUPS     608(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     544(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VCVTPH2PS   (R9)(DX*1), Y3
+	VCVTPH2PS   (R8)(R10*1), Y3
 	VMOVUPS     768(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     704(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 
-after_column3:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column4:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output4:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column5
-	VCVTPH2PS   (BX)(DX*1), Y3
+output5:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column6
+	VCVTPH2PS   (DX)(R10*1), Y3
 	VMOVUPS     160(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     96(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VCVTPH2PS   (SI)(DX*1), Y3
+	VCVTPH2PS   (BX)(R10*1), Y3
 	VMOVUPS     320(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     256(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VCVTPH2PS   (DI)(DX*1), Y3
+	VCVTPH2PS   (SI)(R10*1), Y3
 	VMOVUPS     480(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     416(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VCVTPH2PS   (R8)(DX*1), Y3
+	VCVTPH2PS   (DI)(R10*1), Y3
 	VMOVUPS     640(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     576(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VCVTPH2PS   (R9)(DX*1), Y3
+	VCVTPH2PS   (R8)(R10*1), Y3
 	VMOVUPS     800(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     736(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 
-after_column5:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VCVTPH2PS   (BX)(DX*1), Y3
+after_column6:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VCVTPH2PS   (DX)(R10*1), Y3
 	VMOVUPS     192(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     128(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     64(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VCVTPH2PS   (SI)(DX*1), Y3
+	VCVTPH2PS   (BX)(R10*1), Y3
 	VMOVUPS     352(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     288(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     224(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VCVTPH2PS   (DI)(DX*1), Y3
+	VCVTPH2PS   (SI)(R10*1), Y3
 	VMOVUPS     512(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     448(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     384(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VCVTPH2PS   (R8)(DX*1), Y3
+	VCVTPH2PS   (DI)(R10*1), Y3
 	VMOVUPS     672(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     608(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     544(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VCVTPH2PS   (R9)(DX*1), Y3
+	VCVTPH2PS   (R8)(R10*1), Y3
 	VMOVUPS     832(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     768(CX), Y4
@@ -12079,35 +12217,52 @@ after_column5:
 	VMOVUPS     704(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y3
-	VMOVUPS      (CX), Y4
-	VFMADD231PS  Y4, Y0, Y3
-	VBROADCASTSS Line_Lo+0(AX), Y0
-	VMAXPS       Y3, Y0, Y3
-	VBROADCASTSS Line_Hi+0(AX), Y0
-	VMINPS       Y3, Y0, Y3
-	VMOVUPS      Y3, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y4
+	VFMADD213PS  Y4, Y3, Y0
+	VBROADCASTSS Line_Lo+0(AX), Y3
+	VMAXPS       Y0, Y3, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y3
+	VMINPS       Y0, Y3, Y0
+	VMOVUPS      Y0, (R9)
 	VMOVAPS      Y1, Y0
 	VMOVAPS      Y2, Y1
 	VXORPS       Y2, Y2, Y2
 	VMOVAPS      Y2, Y2
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output4
+	JGT          output5
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+16, DI
+	ADDQ         $+16, R8
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by1_uint8_uint8(args *byte)
-TEXT ·avx2_line3_by1_uint8_uint8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by1_uint8_uint8(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -12120,92 +12275,106 @@ TEXT ·avx2_line3_by1_uint8_uint8(SB), NOSPLIT, $0-8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
 	VXORPS      Y11, Y11, Y11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Y12
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y0, Y12, Y9
-	VPMOVZXBD   (SI)(DX*1), Y12
+	VPMOVZXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y3, Y12, Y9
-	VPMOVZXBD   (DI)(DX*1), Y12
+	VPMOVZXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y6, Y12, Y9
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVZXBD   (BX)(DX*1), Y12
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y1, Y12, Y9
 	VFMADD231PS Y0, Y12, Y10
-	VPMOVZXBD   (SI)(DX*1), Y12
+	VPMOVZXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y4, Y12, Y9
 	VFMADD231PS Y3, Y12, Y10
-	VPMOVZXBD   (DI)(DX*1), Y12
+	VPMOVZXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y7, Y12, Y9
 	VFMADD231PS Y6, Y12, Y10
 
-after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Y12
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y2, Y12, Y9
 	VFMADD231PS Y1, Y12, Y10
 	VFMADD231PS Y0, Y12, Y11
-	VPMOVZXBD   (SI)(DX*1), Y12
+	VPMOVZXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y5, Y12, Y9
 	VFMADD231PS Y4, Y12, Y10
 	VFMADD231PS Y3, Y12, Y11
-	VPMOVZXBD   (DI)(DX*1), Y12
+	VPMOVZXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y8, Y12, Y9
 	VFMADD231PS Y7, Y12, Y10
 	VFMADD231PS Y6, Y12, Y11
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y12
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y13, Y9, Y12
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y12, Y9, Y12
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y12, Y9, Y12
-	VCVTPS2DQ    Y12, Y12
-	VEXTRACTI128 $0x01, Y12, X9
-	VPACKSSDW    X9, X12, X9
-	VPACKUSWB    X9, X9, X9
-	VMOVQ        X9, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VFMADD213PS  Y13, Y12, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y12
+	VMAXPS       Y9, Y12, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y12
+	VMINPS       Y9, Y12, Y9
+	VCVTPS2DQ    Y9, Y9
+	VEXTRACTI128 $0x01, Y9, X12
+	VPACKSSDW    X12, X9, X12
+	VPACKUSWB    X12, X12, X12
+	VMOVQ        X12, (DI)
 	VMOVAPS      Y10, Y9
 	VMOVAPS      Y11, Y10
 	VXORPS       Y11, Y11, Y11
 	VMOVAPS      Y11, Y11
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output3
+	JGT          output4
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+8, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by2_uint8_uint8(args *byte)
-TEXT ·avx2_line3_by2_uint8_uint8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by2_uint8_uint8(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -12217,85 +12386,99 @@ TEXT ·avx2_line3_by2_uint8_uint8(SB), NOSPLIT, $0-8
 	VMOVUPS     320(CX), Y8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Y11
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y0, Y11, Y9
-	VPMOVZXBD   (SI)(DX*1), Y11
+	VPMOVZXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y3, Y11, Y9
-	VPMOVZXBD   (DI)(DX*1), Y11
+	VPMOVZXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y6, Y11, Y9
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVZXBD   (BX)(DX*1), Y11
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y1, Y11, Y9
-	VPMOVZXBD   (SI)(DX*1), Y11
+	VPMOVZXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y4, Y11, Y9
-	VPMOVZXBD   (DI)(DX*1), Y11
+	VPMOVZXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y7, Y11, Y9
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Y11
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y2, Y11, Y9
 	VFMADD231PS Y0, Y11, Y10
-	VPMOVZXBD   (SI)(DX*1), Y11
+	VPMOVZXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y5, Y11, Y9
 	VFMADD231PS Y3, Y11, Y10
-	VPMOVZXBD   (DI)(DX*1), Y11
+	VPMOVZXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y8, Y11, Y9
 	VFMADD231PS Y6, Y11, Y10
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y11
-	VMOVUPS      (CX), Y12
-	VFMADD231PS  Y12, Y9, Y11
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y11, Y9, Y11
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y11, Y9, Y11
-	VCVTPS2DQ    Y11, Y11
-	VEXTRACTI128 $0x01, Y11, X9
-	VPACKSSDW    X9, X11, X9
-	VPACKUSWB    X9, X9, X9
-	VMOVQ        X9, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y11
+	VMOVUPS      32(CX), Y12
+	VFMADD213PS  Y12, Y11, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y11
+	VMAXPS       Y9, Y11, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y11
+	VMINPS       Y9, Y11, Y9
+	VCVTPS2DQ    Y9, Y9
+	VEXTRACTI128 $0x01, Y9, X11
+	VPACKSSDW    X11, X9, X11
+	VPACKUSWB    X11, X11, X11
+	VMOVQ        X11, (DI)
 	VMOVAPS      Y10, Y9
 	VXORPS       Y10, Y10, Y10
 	VMOVAPS      Y10, Y10
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output2
+	JGT          output3
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+8, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by1_uint8_int8(args *byte)
-TEXT ·avx2_line3_by1_uint8_int8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by1_uint8_int8(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -12308,94 +12491,108 @@ TEXT ·avx2_line3_by1_uint8_int8(SB), NOSPLIT, $0-8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
 	VXORPS      Y11, Y11, Y11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Y12
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y0, Y12, Y9
-	VPMOVZXBD   (SI)(DX*1), Y12
+	VPMOVZXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y3, Y12, Y9
-	VPMOVZXBD   (DI)(DX*1), Y12
+	VPMOVZXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y6, Y12, Y9
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVZXBD   (BX)(DX*1), Y12
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y1, Y12, Y9
 	VFMADD231PS Y0, Y12, Y10
-	VPMOVZXBD   (SI)(DX*1), Y12
+	VPMOVZXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y4, Y12, Y9
 	VFMADD231PS Y3, Y12, Y10
-	VPMOVZXBD   (DI)(DX*1), Y12
+	VPMOVZXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y7, Y12, Y9
 	VFMADD231PS Y6, Y12, Y10
 
-after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Y12
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y2, Y12, Y9
 	VFMADD231PS Y1, Y12, Y10
 	VFMADD231PS Y0, Y12, Y11
-	VPMOVZXBD   (SI)(DX*1), Y12
+	VPMOVZXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y5, Y12, Y9
 	VFMADD231PS Y4, Y12, Y10
 	VFMADD231PS Y3, Y12, Y11
-	VPMOVZXBD   (DI)(DX*1), Y12
+	VPMOVZXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y8, Y12, Y9
 	VFMADD231PS Y7, Y12, Y10
 	VFMADD231PS Y6, Y12, Y11
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y12
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y13, Y9, Y12
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y12, Y9, Y12
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y12, Y9, Y12
-	VCVTPS2DQ    Y12, Y12
-	VBROADCASTSS constants<>+244(SB), Y9
-	VANDPS       Y9, Y12, Y9
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VFMADD213PS  Y13, Y12, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y12
+	VMAXPS       Y9, Y12, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y12
+	VMINPS       Y9, Y12, Y9
+	VCVTPS2DQ    Y9, Y9
+	VBROADCASTSS constants<>+244(SB), Y12
+	VANDPS       Y12, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X12
 	VPACKSSDW    X12, X9, X12
 	VPACKUSWB    X12, X12, X12
-	VMOVQ        X12, (R8)
+	VMOVQ        X12, (DI)
 	VMOVAPS      Y10, Y9
 	VMOVAPS      Y11, Y10
 	VXORPS       Y11, Y11, Y11
 	VMOVAPS      Y11, Y11
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output3
+	JGT          output4
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+8, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by2_uint8_int8(args *byte)
-TEXT ·avx2_line3_by2_uint8_int8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by2_uint8_int8(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -12407,87 +12604,101 @@ TEXT ·avx2_line3_by2_uint8_int8(SB), NOSPLIT, $0-8
 	VMOVUPS     320(CX), Y8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Y11
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y0, Y11, Y9
-	VPMOVZXBD   (SI)(DX*1), Y11
+	VPMOVZXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y3, Y11, Y9
-	VPMOVZXBD   (DI)(DX*1), Y11
+	VPMOVZXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y6, Y11, Y9
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVZXBD   (BX)(DX*1), Y11
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y1, Y11, Y9
-	VPMOVZXBD   (SI)(DX*1), Y11
+	VPMOVZXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y4, Y11, Y9
-	VPMOVZXBD   (DI)(DX*1), Y11
+	VPMOVZXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y7, Y11, Y9
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Y11
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y2, Y11, Y9
 	VFMADD231PS Y0, Y11, Y10
-	VPMOVZXBD   (SI)(DX*1), Y11
+	VPMOVZXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y5, Y11, Y9
 	VFMADD231PS Y3, Y11, Y10
-	VPMOVZXBD   (DI)(DX*1), Y11
+	VPMOVZXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y8, Y11, Y9
 	VFMADD231PS Y6, Y11, Y10
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y11
-	VMOVUPS      (CX), Y12
-	VFMADD231PS  Y12, Y9, Y11
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y11, Y9, Y11
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y11, Y9, Y11
-	VCVTPS2DQ    Y11, Y11
-	VBROADCASTSS constants<>+244(SB), Y9
-	VANDPS       Y9, Y11, Y9
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y11
+	VMOVUPS      32(CX), Y12
+	VFMADD213PS  Y12, Y11, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y11
+	VMAXPS       Y9, Y11, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y11
+	VMINPS       Y9, Y11, Y9
+	VCVTPS2DQ    Y9, Y9
+	VBROADCASTSS constants<>+244(SB), Y11
+	VANDPS       Y11, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X11
 	VPACKSSDW    X11, X9, X11
 	VPACKUSWB    X11, X11, X11
-	VMOVQ        X11, (R8)
+	VMOVQ        X11, (DI)
 	VMOVAPS      Y10, Y9
 	VXORPS       Y10, Y10, Y10
 	VMOVAPS      Y10, Y10
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output2
+	JGT          output3
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+8, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by1_uint8_float32(args *byte)
-TEXT ·avx2_line3_by1_uint8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by1_uint8_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -12500,88 +12711,102 @@ TEXT ·avx2_line3_by1_uint8_float32(SB), NOSPLIT, $0-8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
 	VXORPS      Y11, Y11, Y11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Y12
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y0, Y12, Y9
-	VPMOVZXBD   (SI)(DX*1), Y12
+	VPMOVZXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y3, Y12, Y9
-	VPMOVZXBD   (DI)(DX*1), Y12
+	VPMOVZXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y6, Y12, Y9
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVZXBD   (BX)(DX*1), Y12
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y1, Y12, Y9
 	VFMADD231PS Y0, Y12, Y10
-	VPMOVZXBD   (SI)(DX*1), Y12
+	VPMOVZXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y4, Y12, Y9
 	VFMADD231PS Y3, Y12, Y10
-	VPMOVZXBD   (DI)(DX*1), Y12
+	VPMOVZXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y7, Y12, Y9
 	VFMADD231PS Y6, Y12, Y10
 
-after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Y12
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y2, Y12, Y9
 	VFMADD231PS Y1, Y12, Y10
 	VFMADD231PS Y0, Y12, Y11
-	VPMOVZXBD   (SI)(DX*1), Y12
+	VPMOVZXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y5, Y12, Y9
 	VFMADD231PS Y4, Y12, Y10
 	VFMADD231PS Y3, Y12, Y11
-	VPMOVZXBD   (DI)(DX*1), Y12
+	VPMOVZXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y8, Y12, Y9
 	VFMADD231PS Y7, Y12, Y10
 	VFMADD231PS Y6, Y12, Y11
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y12
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y13, Y9, Y12
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y12, Y9, Y12
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y12, Y9, Y12
-	VMOVUPS      Y12, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VFMADD213PS  Y13, Y12, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y12
+	VMAXPS       Y9, Y12, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y12
+	VMINPS       Y9, Y12, Y9
+	VMOVUPS      Y9, (DI)
 	VMOVAPS      Y10, Y9
 	VMOVAPS      Y11, Y10
 	VXORPS       Y11, Y11, Y11
 	VMOVAPS      Y11, Y11
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output3
+	JGT          output4
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by2_uint8_float32(args *byte)
-TEXT ·avx2_line3_by2_uint8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by2_uint8_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -12593,151 +12818,165 @@ TEXT ·avx2_line3_by2_uint8_float32(SB), NOSPLIT, $0-8
 	VMOVUPS     320(CX), Y8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Y11
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y0, Y11, Y9
-	VPMOVZXBD   (SI)(DX*1), Y11
+	VPMOVZXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y3, Y11, Y9
-	VPMOVZXBD   (DI)(DX*1), Y11
+	VPMOVZXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y6, Y11, Y9
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVZXBD   (BX)(DX*1), Y11
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y1, Y11, Y9
-	VPMOVZXBD   (SI)(DX*1), Y11
+	VPMOVZXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y4, Y11, Y9
-	VPMOVZXBD   (DI)(DX*1), Y11
+	VPMOVZXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y7, Y11, Y9
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Y11
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y2, Y11, Y9
 	VFMADD231PS Y0, Y11, Y10
-	VPMOVZXBD   (SI)(DX*1), Y11
+	VPMOVZXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y5, Y11, Y9
 	VFMADD231PS Y3, Y11, Y10
-	VPMOVZXBD   (DI)(DX*1), Y11
+	VPMOVZXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y8, Y11, Y9
 	VFMADD231PS Y6, Y11, Y10
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y11
-	VMOVUPS      (CX), Y12
-	VFMADD231PS  Y12, Y9, Y11
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y11, Y9, Y11
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y11, Y9, Y11
-	VMOVUPS      Y11, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y11
+	VMOVUPS      32(CX), Y12
+	VFMADD213PS  Y12, Y11, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y11
+	VMAXPS       Y9, Y11, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y11
+	VMINPS       Y9, Y11, Y9
+	VMOVUPS      Y9, (DI)
 	VMOVAPS      Y10, Y9
 	VXORPS       Y10, Y10, Y10
 	VMOVAPS      Y10, Y10
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output2
+	JGT          output3
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line5_by1_uint8_float32(args *byte)
-TEXT ·avx2_line5_by1_uint8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx2_line5_by1_uint8_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Y0, Y0, Y0
 	VXORPS      Y1, Y1, Y1
 	VXORPS      Y2, Y2, Y2
 	VXORPS      Y3, Y3, Y3
 	VXORPS      Y4, Y4, Y4
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Y5
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (DX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VPMOVZXBD   (SI)(DX*1), Y5
+	VPMOVZXBD   (BX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VPMOVZXBD   (DI)(DX*1), Y5
+	VPMOVZXBD   (SI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VPMOVZXBD   (R8)(DX*1), Y5
+	VPMOVZXBD   (DI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VPMOVZXBD   (R9)(DX*1), Y5
+	VPMOVZXBD   (R8)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVZXBD   (BX)(DX*1), Y5
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (DX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     96(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VPMOVZXBD   (SI)(DX*1), Y5
+	VPMOVZXBD   (BX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     256(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VPMOVZXBD   (DI)(DX*1), Y5
+	VPMOVZXBD   (SI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     416(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VPMOVZXBD   (R8)(DX*1), Y5
+	VPMOVZXBD   (DI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     576(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VPMOVZXBD   (R9)(DX*1), Y5
+	VPMOVZXBD   (R8)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     736(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVZXBD   (BX)(DX*1), Y5
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (DX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     128(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12745,7 +12984,7 @@ after_column2:
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VPMOVZXBD   (SI)(DX*1), Y5
+	VPMOVZXBD   (BX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     288(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12753,7 +12992,7 @@ after_column2:
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VPMOVZXBD   (DI)(DX*1), Y5
+	VPMOVZXBD   (SI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     448(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12761,7 +13000,7 @@ after_column2:
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VPMOVZXBD   (R8)(DX*1), Y5
+	VPMOVZXBD   (DI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     608(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12769,7 +13008,7 @@ after_column2:
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VPMOVZXBD   (R9)(DX*1), Y5
+	VPMOVZXBD   (R8)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     768(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12778,11 +13017,11 @@ after_column2:
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Y5
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     160(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12792,7 +13031,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VPMOVZXBD   (SI)(DX*1), Y5
+	VPMOVZXBD   (BX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     320(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12802,7 +13041,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VPMOVZXBD   (DI)(DX*1), Y5
+	VPMOVZXBD   (SI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     480(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12812,7 +13051,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VPMOVZXBD   (R8)(DX*1), Y5
+	VPMOVZXBD   (DI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     640(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12822,7 +13061,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VPMOVZXBD   (R9)(DX*1), Y5
+	VPMOVZXBD   (R8)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     800(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12833,15 +13072,14 @@ after_column3:
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
 
-after_column4:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column5:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output5:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VPMOVZXBD   (BX)(DX*1), Y5
+output6:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VPMOVZXBD   (DX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     192(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12853,7 +13091,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VPMOVZXBD   (SI)(DX*1), Y5
+	VPMOVZXBD   (BX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     352(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12865,7 +13103,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VPMOVZXBD   (DI)(DX*1), Y5
+	VPMOVZXBD   (SI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     512(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12877,7 +13115,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VPMOVZXBD   (R8)(DX*1), Y5
+	VPMOVZXBD   (DI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     672(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12889,7 +13127,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VPMOVZXBD   (R9)(DX*1), Y5
+	VPMOVZXBD   (R8)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     832(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -12902,169 +13140,185 @@ output5:
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y5
-	VMOVUPS      (CX), Y6
-	VFMADD231PS  Y6, Y0, Y5
-	VBROADCASTSS Line_Lo+0(AX), Y0
-	VMAXPS       Y5, Y0, Y5
-	VBROADCASTSS Line_Hi+0(AX), Y0
-	VMINPS       Y5, Y0, Y5
-	VMOVUPS      Y5, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Y5
+	VMOVUPS      32(CX), Y6
+	VFMADD213PS  Y6, Y5, Y0
+	VBROADCASTSS Line_Lo+0(AX), Y5
+	VMAXPS       Y0, Y5, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y5
+	VMINPS       Y0, Y5, Y0
+	VMOVUPS      Y0, (R9)
 	VMOVAPS      Y1, Y0
 	VMOVAPS      Y2, Y1
 	VMOVAPS      Y3, Y2
 	VMOVAPS      Y4, Y3
 	VXORPS       Y4, Y4, Y4
 	VMOVAPS      Y4, Y4
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output5
+	JGT          output6
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+8, DI
+	ADDQ         $+8, R8
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line5_by2_uint8_float32(args *byte)
-TEXT ·avx2_line5_by2_uint8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx2_line5_by2_uint8_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Y0, Y0, Y0
 	VXORPS      Y1, Y1, Y1
 	VXORPS      Y2, Y2, Y2
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Y3
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (DX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     64(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVZXBD   (SI)(DX*1), Y3
+	VPMOVZXBD   (BX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     224(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVZXBD   (DI)(DX*1), Y3
+	VPMOVZXBD   (SI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     384(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVZXBD   (R8)(DX*1), Y3
+	VPMOVZXBD   (DI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     544(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVZXBD   (R9)(DX*1), Y3
+	VPMOVZXBD   (R8)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     704(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVZXBD   (BX)(DX*1), Y3
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (DX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     96(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVZXBD   (SI)(DX*1), Y3
+	VPMOVZXBD   (BX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     256(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVZXBD   (DI)(DX*1), Y3
+	VPMOVZXBD   (SI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     416(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVZXBD   (R8)(DX*1), Y3
+	VPMOVZXBD   (DI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     576(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVZXBD   (R9)(DX*1), Y3
+	VPMOVZXBD   (R8)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     736(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVZXBD   (BX)(DX*1), Y3
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (DX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     128(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     64(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVZXBD   (SI)(DX*1), Y3
+	VPMOVZXBD   (BX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     288(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     224(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVZXBD   (DI)(DX*1), Y3
+	VPMOVZXBD   (SI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     448(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     384(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVZXBD   (R8)(DX*1), Y3
+	VPMOVZXBD   (DI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     608(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     544(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVZXBD   (R9)(DX*1), Y3
+	VPMOVZXBD   (R8)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     768(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     704(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 
-after_column3:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column4:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output4:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column5
-	VPMOVZXBD   (BX)(DX*1), Y3
+output5:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column6
+	VPMOVZXBD   (DX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     160(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     96(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVZXBD   (SI)(DX*1), Y3
+	VPMOVZXBD   (BX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     320(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     256(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVZXBD   (DI)(DX*1), Y3
+	VPMOVZXBD   (SI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     480(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     416(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVZXBD   (R8)(DX*1), Y3
+	VPMOVZXBD   (DI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     640(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     576(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVZXBD   (R9)(DX*1), Y3
+	VPMOVZXBD   (R8)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     800(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     736(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 
-after_column5:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VPMOVZXBD   (BX)(DX*1), Y3
+after_column6:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VPMOVZXBD   (DX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     192(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
@@ -13072,7 +13326,7 @@ after_column5:
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     64(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VPMOVZXBD   (SI)(DX*1), Y3
+	VPMOVZXBD   (BX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     352(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
@@ -13080,7 +13334,7 @@ after_column5:
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     224(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VPMOVZXBD   (DI)(DX*1), Y3
+	VPMOVZXBD   (SI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     512(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
@@ -13088,7 +13342,7 @@ after_column5:
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     384(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VPMOVZXBD   (R8)(DX*1), Y3
+	VPMOVZXBD   (DI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     672(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
@@ -13096,7 +13350,7 @@ after_column5:
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     544(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VPMOVZXBD   (R9)(DX*1), Y3
+	VPMOVZXBD   (R8)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     832(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
@@ -13105,35 +13359,52 @@ after_column5:
 	VMOVUPS     704(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y3
-	VMOVUPS      (CX), Y4
-	VFMADD231PS  Y4, Y0, Y3
-	VBROADCASTSS Line_Lo+0(AX), Y0
-	VMAXPS       Y3, Y0, Y3
-	VBROADCASTSS Line_Hi+0(AX), Y0
-	VMINPS       Y3, Y0, Y3
-	VMOVUPS      Y3, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y4
+	VFMADD213PS  Y4, Y3, Y0
+	VBROADCASTSS Line_Lo+0(AX), Y3
+	VMAXPS       Y0, Y3, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y3
+	VMINPS       Y0, Y3, Y0
+	VMOVUPS      Y0, (R9)
 	VMOVAPS      Y1, Y0
 	VMOVAPS      Y2, Y1
 	VXORPS       Y2, Y2, Y2
 	VMOVAPS      Y2, Y2
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output4
+	JGT          output5
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+8, DI
+	ADDQ         $+8, R8
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by1_int8_uint8(args *byte)
-TEXT ·avx2_line3_by1_int8_uint8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by1_int8_uint8(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -13146,92 +13417,106 @@ TEXT ·avx2_line3_by1_int8_uint8(SB), NOSPLIT, $0-8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
 	VXORPS      Y11, Y11, Y11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Y12
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y0, Y12, Y9
-	VPMOVSXBD   (SI)(DX*1), Y12
+	VPMOVSXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y3, Y12, Y9
-	VPMOVSXBD   (DI)(DX*1), Y12
+	VPMOVSXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y6, Y12, Y9
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVSXBD   (BX)(DX*1), Y12
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y1, Y12, Y9
 	VFMADD231PS Y0, Y12, Y10
-	VPMOVSXBD   (SI)(DX*1), Y12
+	VPMOVSXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y4, Y12, Y9
 	VFMADD231PS Y3, Y12, Y10
-	VPMOVSXBD   (DI)(DX*1), Y12
+	VPMOVSXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y7, Y12, Y9
 	VFMADD231PS Y6, Y12, Y10
 
-after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Y12
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y2, Y12, Y9
 	VFMADD231PS Y1, Y12, Y10
 	VFMADD231PS Y0, Y12, Y11
-	VPMOVSXBD   (SI)(DX*1), Y12
+	VPMOVSXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y5, Y12, Y9
 	VFMADD231PS Y4, Y12, Y10
 	VFMADD231PS Y3, Y12, Y11
-	VPMOVSXBD   (DI)(DX*1), Y12
+	VPMOVSXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y8, Y12, Y9
 	VFMADD231PS Y7, Y12, Y10
 	VFMADD231PS Y6, Y12, Y11
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y12
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y13, Y9, Y12
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y12, Y9, Y12
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y12, Y9, Y12
-	VCVTPS2DQ    Y12, Y12
-	VEXTRACTI128 $0x01, Y12, X9
-	VPACKSSDW    X9, X12, X9
-	VPACKUSWB    X9, X9, X9
-	VMOVQ        X9, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VFMADD213PS  Y13, Y12, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y12
+	VMAXPS       Y9, Y12, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y12
+	VMINPS       Y9, Y12, Y9
+	VCVTPS2DQ    Y9, Y9
+	VEXTRACTI128 $0x01, Y9, X12
+	VPACKSSDW    X12, X9, X12
+	VPACKUSWB    X12, X12, X12
+	VMOVQ        X12, (DI)
 	VMOVAPS      Y10, Y9
 	VMOVAPS      Y11, Y10
 	VXORPS       Y11, Y11, Y11
 	VMOVAPS      Y11, Y11
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output3
+	JGT          output4
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+8, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by2_int8_uint8(args *byte)
-TEXT ·avx2_line3_by2_int8_uint8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by2_int8_uint8(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -13243,85 +13528,99 @@ TEXT ·avx2_line3_by2_int8_uint8(SB), NOSPLIT, $0-8
 	VMOVUPS     320(CX), Y8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Y11
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y0, Y11, Y9
-	VPMOVSXBD   (SI)(DX*1), Y11
+	VPMOVSXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y3, Y11, Y9
-	VPMOVSXBD   (DI)(DX*1), Y11
+	VPMOVSXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y6, Y11, Y9
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVSXBD   (BX)(DX*1), Y11
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y1, Y11, Y9
-	VPMOVSXBD   (SI)(DX*1), Y11
+	VPMOVSXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y4, Y11, Y9
-	VPMOVSXBD   (DI)(DX*1), Y11
+	VPMOVSXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y7, Y11, Y9
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Y11
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y2, Y11, Y9
 	VFMADD231PS Y0, Y11, Y10
-	VPMOVSXBD   (SI)(DX*1), Y11
+	VPMOVSXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y5, Y11, Y9
 	VFMADD231PS Y3, Y11, Y10
-	VPMOVSXBD   (DI)(DX*1), Y11
+	VPMOVSXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y8, Y11, Y9
 	VFMADD231PS Y6, Y11, Y10
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y11
-	VMOVUPS      (CX), Y12
-	VFMADD231PS  Y12, Y9, Y11
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y11, Y9, Y11
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y11, Y9, Y11
-	VCVTPS2DQ    Y11, Y11
-	VEXTRACTI128 $0x01, Y11, X9
-	VPACKSSDW    X9, X11, X9
-	VPACKUSWB    X9, X9, X9
-	VMOVQ        X9, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y11
+	VMOVUPS      32(CX), Y12
+	VFMADD213PS  Y12, Y11, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y11
+	VMAXPS       Y9, Y11, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y11
+	VMINPS       Y9, Y11, Y9
+	VCVTPS2DQ    Y9, Y9
+	VEXTRACTI128 $0x01, Y9, X11
+	VPACKSSDW    X11, X9, X11
+	VPACKUSWB    X11, X11, X11
+	VMOVQ        X11, (DI)
 	VMOVAPS      Y10, Y9
 	VXORPS       Y10, Y10, Y10
 	VMOVAPS      Y10, Y10
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output2
+	JGT          output3
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+8, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by1_int8_int8(args *byte)
-TEXT ·avx2_line3_by1_int8_int8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by1_int8_int8(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -13334,94 +13633,108 @@ TEXT ·avx2_line3_by1_int8_int8(SB), NOSPLIT, $0-8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
 	VXORPS      Y11, Y11, Y11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Y12
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y0, Y12, Y9
-	VPMOVSXBD   (SI)(DX*1), Y12
+	VPMOVSXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y3, Y12, Y9
-	VPMOVSXBD   (DI)(DX*1), Y12
+	VPMOVSXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y6, Y12, Y9
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVSXBD   (BX)(DX*1), Y12
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y1, Y12, Y9
 	VFMADD231PS Y0, Y12, Y10
-	VPMOVSXBD   (SI)(DX*1), Y12
+	VPMOVSXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y4, Y12, Y9
 	VFMADD231PS Y3, Y12, Y10
-	VPMOVSXBD   (DI)(DX*1), Y12
+	VPMOVSXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y7, Y12, Y9
 	VFMADD231PS Y6, Y12, Y10
 
-after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Y12
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y2, Y12, Y9
 	VFMADD231PS Y1, Y12, Y10
 	VFMADD231PS Y0, Y12, Y11
-	VPMOVSXBD   (SI)(DX*1), Y12
+	VPMOVSXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y5, Y12, Y9
 	VFMADD231PS Y4, Y12, Y10
 	VFMADD231PS Y3, Y12, Y11
-	VPMOVSXBD   (DI)(DX*1), Y12
+	VPMOVSXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y8, Y12, Y9
 	VFMADD231PS Y7, Y12, Y10
 	VFMADD231PS Y6, Y12, Y11
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y12
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y13, Y9, Y12
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y12, Y9, Y12
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y12, Y9, Y12
-	VCVTPS2DQ    Y12, Y12
-	VBROADCASTSS constants<>+244(SB), Y9
-	VANDPS       Y9, Y12, Y9
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VFMADD213PS  Y13, Y12, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y12
+	VMAXPS       Y9, Y12, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y12
+	VMINPS       Y9, Y12, Y9
+	VCVTPS2DQ    Y9, Y9
+	VBROADCASTSS constants<>+244(SB), Y12
+	VANDPS       Y12, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X12
 	VPACKSSDW    X12, X9, X12
 	VPACKUSWB    X12, X12, X12
-	VMOVQ        X12, (R8)
+	VMOVQ        X12, (DI)
 	VMOVAPS      Y10, Y9
 	VMOVAPS      Y11, Y10
 	VXORPS       Y11, Y11, Y11
 	VMOVAPS      Y11, Y11
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output3
+	JGT          output4
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+8, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by2_int8_int8(args *byte)
-TEXT ·avx2_line3_by2_int8_int8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by2_int8_int8(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -13433,87 +13746,101 @@ TEXT ·avx2_line3_by2_int8_int8(SB), NOSPLIT, $0-8
 	VMOVUPS     320(CX), Y8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Y11
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y0, Y11, Y9
-	VPMOVSXBD   (SI)(DX*1), Y11
+	VPMOVSXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y3, Y11, Y9
-	VPMOVSXBD   (DI)(DX*1), Y11
+	VPMOVSXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y6, Y11, Y9
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVSXBD   (BX)(DX*1), Y11
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y1, Y11, Y9
-	VPMOVSXBD   (SI)(DX*1), Y11
+	VPMOVSXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y4, Y11, Y9
-	VPMOVSXBD   (DI)(DX*1), Y11
+	VPMOVSXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y7, Y11, Y9
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Y11
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y2, Y11, Y9
 	VFMADD231PS Y0, Y11, Y10
-	VPMOVSXBD   (SI)(DX*1), Y11
+	VPMOVSXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y5, Y11, Y9
 	VFMADD231PS Y3, Y11, Y10
-	VPMOVSXBD   (DI)(DX*1), Y11
+	VPMOVSXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y8, Y11, Y9
 	VFMADD231PS Y6, Y11, Y10
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y11
-	VMOVUPS      (CX), Y12
-	VFMADD231PS  Y12, Y9, Y11
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y11, Y9, Y11
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y11, Y9, Y11
-	VCVTPS2DQ    Y11, Y11
-	VBROADCASTSS constants<>+244(SB), Y9
-	VANDPS       Y9, Y11, Y9
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y11
+	VMOVUPS      32(CX), Y12
+	VFMADD213PS  Y12, Y11, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y11
+	VMAXPS       Y9, Y11, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y11
+	VMINPS       Y9, Y11, Y9
+	VCVTPS2DQ    Y9, Y9
+	VBROADCASTSS constants<>+244(SB), Y11
+	VANDPS       Y11, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X11
 	VPACKSSDW    X11, X9, X11
 	VPACKUSWB    X11, X11, X11
-	VMOVQ        X11, (R8)
+	VMOVQ        X11, (DI)
 	VMOVAPS      Y10, Y9
 	VXORPS       Y10, Y10, Y10
 	VMOVAPS      Y10, Y10
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output2
+	JGT          output3
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+8, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by1_int8_float32(args *byte)
-TEXT ·avx2_line3_by1_int8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by1_int8_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -13526,88 +13853,102 @@ TEXT ·avx2_line3_by1_int8_float32(SB), NOSPLIT, $0-8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
 	VXORPS      Y11, Y11, Y11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Y12
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y0, Y12, Y9
-	VPMOVSXBD   (SI)(DX*1), Y12
+	VPMOVSXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y3, Y12, Y9
-	VPMOVSXBD   (DI)(DX*1), Y12
+	VPMOVSXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y6, Y12, Y9
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVSXBD   (BX)(DX*1), Y12
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y1, Y12, Y9
 	VFMADD231PS Y0, Y12, Y10
-	VPMOVSXBD   (SI)(DX*1), Y12
+	VPMOVSXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y4, Y12, Y9
 	VFMADD231PS Y3, Y12, Y10
-	VPMOVSXBD   (DI)(DX*1), Y12
+	VPMOVSXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y7, Y12, Y9
 	VFMADD231PS Y6, Y12, Y10
 
-after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Y12
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y2, Y12, Y9
 	VFMADD231PS Y1, Y12, Y10
 	VFMADD231PS Y0, Y12, Y11
-	VPMOVSXBD   (SI)(DX*1), Y12
+	VPMOVSXBD   (BX)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y5, Y12, Y9
 	VFMADD231PS Y4, Y12, Y10
 	VFMADD231PS Y3, Y12, Y11
-	VPMOVSXBD   (DI)(DX*1), Y12
+	VPMOVSXBD   (SI)(R8*1), Y12
 	VCVTDQ2PS   Y12, Y12
 	VFMADD231PS Y8, Y12, Y9
 	VFMADD231PS Y7, Y12, Y10
 	VFMADD231PS Y6, Y12, Y11
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y12
-	VMOVUPS      (CX), Y13
-	VFMADD231PS  Y13, Y9, Y12
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y12, Y9, Y12
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y12, Y9, Y12
-	VMOVUPS      Y12, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VFMADD213PS  Y13, Y12, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y12
+	VMAXPS       Y9, Y12, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y12
+	VMINPS       Y9, Y12, Y9
+	VMOVUPS      Y9, (DI)
 	VMOVAPS      Y10, Y9
 	VMOVAPS      Y11, Y10
 	VXORPS       Y11, Y11, Y11
 	VMOVAPS      Y11, Y11
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output3
+	JGT          output4
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line3_by2_int8_float32(args *byte)
-TEXT ·avx2_line3_by2_int8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
+TEXT ·avx2_line3_by2_int8_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
 	VMOVUPS     64(CX), Y0
 	VMOVUPS     96(CX), Y1
 	VMOVUPS     128(CX), Y2
@@ -13619,151 +13960,165 @@ TEXT ·avx2_line3_by2_int8_float32(SB), NOSPLIT, $0-8
 	VMOVUPS     320(CX), Y8
 	VXORPS      Y9, Y9, Y9
 	VXORPS      Y10, Y10, Y10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Y11
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y0, Y11, Y9
-	VPMOVSXBD   (SI)(DX*1), Y11
+	VPMOVSXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y3, Y11, Y9
-	VPMOVSXBD   (DI)(DX*1), Y11
+	VPMOVSXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y6, Y11, Y9
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVSXBD   (BX)(DX*1), Y11
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y1, Y11, Y9
-	VPMOVSXBD   (SI)(DX*1), Y11
+	VPMOVSXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y4, Y11, Y9
-	VPMOVSXBD   (DI)(DX*1), Y11
+	VPMOVSXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y7, Y11, Y9
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Y11
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y2, Y11, Y9
 	VFMADD231PS Y0, Y11, Y10
-	VPMOVSXBD   (SI)(DX*1), Y11
+	VPMOVSXBD   (BX)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y5, Y11, Y9
 	VFMADD231PS Y3, Y11, Y10
-	VPMOVSXBD   (DI)(DX*1), Y11
+	VPMOVSXBD   (SI)(R8*1), Y11
 	VCVTDQ2PS   Y11, Y11
 	VFMADD231PS Y8, Y11, Y9
 	VFMADD231PS Y6, Y11, Y10
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y11
-	VMOVUPS      (CX), Y12
-	VFMADD231PS  Y12, Y9, Y11
-	VBROADCASTSS Line_Lo+0(AX), Y9
-	VMAXPS       Y11, Y9, Y11
-	VBROADCASTSS Line_Hi+0(AX), Y9
-	VMINPS       Y11, Y9, Y11
-	VMOVUPS      Y11, (R8)
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMOVUPS      (CX), Y11
+	VMOVUPS      32(CX), Y12
+	VFMADD213PS  Y12, Y11, Y9
+	VBROADCASTSS Line_Lo+0(AX), Y11
+	VMAXPS       Y9, Y11, Y9
+	VBROADCASTSS Line_Hi+0(AX), Y11
+	VMINPS       Y9, Y11, Y9
+	VMOVUPS      Y9, (DI)
 	VMOVAPS      Y10, Y9
 	VXORPS       Y10, Y10, Y10
 	VMOVAPS      Y10, Y10
-	ADDQ         Line_DstPitch+0(AX), R8
+	ADDQ         Line_DstPitch+0(AX), DI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+0
-	JGT          output2
+	JGT          output3
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line5_by1_int8_float32(args *byte)
-TEXT ·avx2_line5_by1_int8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx2_line5_by1_int8_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Y0, Y0, Y0
 	VXORPS      Y1, Y1, Y1
 	VXORPS      Y2, Y2, Y2
 	VXORPS      Y3, Y3, Y3
 	VXORPS      Y4, Y4, Y4
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Y5
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (DX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VPMOVSXBD   (SI)(DX*1), Y5
+	VPMOVSXBD   (BX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VPMOVSXBD   (DI)(DX*1), Y5
+	VPMOVSXBD   (SI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VPMOVSXBD   (R8)(DX*1), Y5
+	VPMOVSXBD   (DI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
-	VPMOVSXBD   (R9)(DX*1), Y5
+	VPMOVSXBD   (R8)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVSXBD   (BX)(DX*1), Y5
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (DX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     96(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VPMOVSXBD   (SI)(DX*1), Y5
+	VPMOVSXBD   (BX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     256(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VPMOVSXBD   (DI)(DX*1), Y5
+	VPMOVSXBD   (SI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     416(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VPMOVSXBD   (R8)(DX*1), Y5
+	VPMOVSXBD   (DI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     576(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
-	VPMOVSXBD   (R9)(DX*1), Y5
+	VPMOVSXBD   (R8)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     736(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y1
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVSXBD   (BX)(DX*1), Y5
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (DX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     128(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13771,7 +14126,7 @@ after_column2:
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VPMOVSXBD   (SI)(DX*1), Y5
+	VPMOVSXBD   (BX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     288(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13779,7 +14134,7 @@ after_column2:
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VPMOVSXBD   (DI)(DX*1), Y5
+	VPMOVSXBD   (SI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     448(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13787,7 +14142,7 @@ after_column2:
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VPMOVSXBD   (R8)(DX*1), Y5
+	VPMOVSXBD   (DI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     608(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13795,7 +14150,7 @@ after_column2:
 	VFMADD231PS Y6, Y5, Y1
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
-	VPMOVSXBD   (R9)(DX*1), Y5
+	VPMOVSXBD   (R8)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     768(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13804,11 +14159,11 @@ after_column2:
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y2
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Y5
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     160(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13818,7 +14173,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VPMOVSXBD   (SI)(DX*1), Y5
+	VPMOVSXBD   (BX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     320(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13828,7 +14183,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VPMOVSXBD   (DI)(DX*1), Y5
+	VPMOVSXBD   (SI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     480(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13838,7 +14193,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VPMOVSXBD   (R8)(DX*1), Y5
+	VPMOVSXBD   (DI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     640(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13848,7 +14203,7 @@ after_column3:
 	VFMADD231PS Y6, Y5, Y2
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
-	VPMOVSXBD   (R9)(DX*1), Y5
+	VPMOVSXBD   (R8)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     800(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13859,15 +14214,14 @@ after_column3:
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y3
 
-after_column4:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column5:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output5:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VPMOVSXBD   (BX)(DX*1), Y5
+output6:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VPMOVSXBD   (DX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     192(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13879,7 +14233,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     64(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VPMOVSXBD   (SI)(DX*1), Y5
+	VPMOVSXBD   (BX)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     352(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13891,7 +14245,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     224(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VPMOVSXBD   (DI)(DX*1), Y5
+	VPMOVSXBD   (SI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     512(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13903,7 +14257,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     384(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VPMOVSXBD   (R8)(DX*1), Y5
+	VPMOVSXBD   (DI)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     672(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13915,7 +14269,7 @@ output5:
 	VFMADD231PS Y6, Y5, Y3
 	VMOVUPS     544(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
-	VPMOVSXBD   (R9)(DX*1), Y5
+	VPMOVSXBD   (R8)(R10*1), Y5
 	VCVTDQ2PS   Y5, Y5
 	VMOVUPS     832(CX), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -13928,169 +14282,185 @@ output5:
 	VMOVUPS     704(CX), Y6
 	VFMADD231PS Y6, Y5, Y4
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y5
-	VMOVUPS      (CX), Y6
-	VFMADD231PS  Y6, Y0, Y5
-	VBROADCASTSS Line_Lo+0(AX), Y0
-	VMAXPS       Y5, Y0, Y5
-	VBROADCASTSS Line_Hi+0(AX), Y0
-	VMINPS       Y5, Y0, Y5
-	VMOVUPS      Y5, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Y5
+	VMOVUPS      32(CX), Y6
+	VFMADD213PS  Y6, Y5, Y0
+	VBROADCASTSS Line_Lo+0(AX), Y5
+	VMAXPS       Y0, Y5, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y5
+	VMINPS       Y0, Y5, Y0
+	VMOVUPS      Y0, (R9)
 	VMOVAPS      Y1, Y0
 	VMOVAPS      Y2, Y1
 	VMOVAPS      Y3, Y2
 	VMOVAPS      Y4, Y3
 	VXORPS       Y4, Y4, Y4
 	VMOVAPS      Y4, Y4
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output5
+	JGT          output6
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+8, DI
+	ADDQ         $+8, R8
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx2_line5_by2_int8_float32(args *byte)
-TEXT ·avx2_line5_by2_int8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx2_line5_by2_int8_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Y0, Y0, Y0
 	VXORPS      Y1, Y1, Y1
 	VXORPS      Y2, Y2, Y2
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Y3
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (DX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     64(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVSXBD   (SI)(DX*1), Y3
+	VPMOVSXBD   (BX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     224(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVSXBD   (DI)(DX*1), Y3
+	VPMOVSXBD   (SI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     384(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVSXBD   (R8)(DX*1), Y3
+	VPMOVSXBD   (DI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     544(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVSXBD   (R9)(DX*1), Y3
+	VPMOVSXBD   (R8)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     704(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVSXBD   (BX)(DX*1), Y3
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (DX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     96(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVSXBD   (SI)(DX*1), Y3
+	VPMOVSXBD   (BX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     256(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVSXBD   (DI)(DX*1), Y3
+	VPMOVSXBD   (SI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     416(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVSXBD   (R8)(DX*1), Y3
+	VPMOVSXBD   (DI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     576(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VPMOVSXBD   (R9)(DX*1), Y3
+	VPMOVSXBD   (R8)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     736(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVSXBD   (BX)(DX*1), Y3
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (DX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     128(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     64(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVSXBD   (SI)(DX*1), Y3
+	VPMOVSXBD   (BX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     288(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     224(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVSXBD   (DI)(DX*1), Y3
+	VPMOVSXBD   (SI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     448(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     384(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVSXBD   (R8)(DX*1), Y3
+	VPMOVSXBD   (DI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     608(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     544(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVSXBD   (R9)(DX*1), Y3
+	VPMOVSXBD   (R8)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     768(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     704(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 
-after_column3:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column4:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output4:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column5
-	VPMOVSXBD   (BX)(DX*1), Y3
+output5:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column6
+	VPMOVSXBD   (DX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     160(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     96(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVSXBD   (SI)(DX*1), Y3
+	VPMOVSXBD   (BX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     320(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     256(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVSXBD   (DI)(DX*1), Y3
+	VPMOVSXBD   (SI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     480(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     416(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVSXBD   (R8)(DX*1), Y3
+	VPMOVSXBD   (DI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     640(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     576(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
-	VPMOVSXBD   (R9)(DX*1), Y3
+	VPMOVSXBD   (R8)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     800(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VMOVUPS     736(CX), Y4
 	VFMADD231PS Y4, Y3, Y1
 
-after_column5:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VPMOVSXBD   (BX)(DX*1), Y3
+after_column6:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VPMOVSXBD   (DX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     192(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
@@ -14098,7 +14468,7 @@ after_column5:
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     64(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VPMOVSXBD   (SI)(DX*1), Y3
+	VPMOVSXBD   (BX)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     352(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
@@ -14106,7 +14476,7 @@ after_column5:
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     224(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VPMOVSXBD   (DI)(DX*1), Y3
+	VPMOVSXBD   (SI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     512(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
@@ -14114,7 +14484,7 @@ after_column5:
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     384(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VPMOVSXBD   (R8)(DX*1), Y3
+	VPMOVSXBD   (DI)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     672(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
@@ -14122,7 +14492,7 @@ after_column5:
 	VFMADD231PS Y4, Y3, Y1
 	VMOVUPS     544(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
-	VPMOVSXBD   (R9)(DX*1), Y3
+	VPMOVSXBD   (R8)(R10*1), Y3
 	VCVTDQ2PS   Y3, Y3
 	VMOVUPS     832(CX), Y4
 	VFMADD231PS Y4, Y3, Y0
@@ -14131,24 +14501,34 @@ after_column5:
 	VMOVUPS     704(CX), Y4
 	VFMADD231PS Y4, Y3, Y2
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      32(CX), Y3
-	VMOVUPS      (CX), Y4
-	VFMADD231PS  Y4, Y0, Y3
-	VBROADCASTSS Line_Lo+0(AX), Y0
-	VMAXPS       Y3, Y0, Y3
-	VBROADCASTSS Line_Hi+0(AX), Y0
-	VMINPS       Y3, Y0, Y3
-	VMOVUPS      Y3, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y4
+	VFMADD213PS  Y4, Y3, Y0
+	VBROADCASTSS Line_Lo+0(AX), Y3
+	VMAXPS       Y0, Y3, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y3
+	VMINPS       Y0, Y3, Y0
+	VMOVUPS      Y0, (R9)
 	VMOVAPS      Y1, Y0
 	VMOVAPS      Y2, Y1
 	VXORPS       Y2, Y2, Y2
 	VMOVAPS      Y2, Y2
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output4
+	JGT          output5
+	ADDQ         $+8, DX
+	ADDQ         $+8, BX
+	ADDQ         $+8, SI
+	ADDQ         $+8, DI
+	ADDQ         $+8, R8
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 

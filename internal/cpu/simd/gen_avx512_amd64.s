@@ -15464,263 +15464,298 @@ after_rest4:
 	RET
 
 // func avx512_line3_by1_float32_float32(args *byte)
-TEXT ·avx512_line3_by1_float32_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	VXORPS      Z11, Z11, Z11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VMOVUPS     (BX)(DX*1), Z12
-	VFMADD231PS Z0, Z12, Z9
-	VMOVUPS     (SI)(DX*1), Z12
-	VFMADD231PS Z3, Z12, Z9
-	VMOVUPS     (DI)(DX*1), Z12
-	VFMADD231PS Z6, Z12, Z9
+TEXT ·avx512_line3_by1_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	VXORPS      Z15, Z15, Z15
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column2
-	VMOVUPS     (BX)(DX*1), Z12
-	VFMADD231PS Z1, Z12, Z9
-	VFMADD231PS Z0, Z12, Z10
-	VMOVUPS     (SI)(DX*1), Z12
-	VFMADD231PS Z4, Z12, Z9
-	VFMADD231PS Z3, Z12, Z10
-	VMOVUPS     (DI)(DX*1), Z12
-	VFMADD231PS Z7, Z12, Z9
-	VFMADD231PS Z6, Z12, Z10
+	VMOVUPS     (DX)(R8*1), Z16
+	VFMADD231PS Z4, Z16, Z13
+	VMOVUPS     (BX)(R8*1), Z16
+	VFMADD231PS Z7, Z16, Z13
+	VMOVUPS     (SI)(R8*1), Z16
+	VFMADD231PS Z10, Z16, Z13
 
 after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VMOVUPS     (DX)(R8*1), Z16
+	VFMADD231PS Z5, Z16, Z13
+	VFMADD231PS Z4, Z16, Z14
+	VMOVUPS     (BX)(R8*1), Z16
+	VFMADD231PS Z8, Z16, Z13
+	VFMADD231PS Z7, Z16, Z14
+	VMOVUPS     (SI)(R8*1), Z16
+	VFMADD231PS Z11, Z16, Z13
+	VFMADD231PS Z10, Z16, Z14
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VMOVUPS     (BX)(DX*1), Z12
-	VFMADD231PS Z2, Z12, Z9
-	VFMADD231PS Z1, Z12, Z10
-	VFMADD231PS Z0, Z12, Z11
-	VMOVUPS     (SI)(DX*1), Z12
-	VFMADD231PS Z5, Z12, Z9
-	VFMADD231PS Z4, Z12, Z10
-	VFMADD231PS Z3, Z12, Z11
-	VMOVUPS     (DI)(DX*1), Z12
-	VFMADD231PS Z8, Z12, Z9
-	VFMADD231PS Z7, Z12, Z10
-	VFMADD231PS Z6, Z12, Z11
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VMOVUPS     (DX)(R8*1), Z16
+	VFMADD231PS Z6, Z16, Z13
+	VFMADD231PS Z5, Z16, Z14
+	VFMADD231PS Z4, Z16, Z15
+	VMOVUPS     (BX)(R8*1), Z16
+	VFMADD231PS Z9, Z16, Z13
+	VFMADD231PS Z8, Z16, Z14
+	VFMADD231PS Z7, Z16, Z15
+	VMOVUPS     (SI)(R8*1), Z16
+	VFMADD231PS Z12, Z16, Z13
+	VFMADD231PS Z11, Z16, Z14
+	VFMADD231PS Z10, Z16, Z15
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z12
-	VMOVUPS      (CX), Z13
-	VFMADD231PS  Z13, Z9, Z12
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z12, Z9, Z12
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z12, Z9, Z12
-	VMOVUPS      Z12, (R8)
-	VMOVAPS      Z10, Z9
-	VMOVAPS      Z11, Z10
-	VXORPS       Z11, Z11, Z11
-	VMOVAPS      Z11, Z11
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output3
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VMOVUPS     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VMOVAPS     Z15, Z14
+	VXORPS      Z15, Z15, Z15
+	VMOVAPS     Z15, Z15
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output4
+	ADDQ        $+64, DX
+	ADDQ        $+64, BX
+	ADDQ        $+64, SI
+	ADDQ        $+64, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by2_float32_float32(args *byte)
-TEXT ·avx512_line3_by2_float32_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VMOVUPS     (BX)(DX*1), Z11
-	VFMADD231PS Z0, Z11, Z9
-	VMOVUPS     (SI)(DX*1), Z11
-	VFMADD231PS Z3, Z11, Z9
-	VMOVUPS     (DI)(DX*1), Z11
-	VFMADD231PS Z6, Z11, Z9
+TEXT ·avx512_line3_by2_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VMOVUPS     (DX)(R8*1), Z15
+	VFMADD231PS Z4, Z15, Z13
+	VMOVUPS     (BX)(R8*1), Z15
+	VFMADD231PS Z7, Z15, Z13
+	VMOVUPS     (SI)(R8*1), Z15
+	VFMADD231PS Z10, Z15, Z13
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VMOVUPS     (BX)(DX*1), Z11
-	VFMADD231PS Z1, Z11, Z9
-	VMOVUPS     (SI)(DX*1), Z11
-	VFMADD231PS Z4, Z11, Z9
-	VMOVUPS     (DI)(DX*1), Z11
-	VFMADD231PS Z7, Z11, Z9
-
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column4
-	VMOVUPS     (BX)(DX*1), Z11
-	VFMADD231PS Z2, Z11, Z9
-	VFMADD231PS Z0, Z11, Z10
-	VMOVUPS     (SI)(DX*1), Z11
-	VFMADD231PS Z5, Z11, Z9
-	VFMADD231PS Z3, Z11, Z10
-	VMOVUPS     (DI)(DX*1), Z11
-	VFMADD231PS Z8, Z11, Z9
-	VFMADD231PS Z6, Z11, Z10
+	VMOVUPS     (DX)(R8*1), Z15
+	VFMADD231PS Z5, Z15, Z13
+	VMOVUPS     (BX)(R8*1), Z15
+	VFMADD231PS Z8, Z15, Z13
+	VMOVUPS     (SI)(R8*1), Z15
+	VFMADD231PS Z11, Z15, Z13
 
 after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z11
-	VMOVUPS      (CX), Z12
-	VFMADD231PS  Z12, Z9, Z11
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z11, Z9, Z11
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z11, Z9, Z11
-	VMOVUPS      Z11, (R8)
-	VMOVAPS      Z10, Z9
-	VXORPS       Z10, Z10, Z10
-	VMOVAPS      Z10, Z10
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output2
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VMOVUPS     (DX)(R8*1), Z15
+	VFMADD231PS Z6, Z15, Z13
+	VFMADD231PS Z4, Z15, Z14
+	VMOVUPS     (BX)(R8*1), Z15
+	VFMADD231PS Z9, Z15, Z13
+	VFMADD231PS Z7, Z15, Z14
+	VMOVUPS     (SI)(R8*1), Z15
+	VFMADD231PS Z12, Z15, Z13
+	VFMADD231PS Z10, Z15, Z14
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VMOVUPS     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VXORPS      Z14, Z14, Z14
+	VMOVAPS     Z14, Z14
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output3
+	ADDQ        $+64, DX
+	ADDQ        $+64, BX
+	ADDQ        $+64, SI
+	ADDQ        $+64, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line5_by1_float32_float32(args *byte)
-TEXT ·avx512_line5_by1_float32_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx512_line5_by1_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Z0, Z0, Z0
 	VXORPS      Z1, Z1, Z1
 	VXORPS      Z2, Z2, Z2
 	VXORPS      Z3, Z3, Z3
 	VXORPS      Z4, Z4, Z4
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VMOVUPS     (BX)(DX*1), Z5
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VMOVUPS     (DX)(R10*1), Z5
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VMOVUPS     (SI)(DX*1), Z5
+	VMOVUPS     (BX)(R10*1), Z5
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VMOVUPS     (DI)(DX*1), Z5
+	VMOVUPS     (SI)(R10*1), Z5
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VMOVUPS     (R8)(DX*1), Z5
+	VMOVUPS     (DI)(R10*1), Z5
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VMOVUPS     (R9)(DX*1), Z5
+	VMOVUPS     (R8)(R10*1), Z5
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VMOVUPS     (BX)(DX*1), Z5
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VMOVUPS     (DX)(R10*1), Z5
 	VMOVUPS     192(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VMOVUPS     (SI)(DX*1), Z5
+	VMOVUPS     (BX)(R10*1), Z5
 	VMOVUPS     512(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VMOVUPS     (DI)(DX*1), Z5
+	VMOVUPS     (SI)(R10*1), Z5
 	VMOVUPS     832(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VMOVUPS     (R8)(DX*1), Z5
+	VMOVUPS     (DI)(R10*1), Z5
 	VMOVUPS     1152(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VMOVUPS     (R9)(DX*1), Z5
+	VMOVUPS     (R8)(R10*1), Z5
 	VMOVUPS     1472(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VMOVUPS     (BX)(DX*1), Z5
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VMOVUPS     (DX)(R10*1), Z5
 	VMOVUPS     256(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     192(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VMOVUPS     (SI)(DX*1), Z5
+	VMOVUPS     (BX)(R10*1), Z5
 	VMOVUPS     576(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     512(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VMOVUPS     (DI)(DX*1), Z5
+	VMOVUPS     (SI)(R10*1), Z5
 	VMOVUPS     896(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     832(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VMOVUPS     (R8)(DX*1), Z5
+	VMOVUPS     (DI)(R10*1), Z5
 	VMOVUPS     1216(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1152(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VMOVUPS     (R9)(DX*1), Z5
+	VMOVUPS     (R8)(R10*1), Z5
 	VMOVUPS     1536(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1472(CX), Z6
@@ -15728,11 +15763,11 @@ after_column2:
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VMOVUPS     (BX)(DX*1), Z5
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column5
+	VMOVUPS     (DX)(R10*1), Z5
 	VMOVUPS     320(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     256(CX), Z6
@@ -15741,7 +15776,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VMOVUPS     (SI)(DX*1), Z5
+	VMOVUPS     (BX)(R10*1), Z5
 	VMOVUPS     640(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     576(CX), Z6
@@ -15750,7 +15785,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VMOVUPS     (DI)(DX*1), Z5
+	VMOVUPS     (SI)(R10*1), Z5
 	VMOVUPS     960(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     896(CX), Z6
@@ -15759,7 +15794,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VMOVUPS     (R8)(DX*1), Z5
+	VMOVUPS     (DI)(R10*1), Z5
 	VMOVUPS     1280(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1216(CX), Z6
@@ -15768,7 +15803,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VMOVUPS     (R9)(DX*1), Z5
+	VMOVUPS     (R8)(R10*1), Z5
 	VMOVUPS     1600(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1536(CX), Z6
@@ -15778,15 +15813,14 @@ after_column3:
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
 
-after_column4:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column5:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output5:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VMOVUPS     (BX)(DX*1), Z5
+output6:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VMOVUPS     (DX)(R10*1), Z5
 	VMOVUPS     384(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     320(CX), Z6
@@ -15797,7 +15831,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VMOVUPS     (SI)(DX*1), Z5
+	VMOVUPS     (BX)(R10*1), Z5
 	VMOVUPS     704(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     640(CX), Z6
@@ -15808,7 +15842,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VMOVUPS     (DI)(DX*1), Z5
+	VMOVUPS     (SI)(R10*1), Z5
 	VMOVUPS     1024(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     960(CX), Z6
@@ -15819,7 +15853,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VMOVUPS     (R8)(DX*1), Z5
+	VMOVUPS     (DI)(R10*1), Z5
 	VMOVUPS     1344(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1280(CX), Z6
@@ -15830,7 +15864,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VMOVUPS     (R9)(DX*1), Z5
+	VMOVUPS     (R8)(R10*1), Z5
 	VMOVUPS     1664(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1600(CX), Z6
@@ -15842,177 +15876,193 @@ output5:
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z5
-	VMOVUPS      (CX), Z6
-	VFMADD231PS  Z6, Z0, Z5
-	VBROADCASTSS Line_Lo+0(AX), Z0
-	VMAXPS       Z5, Z0, Z5
-	VBROADCASTSS Line_Hi+0(AX), Z0
-	VMINPS       Z5, Z0, Z5
-	VMOVUPS      Z5, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Z5
+	VMOVUPS      64(CX), Z6
+	VFMADD213PS  Z6, Z5, Z0
+	VBROADCASTSS Line_Lo+0(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VBROADCASTSS Line_Hi+0(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (R9)
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z2, Z1
 	VMOVAPS      Z3, Z2
 	VMOVAPS      Z4, Z3
 	VXORPS       Z4, Z4, Z4
 	VMOVAPS      Z4, Z4
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output5
+	JGT          output6
+	ADDQ         $+64, DX
+	ADDQ         $+64, BX
+	ADDQ         $+64, SI
+	ADDQ         $+64, DI
+	ADDQ         $+64, R8
+	ADDQ         $+64, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line5_by2_float32_float32(args *byte)
-TEXT ·avx512_line5_by2_float32_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx512_line5_by2_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Z0, Z0, Z0
 	VXORPS      Z1, Z1, Z1
 	VXORPS      Z2, Z2, Z2
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VMOVUPS     (BX)(DX*1), Z3
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VMOVUPS     (DX)(R10*1), Z3
 	VMOVUPS     128(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VMOVUPS     (SI)(DX*1), Z3
+	VMOVUPS     (BX)(R10*1), Z3
 	VMOVUPS     448(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VMOVUPS     (DI)(DX*1), Z3
+	VMOVUPS     (SI)(R10*1), Z3
 	VMOVUPS     768(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VMOVUPS     (R8)(DX*1), Z3
+	VMOVUPS     (DI)(R10*1), Z3
 	VMOVUPS     1088(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VMOVUPS     (R9)(DX*1), Z3
+	VMOVUPS     (R8)(R10*1), Z3
 	VMOVUPS     1408(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VMOVUPS     (BX)(DX*1), Z3
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VMOVUPS     (DX)(R10*1), Z3
 	VMOVUPS     192(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VMOVUPS     (SI)(DX*1), Z3
+	VMOVUPS     (BX)(R10*1), Z3
 	VMOVUPS     512(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VMOVUPS     (DI)(DX*1), Z3
+	VMOVUPS     (SI)(R10*1), Z3
 	VMOVUPS     832(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VMOVUPS     (R8)(DX*1), Z3
+	VMOVUPS     (DI)(R10*1), Z3
 	VMOVUPS     1152(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VMOVUPS     (R9)(DX*1), Z3
+	VMOVUPS     (R8)(R10*1), Z3
 	VMOVUPS     1472(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VMOVUPS     (BX)(DX*1), Z3
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VMOVUPS     (DX)(R10*1), Z3
 	VMOVUPS     256(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     128(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VMOVUPS     (SI)(DX*1), Z3
+	VMOVUPS     (BX)(R10*1), Z3
 	VMOVUPS     576(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     448(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VMOVUPS     (DI)(DX*1), Z3
+	VMOVUPS     (SI)(R10*1), Z3
 	VMOVUPS     896(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     768(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VMOVUPS     (R8)(DX*1), Z3
+	VMOVUPS     (DI)(R10*1), Z3
 	VMOVUPS     1216(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1088(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VMOVUPS     (R9)(DX*1), Z3
+	VMOVUPS     (R8)(R10*1), Z3
 	VMOVUPS     1536(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1408(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 
-after_column3:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column4:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output4:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column5
-	VMOVUPS     (BX)(DX*1), Z3
+output5:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column6
+	VMOVUPS     (DX)(R10*1), Z3
 	VMOVUPS     320(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     192(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VMOVUPS     (SI)(DX*1), Z3
+	VMOVUPS     (BX)(R10*1), Z3
 	VMOVUPS     640(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     512(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VMOVUPS     (DI)(DX*1), Z3
+	VMOVUPS     (SI)(R10*1), Z3
 	VMOVUPS     960(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     832(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VMOVUPS     (R8)(DX*1), Z3
+	VMOVUPS     (DI)(R10*1), Z3
 	VMOVUPS     1280(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1152(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VMOVUPS     (R9)(DX*1), Z3
+	VMOVUPS     (R8)(R10*1), Z3
 	VMOVUPS     1600(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1472(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 
-after_column5:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VMOVUPS     (BX)(DX*1), Z3
+after_column6:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VMOVUPS     (DX)(R10*1), Z3
 	VMOVUPS     384(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     256(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     128(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VMOVUPS     (SI)(DX*1), Z3
+	VMOVUPS     (BX)(R10*1), Z3
 	VMOVUPS     704(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     576(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     448(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VMOVUPS     (DI)(DX*1), Z3
+	VMOVUPS     (SI)(R10*1), Z3
 	VMOVUPS     1024(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     896(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     768(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VMOVUPS     (R8)(DX*1), Z3
+	VMOVUPS     (DI)(R10*1), Z3
 	VMOVUPS     1344(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1216(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     1088(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VMOVUPS     (R9)(DX*1), Z3
+	VMOVUPS     (R8)(R10*1), Z3
 	VMOVUPS     1664(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1536(CX), Z4
@@ -16020,447 +16070,520 @@ after_column5:
 	VMOVUPS     1408(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z3
-	VMOVUPS      (CX), Z4
-	VFMADD231PS  Z4, Z0, Z3
-	VBROADCASTSS Line_Lo+0(AX), Z0
-	VMAXPS       Z3, Z0, Z3
-	VBROADCASTSS Line_Hi+0(AX), Z0
-	VMINPS       Z3, Z0, Z3
-	VMOVUPS      Z3, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Z3
+	VMOVUPS      64(CX), Z4
+	VFMADD213PS  Z4, Z3, Z0
+	VBROADCASTSS Line_Lo+0(AX), Z3
+	VMAXPS       Z0, Z3, Z0
+	VBROADCASTSS Line_Hi+0(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMOVUPS      Z0, (R9)
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z2, Z1
 	VXORPS       Z2, Z2, Z2
 	VMOVAPS      Z2, Z2
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output4
+	JGT          output5
+	ADDQ         $+64, DX
+	ADDQ         $+64, BX
+	ADDQ         $+64, SI
+	ADDQ         $+64, DI
+	ADDQ         $+64, R8
+	ADDQ         $+64, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by1_float16_float16(args *byte)
-TEXT ·avx512_line3_by1_float16_float16(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	VXORPS      Z11, Z11, Z11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VCVTPH2PS   (BX)(DX*1), Z12
-	VFMADD231PS Z0, Z12, Z9
-	VCVTPH2PS   (SI)(DX*1), Z12
-	VFMADD231PS Z3, Z12, Z9
-	VCVTPH2PS   (DI)(DX*1), Z12
-	VFMADD231PS Z6, Z12, Z9
+TEXT ·avx512_line3_by1_float16_float16(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	VXORPS      Z15, Z15, Z15
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column2
-	VCVTPH2PS   (BX)(DX*1), Z12
-	VFMADD231PS Z1, Z12, Z9
-	VFMADD231PS Z0, Z12, Z10
-	VCVTPH2PS   (SI)(DX*1), Z12
-	VFMADD231PS Z4, Z12, Z9
-	VFMADD231PS Z3, Z12, Z10
-	VCVTPH2PS   (DI)(DX*1), Z12
-	VFMADD231PS Z7, Z12, Z9
-	VFMADD231PS Z6, Z12, Z10
+	VCVTPH2PS   (DX)(R8*1), Z16
+	VFMADD231PS Z4, Z16, Z13
+	VCVTPH2PS   (BX)(R8*1), Z16
+	VFMADD231PS Z7, Z16, Z13
+	VCVTPH2PS   (SI)(R8*1), Z16
+	VFMADD231PS Z10, Z16, Z13
 
 after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (DX)(R8*1), Z16
+	VFMADD231PS Z5, Z16, Z13
+	VFMADD231PS Z4, Z16, Z14
+	VCVTPH2PS   (BX)(R8*1), Z16
+	VFMADD231PS Z8, Z16, Z13
+	VFMADD231PS Z7, Z16, Z14
+	VCVTPH2PS   (SI)(R8*1), Z16
+	VFMADD231PS Z11, Z16, Z13
+	VFMADD231PS Z10, Z16, Z14
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VCVTPH2PS   (BX)(DX*1), Z12
-	VFMADD231PS Z2, Z12, Z9
-	VFMADD231PS Z1, Z12, Z10
-	VFMADD231PS Z0, Z12, Z11
-	VCVTPH2PS   (SI)(DX*1), Z12
-	VFMADD231PS Z5, Z12, Z9
-	VFMADD231PS Z4, Z12, Z10
-	VFMADD231PS Z3, Z12, Z11
-	VCVTPH2PS   (DI)(DX*1), Z12
-	VFMADD231PS Z8, Z12, Z9
-	VFMADD231PS Z7, Z12, Z10
-	VFMADD231PS Z6, Z12, Z11
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VCVTPH2PS   (DX)(R8*1), Z16
+	VFMADD231PS Z6, Z16, Z13
+	VFMADD231PS Z5, Z16, Z14
+	VFMADD231PS Z4, Z16, Z15
+	VCVTPH2PS   (BX)(R8*1), Z16
+	VFMADD231PS Z9, Z16, Z13
+	VFMADD231PS Z8, Z16, Z14
+	VFMADD231PS Z7, Z16, Z15
+	VCVTPH2PS   (SI)(R8*1), Z16
+	VFMADD231PS Z12, Z16, Z13
+	VFMADD231PS Z11, Z16, Z14
+	VFMADD231PS Z10, Z16, Z15
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z12
-	VMOVUPS      (CX), Z13
-	VFMADD231PS  Z13, Z9, Z12
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z12, Z9, Z12
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z12, Z9, Z12
-	VCVTPS2PH    $0x00, Z12, (R8)
-	VMOVAPS      Z10, Z9
-	VMOVAPS      Z11, Z10
-	VXORPS       Z11, Z11, Z11
-	VMOVAPS      Z11, Z11
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output3
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VCVTPS2PH   $0x00, Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VMOVAPS     Z15, Z14
+	VXORPS      Z15, Z15, Z15
+	VMOVAPS     Z15, Z15
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output4
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	ADDQ        $+32, SI
+	ADDQ        $+32, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by2_float16_float16(args *byte)
-TEXT ·avx512_line3_by2_float16_float16(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VCVTPH2PS   (BX)(DX*1), Z11
-	VFMADD231PS Z0, Z11, Z9
-	VCVTPH2PS   (SI)(DX*1), Z11
-	VFMADD231PS Z3, Z11, Z9
-	VCVTPH2PS   (DI)(DX*1), Z11
-	VFMADD231PS Z6, Z11, Z9
+TEXT ·avx512_line3_by2_float16_float16(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (DX)(R8*1), Z15
+	VFMADD231PS Z4, Z15, Z13
+	VCVTPH2PS   (BX)(R8*1), Z15
+	VFMADD231PS Z7, Z15, Z13
+	VCVTPH2PS   (SI)(R8*1), Z15
+	VFMADD231PS Z10, Z15, Z13
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VCVTPH2PS   (BX)(DX*1), Z11
-	VFMADD231PS Z1, Z11, Z9
-	VCVTPH2PS   (SI)(DX*1), Z11
-	VFMADD231PS Z4, Z11, Z9
-	VCVTPH2PS   (DI)(DX*1), Z11
-	VFMADD231PS Z7, Z11, Z9
-
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column4
-	VCVTPH2PS   (BX)(DX*1), Z11
-	VFMADD231PS Z2, Z11, Z9
-	VFMADD231PS Z0, Z11, Z10
-	VCVTPH2PS   (SI)(DX*1), Z11
-	VFMADD231PS Z5, Z11, Z9
-	VFMADD231PS Z3, Z11, Z10
-	VCVTPH2PS   (DI)(DX*1), Z11
-	VFMADD231PS Z8, Z11, Z9
-	VFMADD231PS Z6, Z11, Z10
+	VCVTPH2PS   (DX)(R8*1), Z15
+	VFMADD231PS Z5, Z15, Z13
+	VCVTPH2PS   (BX)(R8*1), Z15
+	VFMADD231PS Z8, Z15, Z13
+	VCVTPH2PS   (SI)(R8*1), Z15
+	VFMADD231PS Z11, Z15, Z13
 
 after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z11
-	VMOVUPS      (CX), Z12
-	VFMADD231PS  Z12, Z9, Z11
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z11, Z9, Z11
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z11, Z9, Z11
-	VCVTPS2PH    $0x00, Z11, (R8)
-	VMOVAPS      Z10, Z9
-	VXORPS       Z10, Z10, Z10
-	VMOVAPS      Z10, Z10
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output2
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VCVTPH2PS   (DX)(R8*1), Z15
+	VFMADD231PS Z6, Z15, Z13
+	VFMADD231PS Z4, Z15, Z14
+	VCVTPH2PS   (BX)(R8*1), Z15
+	VFMADD231PS Z9, Z15, Z13
+	VFMADD231PS Z7, Z15, Z14
+	VCVTPH2PS   (SI)(R8*1), Z15
+	VFMADD231PS Z12, Z15, Z13
+	VFMADD231PS Z10, Z15, Z14
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VCVTPS2PH   $0x00, Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VXORPS      Z14, Z14, Z14
+	VMOVAPS     Z14, Z14
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output3
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	ADDQ        $+32, SI
+	ADDQ        $+32, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by1_float16_float32(args *byte)
-TEXT ·avx512_line3_by1_float16_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	VXORPS      Z11, Z11, Z11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VCVTPH2PS   (BX)(DX*1), Z12
-	VFMADD231PS Z0, Z12, Z9
-	VCVTPH2PS   (SI)(DX*1), Z12
-	VFMADD231PS Z3, Z12, Z9
-	VCVTPH2PS   (DI)(DX*1), Z12
-	VFMADD231PS Z6, Z12, Z9
+TEXT ·avx512_line3_by1_float16_float32(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	VXORPS      Z15, Z15, Z15
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column2
-	VCVTPH2PS   (BX)(DX*1), Z12
-	VFMADD231PS Z1, Z12, Z9
-	VFMADD231PS Z0, Z12, Z10
-	VCVTPH2PS   (SI)(DX*1), Z12
-	VFMADD231PS Z4, Z12, Z9
-	VFMADD231PS Z3, Z12, Z10
-	VCVTPH2PS   (DI)(DX*1), Z12
-	VFMADD231PS Z7, Z12, Z9
-	VFMADD231PS Z6, Z12, Z10
+	VCVTPH2PS   (DX)(R8*1), Z16
+	VFMADD231PS Z4, Z16, Z13
+	VCVTPH2PS   (BX)(R8*1), Z16
+	VFMADD231PS Z7, Z16, Z13
+	VCVTPH2PS   (SI)(R8*1), Z16
+	VFMADD231PS Z10, Z16, Z13
 
 after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (DX)(R8*1), Z16
+	VFMADD231PS Z5, Z16, Z13
+	VFMADD231PS Z4, Z16, Z14
+	VCVTPH2PS   (BX)(R8*1), Z16
+	VFMADD231PS Z8, Z16, Z13
+	VFMADD231PS Z7, Z16, Z14
+	VCVTPH2PS   (SI)(R8*1), Z16
+	VFMADD231PS Z11, Z16, Z13
+	VFMADD231PS Z10, Z16, Z14
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VCVTPH2PS   (BX)(DX*1), Z12
-	VFMADD231PS Z2, Z12, Z9
-	VFMADD231PS Z1, Z12, Z10
-	VFMADD231PS Z0, Z12, Z11
-	VCVTPH2PS   (SI)(DX*1), Z12
-	VFMADD231PS Z5, Z12, Z9
-	VFMADD231PS Z4, Z12, Z10
-	VFMADD231PS Z3, Z12, Z11
-	VCVTPH2PS   (DI)(DX*1), Z12
-	VFMADD231PS Z8, Z12, Z9
-	VFMADD231PS Z7, Z12, Z10
-	VFMADD231PS Z6, Z12, Z11
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VCVTPH2PS   (DX)(R8*1), Z16
+	VFMADD231PS Z6, Z16, Z13
+	VFMADD231PS Z5, Z16, Z14
+	VFMADD231PS Z4, Z16, Z15
+	VCVTPH2PS   (BX)(R8*1), Z16
+	VFMADD231PS Z9, Z16, Z13
+	VFMADD231PS Z8, Z16, Z14
+	VFMADD231PS Z7, Z16, Z15
+	VCVTPH2PS   (SI)(R8*1), Z16
+	VFMADD231PS Z12, Z16, Z13
+	VFMADD231PS Z11, Z16, Z14
+	VFMADD231PS Z10, Z16, Z15
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z12
-	VMOVUPS      (CX), Z13
-	VFMADD231PS  Z13, Z9, Z12
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z12, Z9, Z12
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z12, Z9, Z12
-	VMOVUPS      Z12, (R8)
-	VMOVAPS      Z10, Z9
-	VMOVAPS      Z11, Z10
-	VXORPS       Z11, Z11, Z11
-	VMOVAPS      Z11, Z11
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output3
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VMOVUPS     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VMOVAPS     Z15, Z14
+	VXORPS      Z15, Z15, Z15
+	VMOVAPS     Z15, Z15
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output4
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	ADDQ        $+32, SI
+	ADDQ        $+64, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by2_float16_float32(args *byte)
-TEXT ·avx512_line3_by2_float16_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VCVTPH2PS   (BX)(DX*1), Z11
-	VFMADD231PS Z0, Z11, Z9
-	VCVTPH2PS   (SI)(DX*1), Z11
-	VFMADD231PS Z3, Z11, Z9
-	VCVTPH2PS   (DI)(DX*1), Z11
-	VFMADD231PS Z6, Z11, Z9
+TEXT ·avx512_line3_by2_float16_float32(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (DX)(R8*1), Z15
+	VFMADD231PS Z4, Z15, Z13
+	VCVTPH2PS   (BX)(R8*1), Z15
+	VFMADD231PS Z7, Z15, Z13
+	VCVTPH2PS   (SI)(R8*1), Z15
+	VFMADD231PS Z10, Z15, Z13
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VCVTPH2PS   (BX)(DX*1), Z11
-	VFMADD231PS Z1, Z11, Z9
-	VCVTPH2PS   (SI)(DX*1), Z11
-	VFMADD231PS Z4, Z11, Z9
-	VCVTPH2PS   (DI)(DX*1), Z11
-	VFMADD231PS Z7, Z11, Z9
-
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column4
-	VCVTPH2PS   (BX)(DX*1), Z11
-	VFMADD231PS Z2, Z11, Z9
-	VFMADD231PS Z0, Z11, Z10
-	VCVTPH2PS   (SI)(DX*1), Z11
-	VFMADD231PS Z5, Z11, Z9
-	VFMADD231PS Z3, Z11, Z10
-	VCVTPH2PS   (DI)(DX*1), Z11
-	VFMADD231PS Z8, Z11, Z9
-	VFMADD231PS Z6, Z11, Z10
+	VCVTPH2PS   (DX)(R8*1), Z15
+	VFMADD231PS Z5, Z15, Z13
+	VCVTPH2PS   (BX)(R8*1), Z15
+	VFMADD231PS Z8, Z15, Z13
+	VCVTPH2PS   (SI)(R8*1), Z15
+	VFMADD231PS Z11, Z15, Z13
 
 after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z11
-	VMOVUPS      (CX), Z12
-	VFMADD231PS  Z12, Z9, Z11
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z11, Z9, Z11
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z11, Z9, Z11
-	VMOVUPS      Z11, (R8)
-	VMOVAPS      Z10, Z9
-	VXORPS       Z10, Z10, Z10
-	VMOVAPS      Z10, Z10
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output2
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VCVTPH2PS   (DX)(R8*1), Z15
+	VFMADD231PS Z6, Z15, Z13
+	VFMADD231PS Z4, Z15, Z14
+	VCVTPH2PS   (BX)(R8*1), Z15
+	VFMADD231PS Z9, Z15, Z13
+	VFMADD231PS Z7, Z15, Z14
+	VCVTPH2PS   (SI)(R8*1), Z15
+	VFMADD231PS Z12, Z15, Z13
+	VFMADD231PS Z10, Z15, Z14
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VMOVUPS     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VXORPS      Z14, Z14, Z14
+	VMOVAPS     Z14, Z14
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output3
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	ADDQ        $+32, SI
+	ADDQ        $+64, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line5_by1_float16_float32(args *byte)
-TEXT ·avx512_line5_by1_float16_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx512_line5_by1_float16_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Z0, Z0, Z0
 	VXORPS      Z1, Z1, Z1
 	VXORPS      Z2, Z2, Z2
 	VXORPS      Z3, Z3, Z3
 	VXORPS      Z4, Z4, Z4
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VCVTPH2PS   (BX)(DX*1), Z5
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (DX)(R10*1), Z5
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VCVTPH2PS   (SI)(DX*1), Z5
+	VCVTPH2PS   (BX)(R10*1), Z5
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VCVTPH2PS   (DI)(DX*1), Z5
+	VCVTPH2PS   (SI)(R10*1), Z5
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VCVTPH2PS   (R8)(DX*1), Z5
+	VCVTPH2PS   (DI)(R10*1), Z5
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VCVTPH2PS   (R9)(DX*1), Z5
+	VCVTPH2PS   (R8)(R10*1), Z5
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VCVTPH2PS   (BX)(DX*1), Z5
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (DX)(R10*1), Z5
 	VMOVUPS     192(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VCVTPH2PS   (SI)(DX*1), Z5
+	VCVTPH2PS   (BX)(R10*1), Z5
 	VMOVUPS     512(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VCVTPH2PS   (DI)(DX*1), Z5
+	VCVTPH2PS   (SI)(R10*1), Z5
 	VMOVUPS     832(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VCVTPH2PS   (R8)(DX*1), Z5
+	VCVTPH2PS   (DI)(R10*1), Z5
 	VMOVUPS     1152(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VCVTPH2PS   (R9)(DX*1), Z5
+	VCVTPH2PS   (R8)(R10*1), Z5
 	VMOVUPS     1472(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VCVTPH2PS   (BX)(DX*1), Z5
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (DX)(R10*1), Z5
 	VMOVUPS     256(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     192(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VCVTPH2PS   (SI)(DX*1), Z5
+	VCVTPH2PS   (BX)(R10*1), Z5
 	VMOVUPS     576(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     512(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VCVTPH2PS   (DI)(DX*1), Z5
+	VCVTPH2PS   (SI)(R10*1), Z5
 	VMOVUPS     896(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     832(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VCVTPH2PS   (R8)(DX*1), Z5
+	VCVTPH2PS   (DI)(R10*1), Z5
 	VMOVUPS     1216(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1152(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VCVTPH2PS   (R9)(DX*1), Z5
+	VCVTPH2PS   (R8)(R10*1), Z5
 	VMOVUPS     1536(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1472(CX), Z6
@@ -16468,11 +16591,11 @@ after_column2:
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VCVTPH2PS   (BX)(DX*1), Z5
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column5
+	VCVTPH2PS   (DX)(R10*1), Z5
 	VMOVUPS     320(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     256(CX), Z6
@@ -16481,7 +16604,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VCVTPH2PS   (SI)(DX*1), Z5
+	VCVTPH2PS   (BX)(R10*1), Z5
 	VMOVUPS     640(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     576(CX), Z6
@@ -16490,7 +16613,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VCVTPH2PS   (DI)(DX*1), Z5
+	VCVTPH2PS   (SI)(R10*1), Z5
 	VMOVUPS     960(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     896(CX), Z6
@@ -16499,7 +16622,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VCVTPH2PS   (R8)(DX*1), Z5
+	VCVTPH2PS   (DI)(R10*1), Z5
 	VMOVUPS     1280(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1216(CX), Z6
@@ -16508,7 +16631,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VCVTPH2PS   (R9)(DX*1), Z5
+	VCVTPH2PS   (R8)(R10*1), Z5
 	VMOVUPS     1600(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1536(CX), Z6
@@ -16518,15 +16641,14 @@ after_column3:
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
 
-after_column4:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column5:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output5:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VCVTPH2PS   (BX)(DX*1), Z5
+output6:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VCVTPH2PS   (DX)(R10*1), Z5
 	VMOVUPS     384(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     320(CX), Z6
@@ -16537,7 +16659,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VCVTPH2PS   (SI)(DX*1), Z5
+	VCVTPH2PS   (BX)(R10*1), Z5
 	VMOVUPS     704(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     640(CX), Z6
@@ -16548,7 +16670,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VCVTPH2PS   (DI)(DX*1), Z5
+	VCVTPH2PS   (SI)(R10*1), Z5
 	VMOVUPS     1024(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     960(CX), Z6
@@ -16559,7 +16681,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VCVTPH2PS   (R8)(DX*1), Z5
+	VCVTPH2PS   (DI)(R10*1), Z5
 	VMOVUPS     1344(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1280(CX), Z6
@@ -16570,7 +16692,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VCVTPH2PS   (R9)(DX*1), Z5
+	VCVTPH2PS   (R8)(R10*1), Z5
 	VMOVUPS     1664(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1600(CX), Z6
@@ -16582,177 +16704,193 @@ output5:
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z5
-	VMOVUPS      (CX), Z6
-	VFMADD231PS  Z6, Z0, Z5
-	VBROADCASTSS Line_Lo+0(AX), Z0
-	VMAXPS       Z5, Z0, Z5
-	VBROADCASTSS Line_Hi+0(AX), Z0
-	VMINPS       Z5, Z0, Z5
-	VMOVUPS      Z5, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Z5
+	VMOVUPS      64(CX), Z6
+	VFMADD213PS  Z6, Z5, Z0
+	VBROADCASTSS Line_Lo+0(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VBROADCASTSS Line_Hi+0(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (R9)
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z2, Z1
 	VMOVAPS      Z3, Z2
 	VMOVAPS      Z4, Z3
 	VXORPS       Z4, Z4, Z4
 	VMOVAPS      Z4, Z4
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output5
+	JGT          output6
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+32, DI
+	ADDQ         $+32, R8
+	ADDQ         $+64, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line5_by2_float16_float32(args *byte)
-TEXT ·avx512_line5_by2_float16_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx512_line5_by2_float16_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Z0, Z0, Z0
 	VXORPS      Z1, Z1, Z1
 	VXORPS      Z2, Z2, Z2
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VCVTPH2PS   (BX)(DX*1), Z3
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VCVTPH2PS   (DX)(R10*1), Z3
 	VMOVUPS     128(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VCVTPH2PS   (SI)(DX*1), Z3
+	VCVTPH2PS   (BX)(R10*1), Z3
 	VMOVUPS     448(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VCVTPH2PS   (DI)(DX*1), Z3
+	VCVTPH2PS   (SI)(R10*1), Z3
 	VMOVUPS     768(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VCVTPH2PS   (R8)(DX*1), Z3
+	VCVTPH2PS   (DI)(R10*1), Z3
 	VMOVUPS     1088(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VCVTPH2PS   (R9)(DX*1), Z3
+	VCVTPH2PS   (R8)(R10*1), Z3
 	VMOVUPS     1408(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VCVTPH2PS   (BX)(DX*1), Z3
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VCVTPH2PS   (DX)(R10*1), Z3
 	VMOVUPS     192(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VCVTPH2PS   (SI)(DX*1), Z3
+	VCVTPH2PS   (BX)(R10*1), Z3
 	VMOVUPS     512(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VCVTPH2PS   (DI)(DX*1), Z3
+	VCVTPH2PS   (SI)(R10*1), Z3
 	VMOVUPS     832(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VCVTPH2PS   (R8)(DX*1), Z3
+	VCVTPH2PS   (DI)(R10*1), Z3
 	VMOVUPS     1152(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VCVTPH2PS   (R9)(DX*1), Z3
+	VCVTPH2PS   (R8)(R10*1), Z3
 	VMOVUPS     1472(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VCVTPH2PS   (BX)(DX*1), Z3
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VCVTPH2PS   (DX)(R10*1), Z3
 	VMOVUPS     256(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     128(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VCVTPH2PS   (SI)(DX*1), Z3
+	VCVTPH2PS   (BX)(R10*1), Z3
 	VMOVUPS     576(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     448(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VCVTPH2PS   (DI)(DX*1), Z3
+	VCVTPH2PS   (SI)(R10*1), Z3
 	VMOVUPS     896(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     768(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VCVTPH2PS   (R8)(DX*1), Z3
+	VCVTPH2PS   (DI)(R10*1), Z3
 	VMOVUPS     1216(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1088(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VCVTPH2PS   (R9)(DX*1), Z3
+	VCVTPH2PS   (R8)(R10*1), Z3
 	VMOVUPS     1536(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1408(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 
-after_column3:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column4:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output4:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column5
-	VCVTPH2PS   (BX)(DX*1), Z3
+output5:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column6
+	VCVTPH2PS   (DX)(R10*1), Z3
 	VMOVUPS     320(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     192(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VCVTPH2PS   (SI)(DX*1), Z3
+	VCVTPH2PS   (BX)(R10*1), Z3
 	VMOVUPS     640(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     512(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VCVTPH2PS   (DI)(DX*1), Z3
+	VCVTPH2PS   (SI)(R10*1), Z3
 	VMOVUPS     960(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     832(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VCVTPH2PS   (R8)(DX*1), Z3
+	VCVTPH2PS   (DI)(R10*1), Z3
 	VMOVUPS     1280(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1152(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VCVTPH2PS   (R9)(DX*1), Z3
+	VCVTPH2PS   (R8)(R10*1), Z3
 	VMOVUPS     1600(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1472(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 
-after_column5:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VCVTPH2PS   (BX)(DX*1), Z3
+after_column6:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VCVTPH2PS   (DX)(R10*1), Z3
 	VMOVUPS     384(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     256(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     128(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VCVTPH2PS   (SI)(DX*1), Z3
+	VCVTPH2PS   (BX)(R10*1), Z3
 	VMOVUPS     704(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     576(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     448(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VCVTPH2PS   (DI)(DX*1), Z3
+	VCVTPH2PS   (SI)(R10*1), Z3
 	VMOVUPS     1024(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     896(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     768(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VCVTPH2PS   (R8)(DX*1), Z3
+	VCVTPH2PS   (DI)(R10*1), Z3
 	VMOVUPS     1344(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1216(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     1088(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VCVTPH2PS   (R9)(DX*1), Z3
+	VCVTPH2PS   (R8)(R10*1), Z3
 	VMOVUPS     1664(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1536(CX), Z4
@@ -16760,649 +16898,750 @@ after_column5:
 	VMOVUPS     1408(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z3
-	VMOVUPS      (CX), Z4
-	VFMADD231PS  Z4, Z0, Z3
-	VBROADCASTSS Line_Lo+0(AX), Z0
-	VMAXPS       Z3, Z0, Z3
-	VBROADCASTSS Line_Hi+0(AX), Z0
-	VMINPS       Z3, Z0, Z3
-	VMOVUPS      Z3, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Z3
+	VMOVUPS      64(CX), Z4
+	VFMADD213PS  Z4, Z3, Z0
+	VBROADCASTSS Line_Lo+0(AX), Z3
+	VMAXPS       Z0, Z3, Z0
+	VBROADCASTSS Line_Hi+0(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMOVUPS      Z0, (R9)
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z2, Z1
 	VXORPS       Z2, Z2, Z2
 	VMOVAPS      Z2, Z2
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output4
+	JGT          output5
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+32, DI
+	ADDQ         $+32, R8
+	ADDQ         $+64, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by1_uint8_uint8(args *byte)
-TEXT ·avx512_line3_by1_uint8_uint8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	VXORPS      Z11, Z11, Z11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z0, Z12, Z9
-	VPMOVZXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z3, Z12, Z9
-	VPMOVZXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z6, Z12, Z9
+TEXT ·avx512_line3_by1_uint8_uint8(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	VXORPS      Z15, Z15, Z15
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column2
-	VPMOVZXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z1, Z12, Z9
-	VFMADD231PS Z0, Z12, Z10
-	VPMOVZXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z4, Z12, Z9
-	VFMADD231PS Z3, Z12, Z10
-	VPMOVZXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z7, Z12, Z9
-	VFMADD231PS Z6, Z12, Z10
+	VPMOVZXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z4, Z16, Z13
+	VPMOVZXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z7, Z16, Z13
+	VPMOVZXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z10, Z16, Z13
 
 after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z5, Z16, Z13
+	VFMADD231PS Z4, Z16, Z14
+	VPMOVZXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z8, Z16, Z13
+	VFMADD231PS Z7, Z16, Z14
+	VPMOVZXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z11, Z16, Z13
+	VFMADD231PS Z10, Z16, Z14
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z2, Z12, Z9
-	VFMADD231PS Z1, Z12, Z10
-	VFMADD231PS Z0, Z12, Z11
-	VPMOVZXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z5, Z12, Z9
-	VFMADD231PS Z4, Z12, Z10
-	VFMADD231PS Z3, Z12, Z11
-	VPMOVZXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z8, Z12, Z9
-	VFMADD231PS Z7, Z12, Z10
-	VFMADD231PS Z6, Z12, Z11
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z6, Z16, Z13
+	VFMADD231PS Z5, Z16, Z14
+	VFMADD231PS Z4, Z16, Z15
+	VPMOVZXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z9, Z16, Z13
+	VFMADD231PS Z8, Z16, Z14
+	VFMADD231PS Z7, Z16, Z15
+	VPMOVZXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z12, Z16, Z13
+	VFMADD231PS Z11, Z16, Z14
+	VFMADD231PS Z10, Z16, Z15
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z12
-	VMOVUPS      (CX), Z13
-	VFMADD231PS  Z13, Z9, Z12
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z12, Z9, Z12
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z12, Z9, Z12
-	VCVTPS2DQ    Z12, Z12
-	VPMOVDB      Z12, (R8)
-	VMOVAPS      Z10, Z9
-	VMOVAPS      Z11, Z10
-	VXORPS       Z11, Z11, Z11
-	VMOVAPS      Z11, Z11
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output3
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VCVTPS2DQ   Z13, Z13
+	VPMOVDB     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VMOVAPS     Z15, Z14
+	VXORPS      Z15, Z15, Z15
+	VMOVAPS     Z15, Z15
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output4
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+	ADDQ        $+16, SI
+	ADDQ        $+16, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by2_uint8_uint8(args *byte)
-TEXT ·avx512_line3_by2_uint8_uint8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z0, Z11, Z9
-	VPMOVZXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z3, Z11, Z9
-	VPMOVZXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z6, Z11, Z9
+TEXT ·avx512_line3_by2_uint8_uint8(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z4, Z15, Z13
+	VPMOVZXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z7, Z15, Z13
+	VPMOVZXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z10, Z15, Z13
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVZXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z1, Z11, Z9
-	VPMOVZXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z4, Z11, Z9
-	VPMOVZXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z7, Z11, Z9
-
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z2, Z11, Z9
-	VFMADD231PS Z0, Z11, Z10
-	VPMOVZXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z5, Z11, Z9
-	VFMADD231PS Z3, Z11, Z10
-	VPMOVZXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z8, Z11, Z9
-	VFMADD231PS Z6, Z11, Z10
+	VPMOVZXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z5, Z15, Z13
+	VPMOVZXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z8, Z15, Z13
+	VPMOVZXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z11, Z15, Z13
 
 after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z11
-	VMOVUPS      (CX), Z12
-	VFMADD231PS  Z12, Z9, Z11
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z11, Z9, Z11
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z11, Z9, Z11
-	VCVTPS2DQ    Z11, Z11
-	VPMOVDB      Z11, (R8)
-	VMOVAPS      Z10, Z9
-	VXORPS       Z10, Z10, Z10
-	VMOVAPS      Z10, Z10
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output2
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z6, Z15, Z13
+	VFMADD231PS Z4, Z15, Z14
+	VPMOVZXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z9, Z15, Z13
+	VFMADD231PS Z7, Z15, Z14
+	VPMOVZXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z12, Z15, Z13
+	VFMADD231PS Z10, Z15, Z14
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VCVTPS2DQ   Z13, Z13
+	VPMOVDB     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VXORPS      Z14, Z14, Z14
+	VMOVAPS     Z14, Z14
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output3
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+	ADDQ        $+16, SI
+	ADDQ        $+16, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by1_uint8_int8(args *byte)
-TEXT ·avx512_line3_by1_uint8_int8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	VXORPS      Z11, Z11, Z11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z0, Z12, Z9
-	VPMOVZXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z3, Z12, Z9
-	VPMOVZXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z6, Z12, Z9
+TEXT ·avx512_line3_by1_uint8_int8(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	VXORPS      Z15, Z15, Z15
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column2
-	VPMOVZXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z1, Z12, Z9
-	VFMADD231PS Z0, Z12, Z10
-	VPMOVZXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z4, Z12, Z9
-	VFMADD231PS Z3, Z12, Z10
-	VPMOVZXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z7, Z12, Z9
-	VFMADD231PS Z6, Z12, Z10
+	VPMOVZXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z4, Z16, Z13
+	VPMOVZXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z7, Z16, Z13
+	VPMOVZXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z10, Z16, Z13
 
 after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z5, Z16, Z13
+	VFMADD231PS Z4, Z16, Z14
+	VPMOVZXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z8, Z16, Z13
+	VFMADD231PS Z7, Z16, Z14
+	VPMOVZXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z11, Z16, Z13
+	VFMADD231PS Z10, Z16, Z14
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z2, Z12, Z9
-	VFMADD231PS Z1, Z12, Z10
-	VFMADD231PS Z0, Z12, Z11
-	VPMOVZXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z5, Z12, Z9
-	VFMADD231PS Z4, Z12, Z10
-	VFMADD231PS Z3, Z12, Z11
-	VPMOVZXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z8, Z12, Z9
-	VFMADD231PS Z7, Z12, Z10
-	VFMADD231PS Z6, Z12, Z11
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z6, Z16, Z13
+	VFMADD231PS Z5, Z16, Z14
+	VFMADD231PS Z4, Z16, Z15
+	VPMOVZXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z9, Z16, Z13
+	VFMADD231PS Z8, Z16, Z14
+	VFMADD231PS Z7, Z16, Z15
+	VPMOVZXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z12, Z16, Z13
+	VFMADD231PS Z11, Z16, Z14
+	VFMADD231PS Z10, Z16, Z15
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z12
-	VMOVUPS      (CX), Z13
-	VFMADD231PS  Z13, Z9, Z12
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z12, Z9, Z12
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z12, Z9, Z12
-	VCVTPS2DQ    Z12, Z12
-	VPMOVDB      Z12, (R8)
-	VMOVAPS      Z10, Z9
-	VMOVAPS      Z11, Z10
-	VXORPS       Z11, Z11, Z11
-	VMOVAPS      Z11, Z11
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output3
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VCVTPS2DQ   Z13, Z13
+	VPMOVDB     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VMOVAPS     Z15, Z14
+	VXORPS      Z15, Z15, Z15
+	VMOVAPS     Z15, Z15
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output4
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+	ADDQ        $+16, SI
+	ADDQ        $+16, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by2_uint8_int8(args *byte)
-TEXT ·avx512_line3_by2_uint8_int8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z0, Z11, Z9
-	VPMOVZXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z3, Z11, Z9
-	VPMOVZXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z6, Z11, Z9
+TEXT ·avx512_line3_by2_uint8_int8(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z4, Z15, Z13
+	VPMOVZXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z7, Z15, Z13
+	VPMOVZXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z10, Z15, Z13
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVZXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z1, Z11, Z9
-	VPMOVZXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z4, Z11, Z9
-	VPMOVZXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z7, Z11, Z9
-
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z2, Z11, Z9
-	VFMADD231PS Z0, Z11, Z10
-	VPMOVZXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z5, Z11, Z9
-	VFMADD231PS Z3, Z11, Z10
-	VPMOVZXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z8, Z11, Z9
-	VFMADD231PS Z6, Z11, Z10
+	VPMOVZXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z5, Z15, Z13
+	VPMOVZXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z8, Z15, Z13
+	VPMOVZXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z11, Z15, Z13
 
 after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z11
-	VMOVUPS      (CX), Z12
-	VFMADD231PS  Z12, Z9, Z11
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z11, Z9, Z11
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z11, Z9, Z11
-	VCVTPS2DQ    Z11, Z11
-	VPMOVDB      Z11, (R8)
-	VMOVAPS      Z10, Z9
-	VXORPS       Z10, Z10, Z10
-	VMOVAPS      Z10, Z10
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output2
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z6, Z15, Z13
+	VFMADD231PS Z4, Z15, Z14
+	VPMOVZXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z9, Z15, Z13
+	VFMADD231PS Z7, Z15, Z14
+	VPMOVZXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z12, Z15, Z13
+	VFMADD231PS Z10, Z15, Z14
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VCVTPS2DQ   Z13, Z13
+	VPMOVDB     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VXORPS      Z14, Z14, Z14
+	VMOVAPS     Z14, Z14
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output3
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+	ADDQ        $+16, SI
+	ADDQ        $+16, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by1_uint8_float32(args *byte)
-TEXT ·avx512_line3_by1_uint8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	VXORPS      Z11, Z11, Z11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z0, Z12, Z9
-	VPMOVZXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z3, Z12, Z9
-	VPMOVZXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z6, Z12, Z9
+TEXT ·avx512_line3_by1_uint8_float32(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	VXORPS      Z15, Z15, Z15
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column2
-	VPMOVZXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z1, Z12, Z9
-	VFMADD231PS Z0, Z12, Z10
-	VPMOVZXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z4, Z12, Z9
-	VFMADD231PS Z3, Z12, Z10
-	VPMOVZXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z7, Z12, Z9
-	VFMADD231PS Z6, Z12, Z10
+	VPMOVZXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z4, Z16, Z13
+	VPMOVZXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z7, Z16, Z13
+	VPMOVZXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z10, Z16, Z13
 
 after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z5, Z16, Z13
+	VFMADD231PS Z4, Z16, Z14
+	VPMOVZXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z8, Z16, Z13
+	VFMADD231PS Z7, Z16, Z14
+	VPMOVZXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z11, Z16, Z13
+	VFMADD231PS Z10, Z16, Z14
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z2, Z12, Z9
-	VFMADD231PS Z1, Z12, Z10
-	VFMADD231PS Z0, Z12, Z11
-	VPMOVZXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z5, Z12, Z9
-	VFMADD231PS Z4, Z12, Z10
-	VFMADD231PS Z3, Z12, Z11
-	VPMOVZXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z8, Z12, Z9
-	VFMADD231PS Z7, Z12, Z10
-	VFMADD231PS Z6, Z12, Z11
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z6, Z16, Z13
+	VFMADD231PS Z5, Z16, Z14
+	VFMADD231PS Z4, Z16, Z15
+	VPMOVZXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z9, Z16, Z13
+	VFMADD231PS Z8, Z16, Z14
+	VFMADD231PS Z7, Z16, Z15
+	VPMOVZXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z12, Z16, Z13
+	VFMADD231PS Z11, Z16, Z14
+	VFMADD231PS Z10, Z16, Z15
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z12
-	VMOVUPS      (CX), Z13
-	VFMADD231PS  Z13, Z9, Z12
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z12, Z9, Z12
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z12, Z9, Z12
-	VMOVUPS      Z12, (R8)
-	VMOVAPS      Z10, Z9
-	VMOVAPS      Z11, Z10
-	VXORPS       Z11, Z11, Z11
-	VMOVAPS      Z11, Z11
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output3
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VMOVUPS     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VMOVAPS     Z15, Z14
+	VXORPS      Z15, Z15, Z15
+	VMOVAPS     Z15, Z15
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output4
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+	ADDQ        $+16, SI
+	ADDQ        $+64, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by2_uint8_float32(args *byte)
-TEXT ·avx512_line3_by2_uint8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z0, Z11, Z9
-	VPMOVZXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z3, Z11, Z9
-	VPMOVZXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z6, Z11, Z9
+TEXT ·avx512_line3_by2_uint8_float32(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z4, Z15, Z13
+	VPMOVZXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z7, Z15, Z13
+	VPMOVZXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z10, Z15, Z13
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVZXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z1, Z11, Z9
-	VPMOVZXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z4, Z11, Z9
-	VPMOVZXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z7, Z11, Z9
-
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z2, Z11, Z9
-	VFMADD231PS Z0, Z11, Z10
-	VPMOVZXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z5, Z11, Z9
-	VFMADD231PS Z3, Z11, Z10
-	VPMOVZXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z8, Z11, Z9
-	VFMADD231PS Z6, Z11, Z10
+	VPMOVZXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z5, Z15, Z13
+	VPMOVZXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z8, Z15, Z13
+	VPMOVZXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z11, Z15, Z13
 
 after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z11
-	VMOVUPS      (CX), Z12
-	VFMADD231PS  Z12, Z9, Z11
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z11, Z9, Z11
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z11, Z9, Z11
-	VMOVUPS      Z11, (R8)
-	VMOVAPS      Z10, Z9
-	VXORPS       Z10, Z10, Z10
-	VMOVAPS      Z10, Z10
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output2
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z6, Z15, Z13
+	VFMADD231PS Z4, Z15, Z14
+	VPMOVZXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z9, Z15, Z13
+	VFMADD231PS Z7, Z15, Z14
+	VPMOVZXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z12, Z15, Z13
+	VFMADD231PS Z10, Z15, Z14
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VMOVUPS     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VXORPS      Z14, Z14, Z14
+	VMOVAPS     Z14, Z14
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output3
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+	ADDQ        $+16, SI
+	ADDQ        $+64, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line5_by1_uint8_float32(args *byte)
-TEXT ·avx512_line5_by1_uint8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx512_line5_by1_uint8_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Z0, Z0, Z0
 	VXORPS      Z1, Z1, Z1
 	VXORPS      Z2, Z2, Z2
 	VXORPS      Z3, Z3, Z3
 	VXORPS      Z4, Z4, Z4
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Z5
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (DX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VPMOVZXBD   (SI)(DX*1), Z5
+	VPMOVZXBD   (BX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VPMOVZXBD   (DI)(DX*1), Z5
+	VPMOVZXBD   (SI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VPMOVZXBD   (R8)(DX*1), Z5
+	VPMOVZXBD   (DI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VPMOVZXBD   (R9)(DX*1), Z5
+	VPMOVZXBD   (R8)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVZXBD   (BX)(DX*1), Z5
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (DX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     192(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VPMOVZXBD   (SI)(DX*1), Z5
+	VPMOVZXBD   (BX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     512(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VPMOVZXBD   (DI)(DX*1), Z5
+	VPMOVZXBD   (SI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     832(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VPMOVZXBD   (R8)(DX*1), Z5
+	VPMOVZXBD   (DI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1152(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VPMOVZXBD   (R9)(DX*1), Z5
+	VPMOVZXBD   (R8)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1472(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVZXBD   (BX)(DX*1), Z5
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (DX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     256(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17410,7 +17649,7 @@ after_column2:
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VPMOVZXBD   (SI)(DX*1), Z5
+	VPMOVZXBD   (BX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     576(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17418,7 +17657,7 @@ after_column2:
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VPMOVZXBD   (DI)(DX*1), Z5
+	VPMOVZXBD   (SI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     896(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17426,7 +17665,7 @@ after_column2:
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VPMOVZXBD   (R8)(DX*1), Z5
+	VPMOVZXBD   (DI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1216(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17434,7 +17673,7 @@ after_column2:
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VPMOVZXBD   (R9)(DX*1), Z5
+	VPMOVZXBD   (R8)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1536(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17443,11 +17682,11 @@ after_column2:
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVZXBD   (BX)(DX*1), Z5
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVZXBD   (DX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     320(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17457,7 +17696,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VPMOVZXBD   (SI)(DX*1), Z5
+	VPMOVZXBD   (BX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     640(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17467,7 +17706,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VPMOVZXBD   (DI)(DX*1), Z5
+	VPMOVZXBD   (SI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     960(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17477,7 +17716,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VPMOVZXBD   (R8)(DX*1), Z5
+	VPMOVZXBD   (DI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1280(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17487,7 +17726,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VPMOVZXBD   (R9)(DX*1), Z5
+	VPMOVZXBD   (R8)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1600(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17498,15 +17737,14 @@ after_column3:
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
 
-after_column4:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column5:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output5:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VPMOVZXBD   (BX)(DX*1), Z5
+output6:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VPMOVZXBD   (DX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     384(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17518,7 +17756,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VPMOVZXBD   (SI)(DX*1), Z5
+	VPMOVZXBD   (BX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     704(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17530,7 +17768,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VPMOVZXBD   (DI)(DX*1), Z5
+	VPMOVZXBD   (SI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1024(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17542,7 +17780,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VPMOVZXBD   (R8)(DX*1), Z5
+	VPMOVZXBD   (DI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1344(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17554,7 +17792,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VPMOVZXBD   (R9)(DX*1), Z5
+	VPMOVZXBD   (R8)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1664(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -17567,169 +17805,185 @@ output5:
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z5
-	VMOVUPS      (CX), Z6
-	VFMADD231PS  Z6, Z0, Z5
-	VBROADCASTSS Line_Lo+0(AX), Z0
-	VMAXPS       Z5, Z0, Z5
-	VBROADCASTSS Line_Hi+0(AX), Z0
-	VMINPS       Z5, Z0, Z5
-	VMOVUPS      Z5, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Z5
+	VMOVUPS      64(CX), Z6
+	VFMADD213PS  Z6, Z5, Z0
+	VBROADCASTSS Line_Lo+0(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VBROADCASTSS Line_Hi+0(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (R9)
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z2, Z1
 	VMOVAPS      Z3, Z2
 	VMOVAPS      Z4, Z3
 	VXORPS       Z4, Z4, Z4
 	VMOVAPS      Z4, Z4
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output5
+	JGT          output6
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+16, DI
+	ADDQ         $+16, R8
+	ADDQ         $+64, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line5_by2_uint8_float32(args *byte)
-TEXT ·avx512_line5_by2_uint8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx512_line5_by2_uint8_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Z0, Z0, Z0
 	VXORPS      Z1, Z1, Z1
 	VXORPS      Z2, Z2, Z2
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVZXBD   (BX)(DX*1), Z3
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVZXBD   (DX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     128(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVZXBD   (SI)(DX*1), Z3
+	VPMOVZXBD   (BX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     448(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVZXBD   (DI)(DX*1), Z3
+	VPMOVZXBD   (SI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     768(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVZXBD   (R8)(DX*1), Z3
+	VPMOVZXBD   (DI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1088(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVZXBD   (R9)(DX*1), Z3
+	VPMOVZXBD   (R8)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1408(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVZXBD   (BX)(DX*1), Z3
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVZXBD   (DX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     192(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVZXBD   (SI)(DX*1), Z3
+	VPMOVZXBD   (BX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     512(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVZXBD   (DI)(DX*1), Z3
+	VPMOVZXBD   (SI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     832(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVZXBD   (R8)(DX*1), Z3
+	VPMOVZXBD   (DI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1152(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVZXBD   (R9)(DX*1), Z3
+	VPMOVZXBD   (R8)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1472(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVZXBD   (BX)(DX*1), Z3
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVZXBD   (DX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     256(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     128(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVZXBD   (SI)(DX*1), Z3
+	VPMOVZXBD   (BX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     576(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     448(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVZXBD   (DI)(DX*1), Z3
+	VPMOVZXBD   (SI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     896(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     768(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVZXBD   (R8)(DX*1), Z3
+	VPMOVZXBD   (DI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1216(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1088(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVZXBD   (R9)(DX*1), Z3
+	VPMOVZXBD   (R8)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1536(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1408(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 
-after_column3:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column4:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output4:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column5
-	VPMOVZXBD   (BX)(DX*1), Z3
+output5:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column6
+	VPMOVZXBD   (DX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     320(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     192(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVZXBD   (SI)(DX*1), Z3
+	VPMOVZXBD   (BX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     640(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     512(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVZXBD   (DI)(DX*1), Z3
+	VPMOVZXBD   (SI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     960(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     832(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVZXBD   (R8)(DX*1), Z3
+	VPMOVZXBD   (DI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1280(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1152(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVZXBD   (R9)(DX*1), Z3
+	VPMOVZXBD   (R8)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1600(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1472(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 
-after_column5:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VPMOVZXBD   (BX)(DX*1), Z3
+after_column6:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VPMOVZXBD   (DX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     384(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
@@ -17737,7 +17991,7 @@ after_column5:
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     128(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VPMOVZXBD   (SI)(DX*1), Z3
+	VPMOVZXBD   (BX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     704(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
@@ -17745,7 +17999,7 @@ after_column5:
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     448(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VPMOVZXBD   (DI)(DX*1), Z3
+	VPMOVZXBD   (SI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1024(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
@@ -17753,7 +18007,7 @@ after_column5:
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     768(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VPMOVZXBD   (R8)(DX*1), Z3
+	VPMOVZXBD   (DI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1344(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
@@ -17761,7 +18015,7 @@ after_column5:
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     1088(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VPMOVZXBD   (R9)(DX*1), Z3
+	VPMOVZXBD   (R8)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1664(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
@@ -17770,649 +18024,750 @@ after_column5:
 	VMOVUPS     1408(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z3
-	VMOVUPS      (CX), Z4
-	VFMADD231PS  Z4, Z0, Z3
-	VBROADCASTSS Line_Lo+0(AX), Z0
-	VMAXPS       Z3, Z0, Z3
-	VBROADCASTSS Line_Hi+0(AX), Z0
-	VMINPS       Z3, Z0, Z3
-	VMOVUPS      Z3, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Z3
+	VMOVUPS      64(CX), Z4
+	VFMADD213PS  Z4, Z3, Z0
+	VBROADCASTSS Line_Lo+0(AX), Z3
+	VMAXPS       Z0, Z3, Z0
+	VBROADCASTSS Line_Hi+0(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMOVUPS      Z0, (R9)
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z2, Z1
 	VXORPS       Z2, Z2, Z2
 	VMOVAPS      Z2, Z2
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output4
+	JGT          output5
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+16, DI
+	ADDQ         $+16, R8
+	ADDQ         $+64, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by1_int8_uint8(args *byte)
-TEXT ·avx512_line3_by1_int8_uint8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	VXORPS      Z11, Z11, Z11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z0, Z12, Z9
-	VPMOVSXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z3, Z12, Z9
-	VPMOVSXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z6, Z12, Z9
+TEXT ·avx512_line3_by1_int8_uint8(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	VXORPS      Z15, Z15, Z15
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column2
-	VPMOVSXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z1, Z12, Z9
-	VFMADD231PS Z0, Z12, Z10
-	VPMOVSXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z4, Z12, Z9
-	VFMADD231PS Z3, Z12, Z10
-	VPMOVSXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z7, Z12, Z9
-	VFMADD231PS Z6, Z12, Z10
+	VPMOVSXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z4, Z16, Z13
+	VPMOVSXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z7, Z16, Z13
+	VPMOVSXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z10, Z16, Z13
 
 after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z5, Z16, Z13
+	VFMADD231PS Z4, Z16, Z14
+	VPMOVSXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z8, Z16, Z13
+	VFMADD231PS Z7, Z16, Z14
+	VPMOVSXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z11, Z16, Z13
+	VFMADD231PS Z10, Z16, Z14
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z2, Z12, Z9
-	VFMADD231PS Z1, Z12, Z10
-	VFMADD231PS Z0, Z12, Z11
-	VPMOVSXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z5, Z12, Z9
-	VFMADD231PS Z4, Z12, Z10
-	VFMADD231PS Z3, Z12, Z11
-	VPMOVSXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z8, Z12, Z9
-	VFMADD231PS Z7, Z12, Z10
-	VFMADD231PS Z6, Z12, Z11
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z6, Z16, Z13
+	VFMADD231PS Z5, Z16, Z14
+	VFMADD231PS Z4, Z16, Z15
+	VPMOVSXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z9, Z16, Z13
+	VFMADD231PS Z8, Z16, Z14
+	VFMADD231PS Z7, Z16, Z15
+	VPMOVSXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z12, Z16, Z13
+	VFMADD231PS Z11, Z16, Z14
+	VFMADD231PS Z10, Z16, Z15
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z12
-	VMOVUPS      (CX), Z13
-	VFMADD231PS  Z13, Z9, Z12
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z12, Z9, Z12
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z12, Z9, Z12
-	VCVTPS2DQ    Z12, Z12
-	VPMOVDB      Z12, (R8)
-	VMOVAPS      Z10, Z9
-	VMOVAPS      Z11, Z10
-	VXORPS       Z11, Z11, Z11
-	VMOVAPS      Z11, Z11
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output3
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VCVTPS2DQ   Z13, Z13
+	VPMOVDB     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VMOVAPS     Z15, Z14
+	VXORPS      Z15, Z15, Z15
+	VMOVAPS     Z15, Z15
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output4
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+	ADDQ        $+16, SI
+	ADDQ        $+16, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by2_int8_uint8(args *byte)
-TEXT ·avx512_line3_by2_int8_uint8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z0, Z11, Z9
-	VPMOVSXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z3, Z11, Z9
-	VPMOVSXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z6, Z11, Z9
+TEXT ·avx512_line3_by2_int8_uint8(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z4, Z15, Z13
+	VPMOVSXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z7, Z15, Z13
+	VPMOVSXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z10, Z15, Z13
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVSXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z1, Z11, Z9
-	VPMOVSXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z4, Z11, Z9
-	VPMOVSXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z7, Z11, Z9
-
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z2, Z11, Z9
-	VFMADD231PS Z0, Z11, Z10
-	VPMOVSXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z5, Z11, Z9
-	VFMADD231PS Z3, Z11, Z10
-	VPMOVSXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z8, Z11, Z9
-	VFMADD231PS Z6, Z11, Z10
+	VPMOVSXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z5, Z15, Z13
+	VPMOVSXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z8, Z15, Z13
+	VPMOVSXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z11, Z15, Z13
 
 after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z11
-	VMOVUPS      (CX), Z12
-	VFMADD231PS  Z12, Z9, Z11
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z11, Z9, Z11
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z11, Z9, Z11
-	VCVTPS2DQ    Z11, Z11
-	VPMOVDB      Z11, (R8)
-	VMOVAPS      Z10, Z9
-	VXORPS       Z10, Z10, Z10
-	VMOVAPS      Z10, Z10
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output2
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z6, Z15, Z13
+	VFMADD231PS Z4, Z15, Z14
+	VPMOVSXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z9, Z15, Z13
+	VFMADD231PS Z7, Z15, Z14
+	VPMOVSXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z12, Z15, Z13
+	VFMADD231PS Z10, Z15, Z14
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VCVTPS2DQ   Z13, Z13
+	VPMOVDB     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VXORPS      Z14, Z14, Z14
+	VMOVAPS     Z14, Z14
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output3
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+	ADDQ        $+16, SI
+	ADDQ        $+16, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by1_int8_int8(args *byte)
-TEXT ·avx512_line3_by1_int8_int8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	VXORPS      Z11, Z11, Z11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z0, Z12, Z9
-	VPMOVSXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z3, Z12, Z9
-	VPMOVSXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z6, Z12, Z9
+TEXT ·avx512_line3_by1_int8_int8(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	VXORPS      Z15, Z15, Z15
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column2
-	VPMOVSXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z1, Z12, Z9
-	VFMADD231PS Z0, Z12, Z10
-	VPMOVSXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z4, Z12, Z9
-	VFMADD231PS Z3, Z12, Z10
-	VPMOVSXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z7, Z12, Z9
-	VFMADD231PS Z6, Z12, Z10
+	VPMOVSXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z4, Z16, Z13
+	VPMOVSXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z7, Z16, Z13
+	VPMOVSXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z10, Z16, Z13
 
 after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z5, Z16, Z13
+	VFMADD231PS Z4, Z16, Z14
+	VPMOVSXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z8, Z16, Z13
+	VFMADD231PS Z7, Z16, Z14
+	VPMOVSXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z11, Z16, Z13
+	VFMADD231PS Z10, Z16, Z14
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z2, Z12, Z9
-	VFMADD231PS Z1, Z12, Z10
-	VFMADD231PS Z0, Z12, Z11
-	VPMOVSXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z5, Z12, Z9
-	VFMADD231PS Z4, Z12, Z10
-	VFMADD231PS Z3, Z12, Z11
-	VPMOVSXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z8, Z12, Z9
-	VFMADD231PS Z7, Z12, Z10
-	VFMADD231PS Z6, Z12, Z11
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z6, Z16, Z13
+	VFMADD231PS Z5, Z16, Z14
+	VFMADD231PS Z4, Z16, Z15
+	VPMOVSXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z9, Z16, Z13
+	VFMADD231PS Z8, Z16, Z14
+	VFMADD231PS Z7, Z16, Z15
+	VPMOVSXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z12, Z16, Z13
+	VFMADD231PS Z11, Z16, Z14
+	VFMADD231PS Z10, Z16, Z15
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z12
-	VMOVUPS      (CX), Z13
-	VFMADD231PS  Z13, Z9, Z12
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z12, Z9, Z12
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z12, Z9, Z12
-	VCVTPS2DQ    Z12, Z12
-	VPMOVDB      Z12, (R8)
-	VMOVAPS      Z10, Z9
-	VMOVAPS      Z11, Z10
-	VXORPS       Z11, Z11, Z11
-	VMOVAPS      Z11, Z11
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output3
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VCVTPS2DQ   Z13, Z13
+	VPMOVDB     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VMOVAPS     Z15, Z14
+	VXORPS      Z15, Z15, Z15
+	VMOVAPS     Z15, Z15
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output4
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+	ADDQ        $+16, SI
+	ADDQ        $+16, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by2_int8_int8(args *byte)
-TEXT ·avx512_line3_by2_int8_int8(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z0, Z11, Z9
-	VPMOVSXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z3, Z11, Z9
-	VPMOVSXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z6, Z11, Z9
+TEXT ·avx512_line3_by2_int8_int8(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z4, Z15, Z13
+	VPMOVSXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z7, Z15, Z13
+	VPMOVSXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z10, Z15, Z13
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVSXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z1, Z11, Z9
-	VPMOVSXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z4, Z11, Z9
-	VPMOVSXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z7, Z11, Z9
-
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z2, Z11, Z9
-	VFMADD231PS Z0, Z11, Z10
-	VPMOVSXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z5, Z11, Z9
-	VFMADD231PS Z3, Z11, Z10
-	VPMOVSXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z8, Z11, Z9
-	VFMADD231PS Z6, Z11, Z10
+	VPMOVSXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z5, Z15, Z13
+	VPMOVSXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z8, Z15, Z13
+	VPMOVSXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z11, Z15, Z13
 
 after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z11
-	VMOVUPS      (CX), Z12
-	VFMADD231PS  Z12, Z9, Z11
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z11, Z9, Z11
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z11, Z9, Z11
-	VCVTPS2DQ    Z11, Z11
-	VPMOVDB      Z11, (R8)
-	VMOVAPS      Z10, Z9
-	VXORPS       Z10, Z10, Z10
-	VMOVAPS      Z10, Z10
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output2
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z6, Z15, Z13
+	VFMADD231PS Z4, Z15, Z14
+	VPMOVSXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z9, Z15, Z13
+	VFMADD231PS Z7, Z15, Z14
+	VPMOVSXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z12, Z15, Z13
+	VFMADD231PS Z10, Z15, Z14
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VCVTPS2DQ   Z13, Z13
+	VPMOVDB     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VXORPS      Z14, Z14, Z14
+	VMOVAPS     Z14, Z14
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output3
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+	ADDQ        $+16, SI
+	ADDQ        $+16, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by1_int8_float32(args *byte)
-TEXT ·avx512_line3_by1_int8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	VXORPS      Z11, Z11, Z11
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z0, Z12, Z9
-	VPMOVSXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z3, Z12, Z9
-	VPMOVSXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z6, Z12, Z9
+TEXT ·avx512_line3_by1_int8_float32(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	VXORPS      Z15, Z15, Z15
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column2
-	VPMOVSXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z1, Z12, Z9
-	VFMADD231PS Z0, Z12, Z10
-	VPMOVSXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z4, Z12, Z9
-	VFMADD231PS Z3, Z12, Z10
-	VPMOVSXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z7, Z12, Z9
-	VFMADD231PS Z6, Z12, Z10
+	VPMOVSXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z4, Z16, Z13
+	VPMOVSXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z7, Z16, Z13
+	VPMOVSXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z10, Z16, Z13
 
 after_column2:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z5, Z16, Z13
+	VFMADD231PS Z4, Z16, Z14
+	VPMOVSXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z8, Z16, Z13
+	VFMADD231PS Z7, Z16, Z14
+	VPMOVSXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z11, Z16, Z13
+	VFMADD231PS Z10, Z16, Z14
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output3:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z2, Z12, Z9
-	VFMADD231PS Z1, Z12, Z10
-	VFMADD231PS Z0, Z12, Z11
-	VPMOVSXBD   (SI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z5, Z12, Z9
-	VFMADD231PS Z4, Z12, Z10
-	VFMADD231PS Z3, Z12, Z11
-	VPMOVSXBD   (DI)(DX*1), Z12
-	VCVTDQ2PS   Z12, Z12
-	VFMADD231PS Z8, Z12, Z9
-	VFMADD231PS Z7, Z12, Z10
-	VFMADD231PS Z6, Z12, Z11
+output4:
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z6, Z16, Z13
+	VFMADD231PS Z5, Z16, Z14
+	VFMADD231PS Z4, Z16, Z15
+	VPMOVSXBD   (BX)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z9, Z16, Z13
+	VFMADD231PS Z8, Z16, Z14
+	VFMADD231PS Z7, Z16, Z15
+	VPMOVSXBD   (SI)(R8*1), Z16
+	VCVTDQ2PS   Z16, Z16
+	VFMADD231PS Z12, Z16, Z13
+	VFMADD231PS Z11, Z16, Z14
+	VFMADD231PS Z10, Z16, Z15
 
-after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z12
-	VMOVUPS      (CX), Z13
-	VFMADD231PS  Z13, Z9, Z12
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z12, Z9, Z12
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z12, Z9, Z12
-	VMOVUPS      Z12, (R8)
-	VMOVAPS      Z10, Z9
-	VMOVAPS      Z11, Z10
-	VXORPS       Z11, Z11, Z11
-	VMOVAPS      Z11, Z11
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output3
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VMOVUPS     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VMOVAPS     Z15, Z14
+	VXORPS      Z15, Z15, Z15
+	VMOVAPS     Z15, Z15
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output4
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+	ADDQ        $+16, SI
+	ADDQ        $+64, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line3_by2_int8_float32(args *byte)
-TEXT ·avx512_line3_by2_int8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	VMOVUPS     128(CX), Z0
-	VMOVUPS     192(CX), Z1
-	VMOVUPS     256(CX), Z2
-	VMOVUPS     320(CX), Z3
-	VMOVUPS     384(CX), Z4
-	VMOVUPS     448(CX), Z5
-	VMOVUPS     512(CX), Z6
-	VMOVUPS     576(CX), Z7
-	VMOVUPS     640(CX), Z8
-	VXORPS      Z9, Z9, Z9
-	VXORPS      Z10, Z10, Z10
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z0, Z11, Z9
-	VPMOVSXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z3, Z11, Z9
-	VPMOVSXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z6, Z11, Z9
+TEXT ·avx512_line3_by2_int8_float32(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
 
-after_column1:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R8
+vector1:
+	MOVQ        (SP), DI
+	MOVQ        Line_First+0(AX), R8
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     128(CX), Z4
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     256(CX), Z6
+	VMOVUPS     320(CX), Z7
+	VMOVUPS     384(CX), Z8
+	VMOVUPS     448(CX), Z9
+	VMOVUPS     512(CX), Z10
+	VMOVUPS     576(CX), Z11
+	VMOVUPS     640(CX), Z12
+	VXORPS      Z13, Z13, Z13
+	VXORPS      Z14, Z14, Z14
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z4, Z15, Z13
+	VPMOVSXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z7, Z15, Z13
+	VPMOVSXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z10, Z15, Z13
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
 	MOVQ Line_Outputs+0(AX), R9
 
-output2:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVSXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z1, Z11, Z9
-	VPMOVSXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z4, Z11, Z9
-	VPMOVSXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z7, Z11, Z9
-
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
+output3:
+	CMPQ        R8, Line_Bytes+0(AX)
 	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z2, Z11, Z9
-	VFMADD231PS Z0, Z11, Z10
-	VPMOVSXBD   (SI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z5, Z11, Z9
-	VFMADD231PS Z3, Z11, Z10
-	VPMOVSXBD   (DI)(DX*1), Z11
-	VCVTDQ2PS   Z11, Z11
-	VFMADD231PS Z8, Z11, Z9
-	VFMADD231PS Z6, Z11, Z10
+	VPMOVSXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z5, Z15, Z13
+	VPMOVSXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z8, Z15, Z13
+	VPMOVSXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z11, Z15, Z13
 
 after_column4:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z11
-	VMOVUPS      (CX), Z12
-	VFMADD231PS  Z12, Z9, Z11
-	VBROADCASTSS Line_Lo+0(AX), Z9
-	VMAXPS       Z11, Z9, Z11
-	VBROADCASTSS Line_Hi+0(AX), Z9
-	VMINPS       Z11, Z9, Z11
-	VMOVUPS      Z11, (R8)
-	VMOVAPS      Z10, Z9
-	VXORPS       Z10, Z10, Z10
-	VMOVAPS      Z10, Z10
-	ADDQ         Line_DstPitch+0(AX), R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+0
-	JGT          output2
+	ADDQ        Line_Pitch+0(AX), R8
+	CMPQ        R8, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z6, Z15, Z13
+	VFMADD231PS Z4, Z15, Z14
+	VPMOVSXBD   (BX)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z9, Z15, Z13
+	VFMADD231PS Z7, Z15, Z14
+	VPMOVSXBD   (SI)(R8*1), Z15
+	VCVTDQ2PS   Z15, Z15
+	VFMADD231PS Z12, Z15, Z13
+	VFMADD231PS Z10, Z15, Z14
+
+after_column5:
+	ADDQ        Line_Pitch+0(AX), R8
+	VFMADD213PS Z3, Z2, Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VMOVUPS     Z13, (DI)
+	VMOVAPS     Z14, Z13
+	VXORPS      Z14, Z14, Z14
+	VMOVAPS     Z14, Z14
+	ADDQ        Line_DstPitch+0(AX), DI
+	ADDQ        $-1, R9
+	CMPQ        R9, $+0
+	JGT         output3
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+	ADDQ        $+16, SI
+	ADDQ        $+64, (SP)
+	ADDQ        Line_TableStep+0(AX), CX
+	ADDQ        $-1, 8(SP)
+	CMPQ        8(SP), $+0
+	JGT         vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line5_by1_int8_float32(args *byte)
-TEXT ·avx512_line5_by1_int8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx512_line5_by1_int8_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Z0, Z0, Z0
 	VXORPS      Z1, Z1, Z1
 	VXORPS      Z2, Z2, Z2
 	VXORPS      Z3, Z3, Z3
 	VXORPS      Z4, Z4, Z4
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Z5
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (DX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VPMOVSXBD   (SI)(DX*1), Z5
+	VPMOVSXBD   (BX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VPMOVSXBD   (DI)(DX*1), Z5
+	VPMOVSXBD   (SI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VPMOVSXBD   (R8)(DX*1), Z5
+	VPMOVSXBD   (DI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
-	VPMOVSXBD   (R9)(DX*1), Z5
+	VPMOVSXBD   (R8)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVSXBD   (BX)(DX*1), Z5
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (DX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     192(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VPMOVSXBD   (SI)(DX*1), Z5
+	VPMOVSXBD   (BX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     512(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VPMOVSXBD   (DI)(DX*1), Z5
+	VPMOVSXBD   (SI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     832(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VPMOVSXBD   (R8)(DX*1), Z5
+	VPMOVSXBD   (DI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1152(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
-	VPMOVSXBD   (R9)(DX*1), Z5
+	VPMOVSXBD   (R8)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1472(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z1
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVSXBD   (BX)(DX*1), Z5
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (DX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     256(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18420,7 +18775,7 @@ after_column2:
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VPMOVSXBD   (SI)(DX*1), Z5
+	VPMOVSXBD   (BX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     576(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18428,7 +18783,7 @@ after_column2:
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VPMOVSXBD   (DI)(DX*1), Z5
+	VPMOVSXBD   (SI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     896(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18436,7 +18791,7 @@ after_column2:
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VPMOVSXBD   (R8)(DX*1), Z5
+	VPMOVSXBD   (DI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1216(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18444,7 +18799,7 @@ after_column2:
 	VFMADD231PS Z6, Z5, Z1
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
-	VPMOVSXBD   (R9)(DX*1), Z5
+	VPMOVSXBD   (R8)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1536(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18453,11 +18808,11 @@ after_column2:
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z2
 
-after_column3:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column4
-	VPMOVSXBD   (BX)(DX*1), Z5
+after_column4:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column5
+	VPMOVSXBD   (DX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     320(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18467,7 +18822,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VPMOVSXBD   (SI)(DX*1), Z5
+	VPMOVSXBD   (BX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     640(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18477,7 +18832,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VPMOVSXBD   (DI)(DX*1), Z5
+	VPMOVSXBD   (SI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     960(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18487,7 +18842,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VPMOVSXBD   (R8)(DX*1), Z5
+	VPMOVSXBD   (DI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1280(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18497,7 +18852,7 @@ after_column3:
 	VFMADD231PS Z6, Z5, Z2
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
-	VPMOVSXBD   (R9)(DX*1), Z5
+	VPMOVSXBD   (R8)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1600(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18508,15 +18863,14 @@ after_column3:
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z3
 
-after_column4:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column5:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output5:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VPMOVSXBD   (BX)(DX*1), Z5
+output6:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VPMOVSXBD   (DX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     384(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18528,7 +18882,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     128(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VPMOVSXBD   (SI)(DX*1), Z5
+	VPMOVSXBD   (BX)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     704(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18540,7 +18894,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     448(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VPMOVSXBD   (DI)(DX*1), Z5
+	VPMOVSXBD   (SI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1024(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18552,7 +18906,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     768(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VPMOVSXBD   (R8)(DX*1), Z5
+	VPMOVSXBD   (DI)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1344(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18564,7 +18918,7 @@ output5:
 	VFMADD231PS Z6, Z5, Z3
 	VMOVUPS     1088(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
-	VPMOVSXBD   (R9)(DX*1), Z5
+	VPMOVSXBD   (R8)(R10*1), Z5
 	VCVTDQ2PS   Z5, Z5
 	VMOVUPS     1664(CX), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -18577,169 +18931,185 @@ output5:
 	VMOVUPS     1408(CX), Z6
 	VFMADD231PS Z6, Z5, Z4
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z5
-	VMOVUPS      (CX), Z6
-	VFMADD231PS  Z6, Z0, Z5
-	VBROADCASTSS Line_Lo+0(AX), Z0
-	VMAXPS       Z5, Z0, Z5
-	VBROADCASTSS Line_Hi+0(AX), Z0
-	VMINPS       Z5, Z0, Z5
-	VMOVUPS      Z5, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Z5
+	VMOVUPS      64(CX), Z6
+	VFMADD213PS  Z6, Z5, Z0
+	VBROADCASTSS Line_Lo+0(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VBROADCASTSS Line_Hi+0(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (R9)
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z2, Z1
 	VMOVAPS      Z3, Z2
 	VMOVAPS      Z4, Z3
 	VXORPS       Z4, Z4, Z4
 	VMOVAPS      Z4, Z4
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output5
+	JGT          output6
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+16, DI
+	ADDQ         $+16, R8
+	ADDQ         $+64, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 
 // func avx512_line5_by2_int8_float32(args *byte)
-TEXT ·avx512_line5_by2_int8_float32(SB), NOSPLIT, $0-8
-	MOVQ        args+0(FP), AX
-	MOVQ        Line_Table+0(AX), CX
-	MOVQ        Line_First+0(AX), DX
-	MOVQ        Line_Row0+0(AX), BX
-	MOVQ        Line_Row1+0(AX), SI
-	MOVQ        Line_Row2+0(AX), DI
-	MOVQ        Line_Row3+0(AX), R8
-	MOVQ        Line_Row4+0(AX), R9
+TEXT ·avx512_line5_by2_int8_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ        (SP), R9
+	MOVQ        Line_First+0(AX), R10
 	VXORPS      Z0, Z0, Z0
 	VXORPS      Z1, Z1, Z1
 	VXORPS      Z2, Z2, Z2
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column1
-	VPMOVSXBD   (BX)(DX*1), Z3
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column2
+	VPMOVSXBD   (DX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     128(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVSXBD   (SI)(DX*1), Z3
+	VPMOVSXBD   (BX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     448(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVSXBD   (DI)(DX*1), Z3
+	VPMOVSXBD   (SI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     768(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVSXBD   (R8)(DX*1), Z3
+	VPMOVSXBD   (DI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1088(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVSXBD   (R9)(DX*1), Z3
+	VPMOVSXBD   (R8)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1408(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 
-after_column1:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column2
-	VPMOVSXBD   (BX)(DX*1), Z3
+after_column2:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column3
+	VPMOVSXBD   (DX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     192(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVSXBD   (SI)(DX*1), Z3
+	VPMOVSXBD   (BX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     512(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVSXBD   (DI)(DX*1), Z3
+	VPMOVSXBD   (SI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     832(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVSXBD   (R8)(DX*1), Z3
+	VPMOVSXBD   (DI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1152(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VPMOVSXBD   (R9)(DX*1), Z3
+	VPMOVSXBD   (R8)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1472(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 
-after_column2:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column3
-	VPMOVSXBD   (BX)(DX*1), Z3
+after_column3:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column4
+	VPMOVSXBD   (DX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     256(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     128(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVSXBD   (SI)(DX*1), Z3
+	VPMOVSXBD   (BX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     576(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     448(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVSXBD   (DI)(DX*1), Z3
+	VPMOVSXBD   (SI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     896(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     768(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVSXBD   (R8)(DX*1), Z3
+	VPMOVSXBD   (DI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1216(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1088(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVSXBD   (R9)(DX*1), Z3
+	VPMOVSXBD   (R8)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1536(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1408(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 
-after_column3:
-	ADDQ Line_Pitch+0(AX), DX
-	MOVQ Line_Dst+0(AX), R10
+after_column4:
+	ADDQ Line_Pitch+0(AX), R10
 	MOVQ Line_Outputs+0(AX), R11
 
-output4:
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column5
-	VPMOVSXBD   (BX)(DX*1), Z3
+output5:
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column6
+	VPMOVSXBD   (DX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     320(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     192(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVSXBD   (SI)(DX*1), Z3
+	VPMOVSXBD   (BX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     640(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     512(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVSXBD   (DI)(DX*1), Z3
+	VPMOVSXBD   (SI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     960(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     832(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVSXBD   (R8)(DX*1), Z3
+	VPMOVSXBD   (DI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1280(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1152(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
-	VPMOVSXBD   (R9)(DX*1), Z3
+	VPMOVSXBD   (R8)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1600(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VMOVUPS     1472(CX), Z4
 	VFMADD231PS Z4, Z3, Z1
 
-after_column5:
-	ADDQ        Line_Pitch+0(AX), DX
-	CMPQ        DX, Line_Bytes+0(AX)
-	JCC         after_column6
-	VPMOVSXBD   (BX)(DX*1), Z3
+after_column6:
+	ADDQ        Line_Pitch+0(AX), R10
+	CMPQ        R10, Line_Bytes+0(AX)
+	JCC         after_column7
+	VPMOVSXBD   (DX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     384(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
@@ -18747,7 +19117,7 @@ after_column5:
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     128(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VPMOVSXBD   (SI)(DX*1), Z3
+	VPMOVSXBD   (BX)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     704(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
@@ -18755,7 +19125,7 @@ after_column5:
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     448(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VPMOVSXBD   (DI)(DX*1), Z3
+	VPMOVSXBD   (SI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1024(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
@@ -18763,7 +19133,7 @@ after_column5:
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     768(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VPMOVSXBD   (R8)(DX*1), Z3
+	VPMOVSXBD   (DI)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1344(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
@@ -18771,7 +19141,7 @@ after_column5:
 	VFMADD231PS Z4, Z3, Z1
 	VMOVUPS     1088(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
-	VPMOVSXBD   (R9)(DX*1), Z3
+	VPMOVSXBD   (R8)(R10*1), Z3
 	VCVTDQ2PS   Z3, Z3
 	VMOVUPS     1664(CX), Z4
 	VFMADD231PS Z4, Z3, Z0
@@ -18780,24 +19150,34 @@ after_column5:
 	VMOVUPS     1408(CX), Z4
 	VFMADD231PS Z4, Z3, Z2
 
-after_column6:
-	ADDQ         Line_Pitch+0(AX), DX
-	VMOVUPS      64(CX), Z3
-	VMOVUPS      (CX), Z4
-	VFMADD231PS  Z4, Z0, Z3
-	VBROADCASTSS Line_Lo+0(AX), Z0
-	VMAXPS       Z3, Z0, Z3
-	VBROADCASTSS Line_Hi+0(AX), Z0
-	VMINPS       Z3, Z0, Z3
-	VMOVUPS      Z3, (R10)
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VMOVUPS      (CX), Z3
+	VMOVUPS      64(CX), Z4
+	VFMADD213PS  Z4, Z3, Z0
+	VBROADCASTSS Line_Lo+0(AX), Z3
+	VMAXPS       Z0, Z3, Z0
+	VBROADCASTSS Line_Hi+0(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMOVUPS      Z0, (R9)
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z2, Z1
 	VXORPS       Z2, Z2, Z2
 	VMOVAPS      Z2, Z2
-	ADDQ         Line_DstPitch+0(AX), R10
+	ADDQ         Line_DstPitch+0(AX), R9
 	ADDQ         $-1, R11
 	CMPQ         R11, $+0
-	JGT          output4
+	JGT          output5
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+16, DI
+	ADDQ         $+16, R8
+	ADDQ         $+64, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
 	VZEROUPPER
 	RET
 

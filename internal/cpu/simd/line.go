@@ -7,13 +7,14 @@ import (
 	"github.com/octane/octane/internal/tensor"
 )
 
-// Line describes one line of a depthwise convolution's output, for one vector of channels.
+// Line describes one line of a depthwise convolution's output, for adjacent vectors of channels.
 // The kernel reads the input where it lies, and multiplies in float32. Distances are in bytes.
 type Line struct {
 	Row0, Row1, Row2, Row3, Row4 unsafe.Pointer // the lines of input, of which some may be zeros
 	First                        int            // the first window's left edge; what lies outside 0 to Bytes is padding
 	Bytes, Pitch                 int
 	Table                        unsafe.Pointer // vectors of scales, of biases, and of each tap's weights
+	TableStep, Vectors           int
 	Dst                          unsafe.Pointer
 	DstPitch, Outputs            int
 	Lo, Hi                       float32 // within the range of a quantised result

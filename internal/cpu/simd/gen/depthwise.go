@@ -24,22 +24,44 @@ type line struct {
 	from, to     element
 	side, stride int
 
-	rows    []scalar
-	column  scalar   // its offset in bytes
-	table   scalar   // a row each of scales and biases, and one for each tap
-	weights []vector // nil if there are too few registers
-	sums    []vector // of the outputs that are under way, the oldest first
+	rows   []scalar
+	column scalar         // its offset in bytes
+	table  scalar         // a row each of scales and biases, and one for each tap
+	kept   map[int]vector // the rows of the table that stay in registers
+	bounds []vector
+	sums   []vector // of the outputs that are under way, the oldest first
 }
 
 func (l *line) emit() {
-	l.table, l.column = l.pointer("Table"), l.pointer("First")
+	l.table = l.pointer("Table")
 	for i := range l.side {
 		l.rows = append(l.rows, l.pointer(fmt.Sprint("Row", i)))
 	}
-	const spare = 3
-	if taps := l.side * l.side; taps+l.side+spare <= l.registers {
-		for tap := range taps {
-			l.weights = append(l.weights, l.tableRow(2+tap))
+	if l.hasRoom(4) {
+		l.bounds = []vector{l.SplatField("Lo"), l.SplatField("Hi")}
+	}
+	dst := l.local(l.Field("Dst"))
+	l.repeat("vector", l.Field("Vectors"), func() {
+		l.slide(l.register(dst))
+		for _, row := range l.rows {
+			l.Add(row, l.lanes*l.from.size())
+		}
+		l.Add(dst, l.lanes*l.to.size())
+		l.Add(l.table, l.Field("TableStep"))
+	})
+}
+
+// hasRoom reports whether the registers hold the weights and some more values.
+func (l *line) hasRoom(more int) bool {
+	const temporaries = 3
+	return l.side*l.side+l.side+temporaries+more <= l.registers
+}
+
+func (l *line) slide(dst scalar) {
+	l.column, l.kept = l.pointer("First"), map[int]vector{}
+	for i := range 2 + l.side*l.side {
+		if l.hasRoom(4) || i >= 2 && l.hasRoom(0) {
+			l.kept[i] = l.tableRow(i)
 		}
 	}
 	for range (l.side + l.stride - 1) / l.stride {
@@ -48,7 +70,7 @@ func (l *line) emit() {
 	for tap := range l.side - l.stride {
 		l.take(tap)
 	}
-	dst, left := l.pointer("Dst"), l.pointer("Outputs")
+	left := l.pointer("Outputs")
 	l.doWhile("output", 0, less, left, func() {
 		for tap := l.side - l.stride; tap < l.side; tap++ {
 			l.take(tap)
@@ -59,7 +81,19 @@ func (l *line) emit() {
 	})
 }
 
-func (l *line) tableRow(i int) vector { return l.Load(f32, at(l.table, i*l.vectorBytes())) }
+func (l *line) tableRow(i int) vector {
+	if v, ok := l.kept[i]; ok {
+		return v
+	}
+	return l.Load(f32, at(l.table, i*l.vectorBytes()))
+}
+
+func (l *line) bound(i int) vector {
+	if l.bounds == nil {
+		return l.SplatField([]string{"Lo", "Hi"}[i])
+	}
+	return l.bounds[i]
+}
 
 // take reads the next column, unless it is padding. It is the given tap of the oldest output.
 func (l *line) take(tap int) {
@@ -67,25 +101,18 @@ func (l *line) take(tap int) {
 		for i, row := range l.rows {
 			x := l.loadFloat(l.from, address{base: row, index: l.column, scale: 1})
 			for output := 0; output*l.stride <= tap; output++ {
-				l.Accumulate(lanewise, l.sums[output], x, l.weight(i*l.side+tap-output*l.stride))
+				l.Accumulate(lanewise, l.sums[output], x, l.tableRow(2+i*l.side+tap-output*l.stride))
 			}
 		}
 	})
 	l.Add(l.column, l.Field("Pitch"))
 }
 
-func (l *line) weight(tap int) vector {
-	if l.weights == nil {
-		return l.tableRow(2 + tap)
-	}
-	return l.weights[tap]
-}
-
 func (l *line) store(dst scalar) {
-	y := l.tableRow(1)
-	l.Accumulate(lanewise, y, l.sums[0], l.tableRow(0))
-	l.Update(y, atLeast, l.SplatField("Lo"))
-	l.Update(y, atMost, l.SplatField("Hi"))
+	y := l.sums[0]
+	l.Update(y, fma, l.tableRow(0), l.tableRow(1))
+	l.Update(y, atLeast, l.bound(0))
+	l.Update(y, atMost, l.bound(1))
 	if l.to.isCode() {
 		l.Update(y, toInt)
 	}
