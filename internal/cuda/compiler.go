@@ -63,6 +63,7 @@ func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 		return nil, err
 	}
 	conv.Fuse(lowered, c.target)
+	general.Fuse(lowered, c.target)
 	lowered.OverwriteOperands()
 	lowered.Allocate()
 	actions, search, err := c.choose(ctx, lowered)

@@ -69,6 +69,11 @@ func normalizations() []Case {
 		{"instance norm", Single, func(b *Builder) value {
 			return b.Add(ops.Normalize{Axes: []int{2, 3}, Epsilon: 1e-5}, b.ChannelsLast(f32, 2, 12, 6, 7))
 		}},
+		{"layer norm in two types", Single, func(b *Builder) value {
+			normal := b.Narrow(b.Add(ops.Normalize{Axes: []int{1}, Epsilon: 1e-5}, b.In(f32, 5, 96)), 0.7, f32)
+			b.Output("first", normal)
+			return b.Map(func(x ...*expr.Expr) *expr.Expr { return x[1].FMA(x[1].Like(2.5), x[0]).Cast(f64) }, b.Fixed(f32, 96), normal)
+		}},
 		{"layer norm to codes", Code, func(b *Builder) value {
 			normal := b.Add(ops.Normalize{Axes: []int{2}, Epsilon: 1e-5}, b.In(f16, 2, 3, 384))
 			return b.Map(func(x ...*expr.Expr) *expr.Expr { return x[0].FMA(x[1], x[2]).Mul(x[0].Like(20.5)).Quantize(s8) },

@@ -1,6 +1,7 @@
 package general
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -11,37 +12,43 @@ import (
 	"github.com/octane/octane/internal/tensor"
 )
 
-// formula is an expression whose fractions, such as scales, have become further operands. Layers that differ
-// only in those share a kernel, which is compiled once and stays in the instruction cache.
+// formula holds an expression for each output, whose fractions, such as scales, have become further operands.
+// Layers that differ only in those share a kernel, which is compiled once and stays in the instruction cache.
 type formula struct {
-	text            string
+	texts           []string
 	constants, size int
 }
 
-// newFormula takes an expression with the given number of operands.
-func newFormula(e *expr.Expr, operands int) (formula, []float32) {
-	var constants []float32
-	e = kernel.Native(e).Rewrite(func(node *expr.Expr) *expr.Expr {
-		value, ok := node.Constant()
-		if !ok || node.Type != tensor.Float32 || value == math.Trunc(value) {
-			return node
-		}
-		constants = append(constants, float32(value))
-		return expr.Arg(operands+len(constants)-1, tensor.Float32)
-	})
-	return formula{e.String(), len(constants), len(e.Nodes()) - len(constants)}, constants
+// newFormula takes expressions with the given number of operands.
+func newFormula(operands int, expressions ...*expr.Expr) (f formula, constants []float32) {
+	for _, e := range expressions {
+		e = kernel.Native(e).Rewrite(func(node *expr.Expr) *expr.Expr {
+			value, ok := node.Constant()
+			if !ok || node.Type != tensor.Float32 || value == math.Trunc(value) {
+				f.size++
+				return node
+			}
+			constants = append(constants, float32(value))
+			return expr.Arg(operands+len(constants)-1, tensor.Float32)
+		})
+		f.texts = append(f.texts, e.String())
+	}
+	f.constants = len(constants)
+	return f, constants
 }
 
-// epilogueOf returns the step's epilogue, or one that stores the result as it is.
-func epilogueOf(step *plan.Step) (formula, []float32) {
-	if step.Epilogue == nil {
-		return newFormula(expr.Arg(0, step.Out[0].DType), 1)
-	}
-	return newFormula(step.Epilogue, 1+len(step.Operands))
+// storedBy is the step's epilogue, or one that stores the result as it is.
+func storedBy(step *plan.Step) *expr.Expr {
+	return cmp.Or(step.Epilogue, expr.Arg(0, step.Out[0].DType))
+}
+
+// epilogueOf takes an expression for each of the step's outputs after the first.
+func epilogueOf(step *plan.Step, further ...*expr.Expr) (formula, []float32) {
+	return newFormula(1+len(step.Operands), append([]*expr.Expr{storedBy(step)}, further...)...)
 }
 
 // resultsOf lists the views of job.results.
-func resultsOf(step *plan.Step) []plan.View { return slices.Concat(step.Out[:1], step.Operands) }
+func resultsOf(step *plan.Step) []plan.View { return slices.Concat(step.Out, step.Operands) }
 
 // ending is what a kernel's code depends on of its epilogue.
 type ending struct {
@@ -65,21 +72,23 @@ func (e ending) instructions() int {
 
 // epilogue turns vectors of results into what is stored.
 type epilogue struct {
-	expr      *expr.Expr
-	out       port
-	operands  []port
-	constants []ptx.Value
+	expressions       []*expr.Expr
+	outputs, operands []port
+	constants         []ptx.Value
 }
 
 func (g generator) epilogue(c ending) *epilogue {
-	e := &epilogue{expr: new(expr.Expr)}
-	if err := e.expr.UnmarshalText([]byte(c.text)); err != nil {
-		panic(err)
-	}
+	e := &epilogue{expressions: each(c.texts, func(text string) *expr.Expr {
+		parsed := new(expr.Expr)
+		if err := parsed.UnmarshalText([]byte(text)); err != nil {
+			panic(err)
+		}
+		return parsed
+	})}
 	for i, a := range c.results {
 		e.operands = append(e.operands, g.port(a, func(j *job) plan.View { return j.results[i] }))
 	}
-	e.out, e.operands = e.operands[0], e.operands[1:]
+	e.outputs, e.operands = e.operands[:len(c.texts)], e.operands[len(c.texts):]
 	for i := range c.constants {
 		e.constants = append(e.constants, g.Int(func(j *job) int { return int(math.Float32bits(j.constants[i])) }).As(ptx.F32))
 	}
@@ -128,14 +137,16 @@ func (p *pending) finish(results []ptx.Value) {
 		operands = append(operands, results)
 	}
 	operands = append(operands, each(p.loaded, vector.elements)...)
-	out := p.out
+	width := p.outputs[0].width
 	for _, constant := range p.constants {
-		operands = append(operands, slices.Repeat([]ptx.Value{constant}, out.width))
+		operands = append(operands, slices.Repeat([]ptx.Value{constant}, width))
 	}
 	if len(operands) == 0 { // a fill: this only tells the number of elements
-		operands = append(operands, make([]ptx.Value, out.width))
+		operands = append(operands, make([]ptx.Value, width))
 	}
-	out.store(out.at(p.coordinates...), p.expr, operands)
+	for i, out := range p.outputs {
+		out.store(out.at(p.coordinates...), p.expressions[i], operands)
+	}
 }
 
 // convert changes the type of elements that are as loaded.

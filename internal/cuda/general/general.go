@@ -21,6 +21,10 @@ func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 		return nil
 	}
 	switch op := step.Op.(type) {
+	case plan.Merged:
+		if follows(op.Parts) {
+			return pairTactics(op.Parts, target)
+		}
 	case ops.Map:
 		return mapTactics(step, op, target)
 	case ops.Suppress:

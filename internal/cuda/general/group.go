@@ -6,6 +6,7 @@ import (
 
 	"github.com/octane/octane/internal/cuda/kernel"
 	"github.com/octane/octane/internal/cuda/ptx"
+	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
@@ -34,7 +35,7 @@ type groupConfig struct {
 	ending
 }
 
-func groupTactics(step *plan.Step, target kernel.Target) (tactics []kernel.Tactic) {
+func groupTactics(step *plan.Step, target kernel.Target, further ...*expr.Expr) (tactics []kernel.Tactic) {
 	data, results := step.In[0], resultsOf(step)
 	var axes []int
 	c := groupConfig{arch: target.Arch}
@@ -65,7 +66,7 @@ func groupTactics(step *plan.Step, target kernel.Target) (tactics []kernel.Tacti
 	if c.sideBySide = inner >= 0 && inner < c.kept; c.sideBySide {
 		vectorAxis = c.kept - 1
 	}
-	f, constants := epilogueOf(step)
+	f, constants := epilogueOf(step, further...)
 	for _, width := range widths(views[0].Shape[vectorAxis], vectorBytes/data.DType.Size()) {
 		cut := vectorize(views, vectorAxis, width)
 		j := &job{inputs: cut[:1], results: cut[1:], constants: constants}

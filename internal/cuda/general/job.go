@@ -23,7 +23,7 @@ const (
 
 // job is what a kernel's parameters are taken from.
 type job struct {
-	// results are the output and then the epilogue's operands. They have one shape.
+	// results are the outputs and then the epilogue's operands. They have one shape.
 	results   []plan.View
 	constants []float32 // of the epilogue
 	inputs    []plan.View

@@ -53,7 +53,7 @@ func mapTactics(step *plan.Step, op ops.Map, target kernel.Target) (tactics []ke
 	if !kernel.Computes(op.Expr) {
 		return nil
 	}
-	f, constants := newFormula(op.Expr, len(step.In))
+	f, constants := newFormula(len(step.In), op.Expr)
 	views, _ := arrange(slices.Concat(step.Out, step.In), step.Out[0].MemoryOrder())
 	last, relaid := len(views[0].Shape)-1, map[*plan.Buffer]*kernel.Packed{}
 	for i, v := range views {

@@ -1,7 +1,6 @@
 package general
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -53,7 +52,7 @@ func splitTactics(step *plan.Step, op ops.Reduce, target kernel.Target) (tactics
 	second := *step
 	if kind == ops.Mean {
 		mean := expr.Arg(0, wide).Div(expr.Number(wide, float64(length)))
-		kind, second.Epilogue = ops.Sum, cmp.Or(step.Epilogue, expr.Arg(0, wide)).Rewrite(func(node *expr.Expr) *expr.Expr {
+		kind, second.Epilogue = ops.Sum, storedBy(step).Rewrite(func(node *expr.Expr) *expr.Expr {
 			if node.Op == expr.OpArg && node.Bits == 0 {
 				return mean
 			}

@@ -155,7 +155,7 @@ func stagingBytes(columns int) int { return stagedRows * (columns + fragmentWidt
 // store passes the sums through the warp's staging memory, so that a lane gets whole vectors to finish, of
 // which a row has at most one for each lane. The window needs no port.
 func (s sums) store(g generator, staging ptx.Address, end *epilogue, w window) {
-	columns, width, lane := len(s[0])*fragmentWidth, end.out.width, g.Lane()
+	columns, width, lane := len(s[0])*fragmentWidth, end.outputs[0].width, g.Lane()
 	pitch, perRow := stagingBytes(columns)/stagedRows, columns/width
 	step := min(ptx.WarpSize/perRow, stagedRows)
 	row, vector := lane.DivMod(perRow)
