@@ -2,7 +2,10 @@
 // An operand of the wrong type is a fault in the generator, and panics.
 package ptx
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Arch is the oldest architecture that a kernel runs on, as a compute capability times ten.
 type Arch int
@@ -93,6 +96,11 @@ func (v Value) Set(x any) {
 }
 
 func (b *Builder) emit(op opcode, operands ...any) {
+	for i, x := range operands {
+		if registers, ok := x.(vector); ok {
+			operands[i] = slices.Clone(registers) // the generator may go on to change its slice
+		}
+	}
 	b.body = append(b.body, instruction{guard: b.guard, op: op, operands: operands})
 }
 
