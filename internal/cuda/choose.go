@@ -144,11 +144,11 @@ func (ch *choice) final() *action {
 
 // layerOf describes a step without the sizes of its activations.
 func layerOf(step *plan.Step) string {
-	text := step.Name + " " + graph.OpName(step.Op)
+	words := []string{step.Name, graph.OpName(step.Op)}
 	for _, v := range step.Views() {
-		text += " " + v.DType.String()
+		words = append(words, v.DType.String())
 	}
-	return text
+	return strings.Join(words, " ")
 }
 
 // timingKey describes everything that decides which tactic wins, and leaves out names, places and values.

@@ -27,6 +27,11 @@ func TestTacticsMatchTheReference(t *testing.T) {
 	}
 }
 
+// The other generators are asked about every step too, and the cost model chooses.
+func TestWholeBackEnd(t *testing.T) {
+	backendtest.Run(t, New(cudatest.Device(t, 90), 0, ""), untimed)
+}
+
 // checkTactics runs the problem with each step's first tactic, then with its second, and so on. A sample
 // has the first, the last and one between on the newest tier, and a different one on each of the others.
 func checkTactics(t *testing.T, problem *backendtest.Problem, capability, age int) {

@@ -118,7 +118,7 @@ func TestWorkspaceLimit(t *testing.T) {
 	d, problem := New(newMeter(t), 0, ""), network(t, 1, 0)
 	compiler := func(limit int, modest bool) *compiler {
 		c := newCompiler(t, d, backend.Options{Effort: backend.EffortNone, Workspace: limit})
-		c.alter(func(step *plan.Step, tactics []kernel.Tactic) []kernel.Tactic {
+		c.alter(func(_ *plan.Step, tactics []kernel.Tactic) []kernel.Tactic {
 			greedy := kernel.Tactic{Name: "greedy", Launches: func() []kernel.Launch {
 				return append(tactics[0].Launches(), general.Stamp(kernel.Memory{Buffer: &plan.Buffer{Bytes: greed}, Offset: greed - 4}, c.target))
 			}}

@@ -17,6 +17,9 @@ import (
 // Tactics lists the ways to run a step. There are none unless it is a convolution.
 func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 	if merged, ok := step.Op.(plan.Merged); ok {
+		if step.MultiplyAdds() == 0 { // it holds no convolution
+			return nil
+		}
 		if c, ok := newChain(merged.Parts); ok && len(merged.Parts) > 1 {
 			return c.tactics(step, target)
 		}

@@ -127,7 +127,7 @@ func (h heads) newAttender(name string, threads int) *attender {
 }
 
 func (a *attender) start(batch, head, top ptx.Value) {
-	a.head, a.top, a.blended = []ptx.Value{batch, head}, top, newSums(a.Builder, a.warpRows, a.heads.width)
+	a.head, a.top, a.blended = []ptx.Value{batch, head}, top, newSums(a.Builder, a.warpRows, a.width)
 	for range a.warpRows / 8 {
 		a.greatest, a.weighing = append(a.greatest, a.Var(ptx.F32, -math.MaxFloat32)), append(a.weighing, a.Var(ptx.F32, 0))
 	}

@@ -46,7 +46,7 @@ func (c accumulateConfig) generate() generator {
 	g.AwaitPrevious()
 	g.Repeat(0, length, ptx.WarpSize, func(first ptx.Value) {
 		position := first.Add(lane)
-		coordinates, exists := append(line, position), position.Lt(length)
+		coordinates, exists := slices.Concat(line, []ptx.Value{position}), position.Lt(length)
 		total := convert(data.fetch(data.at(coordinates...), exists).elements(), c.data.dtype, r.carried)[0]
 		for distance := 1; distance < ptx.WarpSize; distance *= 2 {
 			earlier := shuffle(total, ptx.Value.ShuffleFrom, lane.Sub(distance).And(ptx.WarpSize-1))
