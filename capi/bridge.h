@@ -11,5 +11,5 @@ typedef const octane_tensor const_tensor;
 typedef const octane_callbacks const_callbacks;
 
 void bridge_set_error(const char *text, size_t size);
-octane_status bridge_next_batch(const octane_callbacks *callbacks, const octane_tensor **inputs, size_t *count);
-octane_status bridge_progress(const octane_callbacks *callbacks, const char *phase, int64_t done, int64_t total);
+octane_status bridge_next_batch(octane_callbacks callbacks, const octane_tensor **inputs, size_t *count);
+octane_status bridge_progress(octane_callbacks callbacks, const char *phase, int64_t done, int64_t total);

@@ -29,7 +29,7 @@ func findBuffer(handle C.octane_buffer) *octane.Buffer {
 func findPool(handle C.octane_pool) *octane.Pool { return find[*octane.Pool](handle, "a pool") }
 
 func openDevice(name *C.const_char) octane.Device {
-	return must(octane.OpenDevice(C.GoString((*C.char)(name))))
+	return must(octane.OpenDevice(C.GoString(name)))
 }
 
 func newBuffer(allocate func(octane.DType, octane.Shape) (*octane.Buffer, error), t C.octane_type, count C.size_t) buffer {

@@ -35,7 +35,7 @@ func size(count C.size_t) int {
 	return int(count)
 }
 
-func text(s *C.const_char, what string) string { return C.GoString((*C.char)(required(s, what))) }
+func text(s *C.const_char, what string) string { return C.GoString(required(s, what)) }
 
 func memory(data unsafe.Pointer, bytes C.size_t) []byte {
 	return list((*byte)(data), bytes, "the data")

@@ -67,9 +67,9 @@ func (j *job) run(work func(context.Context) (*octane.Engine, error)) *octane.En
 // tell reports the progress, and returns whether to go on.
 func (j *job) tell() bool {
 	p := j.progress.Load()
-	phase, callbacks := C.CString(p.phase), j.callbacks
+	phase := C.CString(p.phase)
 	defer C.free(unsafe.Pointer(phase))
-	return C.bridge_progress(&callbacks, phase, C.int64_t(p.done), C.int64_t(p.total)) == C.OCTANE_OK
+	return C.bridge_progress(j.callbacks, phase, C.int64_t(p.done), C.int64_t(p.total)) == C.OCTANE_OK
 }
 
 // batches is nil without a callback.
@@ -94,17 +94,15 @@ func (j *job) batches(inputs side) iter.Seq2[octane.Tensors, error] {
 }
 
 func (j *job) nextBatch(inputs side) octane.Tensors {
-	var first *C.octane_tensor
-	var count C.size_t
-	callbacks := j.callbacks
-	if status := C.bridge_next_batch(&callbacks, &first, &count); status != C.OCTANE_OK {
+	first, count := new(*C.octane_tensor), new(C.size_t)
+	if status := C.bridge_next_batch(j.callbacks, first, count); status != C.OCTANE_OK {
 		check(fmt.Errorf("next_batch returned %d: %w", status, context.Canceled))
 	}
-	if count == 0 {
+	if *count == 0 {
 		return nil
 	}
 	batch := octane.Tensors{}
-	for i, t := range inputs.matchAll(nil, first, count) {
+	for i, t := range inputs.matchAll(nil, *first, *count) {
 		wrapped, err := wrap(t)
 		inputs.check(i, err)
 		batch[inputs.ports[i].Name] = wrapped

@@ -64,7 +64,7 @@ class Engine:
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
         self.info: dict[str, Any] = describe(handle.id)
-        """What `octane inspect --json` prints of an engine, with the build's report."""
+        """The ports, the operators, the labels and the build's report, as plain data."""
         self.inputs, self.outputs = ports_of(self.info["inputs"]), ports_of(self.info["outputs"])
         self.device: str = self.info["device"]["name"]
         self.precision: str = self.info["precision"]
