@@ -104,9 +104,11 @@ func (g body) raiseScalars(other body) body {
 }
 
 func (b *Builder) assume(condition Value, taken body, why error) []Value {
+	message := fmt.Sprint("these inputs take a branch that is not supported: ", why)
+	condition = condition.Assert(condition, message) // before the branch can fail less clearly
 	results := b.wrapAll(b.Graph.Inline(taken.Graph, unwrap(taken.captured), nil))
 	for i, v := range results {
-		results[i] = v.Assert(condition, fmt.Sprint("these inputs take a branch that is not supported: ", why))
+		results[i] = v.Assert(condition, message)
 	}
 	return results
 }

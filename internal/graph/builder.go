@@ -18,6 +18,7 @@ type Builder struct {
 	// NodeName names the nodes added next, and appears in their errors.
 	NodeName string
 	graph    Graph
+	given    int // the elements in all constants that were not folded here
 }
 
 type failure struct{ err error }
@@ -63,7 +64,10 @@ func (b *Builder) Output(name string, v *Value) {
 }
 
 // Const makes a value of t, which must not change afterwards.
-func (b *Builder) Const(t *tensor.Tensor) *Value { return &Value{Info: InfoOf(t)} }
+func (b *Builder) Const(t *tensor.Tensor) *Value {
+	b.given += t.Len()
+	return &Value{Info: InfoOf(t)}
+}
 
 // Ints makes a constant int64 vector.
 func (b *Builder) Ints(values ...int) *Value { return b.Const(tensor.OfInts(values...)) }
@@ -81,7 +85,7 @@ func (b *Builder) AddN(op Op, inputs ...*Value) []*Value {
 				return simpler
 			}
 		}
-		err = fold(op, in, out)
+		err = b.fold(op, in, out)
 	}
 	if err != nil {
 		b.Failf("%s: %w", OpName(op), err)
@@ -111,22 +115,23 @@ func infer(op Op, in []Info) ([]Info, error) {
 }
 
 // fold evaluates a node whose inputs are constant and records the results in out.
-func fold(op Op, in, out []Info) error {
+func (b *Builder) fold(op Op, in, out []Info) error {
 	switch op.(type) {
 	case Controller, Volatile: // a loop may never end
 		return nil
 	}
-	inputs, growth := make([]*tensor.Tensor, len(in)), 0
+	inputs, total, largest, made := make([]*tensor.Tensor, len(in)), 0, b.given, 0
 	for i, info := range in {
 		if inputs[i] = info.Const; info.Const == nil {
 			return nil
 		}
-		growth -= info.Shape.Size()
+		total, largest = total+info.Const.Len(), max(largest, info.Const.Len())
 	}
 	for _, info := range out {
-		growth += info.Shape.Size()
+		made += info.Shape.Size()
 	}
-	if growth > maxFoldGrowth {
+	// Inputs may repeat, so a bound on their total alone would let a few nodes double a constant without end.
+	if made > min(total, largest)+maxFoldGrowth {
 		return nil
 	}
 	results, err := op.Eval(inputs, out)

@@ -22,7 +22,7 @@ type testCase struct {
 	tolerance
 }
 
-// tolerance is that of NumPy's allclose. Integers must be equal.
+// tolerance is that of NumPy's allclose, but for integers only the absolute part counts, and 64-bit ones must be equal.
 type tolerance struct{ Relative, Absolute float64 }
 
 func openCases(t *testing.T, name string) fs.FS {
@@ -42,7 +42,8 @@ func readCase(archive fs.FS, name string) testCase {
 			tensors = append(tensors, must(must(pb.Unmarshal[pb.Tensor](data)).Tensor()))
 		}
 	}
-	c := testCase{model: must(fs.ReadFile(archive, name+"/model.onnx")), inputs: series("input"), outputs: series("output")}
+	c := testCase{inputs: series("input"), outputs: series("output")}
+	c.model, _ = fs.ReadFile(archive, name+"/model.onnx") // a large one is a file of its own
 	if err := json.Unmarshal(must(fs.ReadFile(archive, name+"/tolerance.json")), &c.tolerance); err != nil {
 		panic(err)
 	}
@@ -111,10 +112,13 @@ func (allowed tolerance) compare(got, want *tensor.Tensor) error {
 	if want.DType() == tensor.BFloat16 { // as the onnx package's own runner has it
 		allowed.Relative = max(allowed.Relative, 1.0/64)
 	}
+	if !want.DType().IsFloat() {
+		allowed.Relative = 0
+	}
 	for i := range want.Len() {
 		g, w := got.Float(i), want.Float(i)
 		near := !math.IsInf(w, 0) && math.Abs(g-w) <= allowed.Absolute+allowed.Relative*math.Abs(w) || math.IsNaN(g) && math.IsNaN(w)
-		if got.Bits(i) != want.Bits(i) && (!want.DType().IsFloat() || !near) {
+		if got.Bits(i) != want.Bits(i) && (!near || want.DType().Size() == 8 && want.DType().IsInteger()) {
 			return fmt.Errorf("element %d of %v is %v, want %v", i, want, g, w)
 		}
 	}

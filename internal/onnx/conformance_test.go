@@ -80,3 +80,17 @@ func TestConformanceVariants(t *testing.T) {
 		}
 	}
 }
+
+// TestAgainstRuntime runs the cases of testdata/operators.py, whose outputs are ONNX Runtime's.
+func TestAgainstRuntime(t *testing.T) {
+	archive := openCases(t, "ort-cases.zip")
+	onEveryDevice(t, func(t *testing.T, options octane.Options) {
+		for _, name := range must(fs.ReadDir(archive, ".")) {
+			t.Run(name.Name(), func(t *testing.T) {
+				if err := readCase(archive, name.Name()).verify(t, options); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+	})
+}

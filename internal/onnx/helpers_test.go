@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/octane/octane"
@@ -92,4 +93,14 @@ func runInOrder(t *testing.T, engine *octane.Engine, inputs ...*octane.Tensor) (
 		outputs = append(outputs, named[port.Name])
 	}
 	return outputs, nil
+}
+
+// wantError requires an error that has all the given words.
+func wantError(t *testing.T, err error, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if err == nil || !strings.Contains(err.Error(), word) {
+			t.Errorf("got the error %v; want one with %q", explain(err), word)
+		}
+	}
 }

@@ -1,52 +1,41 @@
-"""Write the onnx package's backend node cases to FOLDER/onnx-cases.zip.
+"""Writes the onnx package's backend node cases to FOLDER/onnx-cases.zip.
+
+usage: cases.py FOLDER
 
 Only cases whose inputs and outputs are all tensors of ordinary types are kept.
 """
 
-import argparse
-import json
+import sys
 import warnings
 import zipfile
 from pathlib import Path
 
-import numpy as np
-import onnx
-from onnx import TensorProto, numpy_helper
+from archive import write_case
+from onnx import ModelProto, TensorProto
 from onnx.backend.test.case.node import collect_testcases
 
+INTEGERS = [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 ORDINARY = {
     getattr(TensorProto, name)
-    for name in "FLOAT FLOAT16 BFLOAT16 DOUBLE BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64".split()
+    for name in ("FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "BOOL", *INTEGERS)
 }
 
 
-def is_ordinary(model: onnx.ModelProto) -> bool:
+def is_ordinary(model: ModelProto) -> bool:
     ports = [*model.graph.input, *model.graph.output]
     return all(port.type.tensor_type.elem_type in ORDINARY for port in ports)
 
 
-def serialize(value: object) -> bytes:
-    tensor = value if isinstance(value, TensorProto) else numpy_helper.from_array(np.asarray(value))
-    return bytes(tensor.SerializeToString())
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
+def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    with warnings.catch_warnings(action="ignore"):  # the cases overflow and divide by zero on purpose
+    with warnings.catch_warnings(action="ignore"):  # the cases overflow on purpose
         cases = collect_testcases(None)
     with zipfile.ZipFile(folder / "onnx-cases.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for case in cases:
-            if case.model is None or not case.data_sets or not is_ordinary(case.model):
-                continue
-            archive.writestr(f"{case.name}/model.onnx", case.model.SerializeToString())
-            archive.writestr(f"{case.name}/tolerance.json", json.dumps({"Relative": case.rtol, "Absolute": case.atol}))
-            for kind, values in zip(("input", "output"), case.data_sets[0], strict=True):
-                for i, value in enumerate(values):
-                    archive.writestr(f"{case.name}/{kind}_{i}.pb", serialize(value))
+            if case.model and case.data_sets and is_ordinary(case.model):
+                model = case.model.SerializeToString()
+                write_case(archive, case.name, model, case.data_sets[0], case.rtol, case.atol)
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]))
