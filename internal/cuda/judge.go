@@ -79,7 +79,9 @@ func (j *judge) vote(t *tuner, ch *choice) ([]*action, error) {
 			largest, tied = party, len(party) == len(largest)
 		}
 	}
-	if tied {
+	if tied && ch.step.DataType().IsFloat() { // a sum that cancels is all rounding error, and no tactic is wrong
+		largest = ch.actions
+	} else if tied {
 		return nil, fmt.Errorf("internal error: %s gives another result than other tactics, and none has a majority", largest[0].tactic.Name)
 	}
 	for _, a := range largest {

@@ -9,11 +9,14 @@ import (
 	"testing"
 
 	"github.com/octane/octane/internal/backend"
+	"github.com/octane/octane/internal/backend/backendtest"
 	"github.com/octane/octane/internal/cuda/general"
 	"github.com/octane/octane/internal/cuda/kernel"
 	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
+	"github.com/octane/octane/internal/tensor"
 )
 
 var quickTiming = backend.Options{TimingRounds: 1}
@@ -110,6 +113,25 @@ func TestWrongTacticsAreNeverChosen(t *testing.T) {
 	network(t, 2, 1).Check(t, c)
 	if text := string(must(os.ReadFile(log))); strings.Count(text, "WRONG") != 2 {
 		t.Errorf("the log does not show two wrong tactics:\n%s", text)
+	}
+}
+
+func TestTacticsWithoutAMajority(t *testing.T) {
+	for _, dtype := range []tensor.DType{f32, s8} {
+		g, _ := backendtest.Case{Describe: func(b builder) *graph.Value { return b.In(dtype, 64) }}.Graph(t)
+		c := newCompiler(t, New(newMeter(t), 0, ""), quickTiming)
+		c.alter(func(step *plan.Step, tactics []kernel.Tactic) []kernel.Tactic {
+			reversing := *step
+			reversing.In = []plan.View{step.In[0].With(step.In[0].Slice(0, 63, 64, -1))}
+			return []kernel.Tactic{tactics[0], {Name: "other", Cost: tactics[0].Cost, Launches: general.Tactics(&reversing, c.target)[0].Launches}}
+		})
+		p, err := c.Compile(t.Context(), g)
+		if err == nil {
+			closing(t, p)
+		}
+		if (err == nil) != dtype.IsFloat() {
+			t.Errorf("two tactics that disagree on %v gave %v", dtype, err)
+		}
 	}
 }
 
