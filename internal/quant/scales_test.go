@@ -1,0 +1,117 @@
+package quant
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/tensor"
+)
+
+// withOutlier holds 200,000 exponentially distributed values, and one of 100.
+func withOutlier() (*statistics, []float32) {
+	random := rand.New(rand.NewPCG(3, 4))
+	values := append(tabulate(200_000, func(int) float64 { return random.ExpFloat64() }), 100)
+	s := newStatistics(1)
+	s.add(values)
+	return s, values
+}
+
+func TestMinMaxAndPercentile(t *testing.T) {
+	s, values := withOutlier()
+	if got := s.magnitudes.clip(&Options{Method: MinMax}, s.peak(), 127); got != 100 {
+		t.Errorf("min-max gives %v", got)
+	}
+	slices.Sort(values)
+	for _, percentile := range []float64{50, 99.9, 100} {
+		want := float64(values[int(float64(len(values)-1)*percentile/100)])
+		if got := s.magnitudes.clip(&Options{Method: Percentile, Percentile: percentile}, s.peak(), 127); math.Abs(got/want-1) > 1.0/128 {
+			t.Errorf("percentile %v is %v, want %v", percentile, got, want)
+		}
+	}
+}
+
+// divergence is the definition that entropyRange shortens.
+func divergence(counts []float64, kept, levels int) (sum float64) {
+	p, q := slices.Clone(counts[:kept]), make([]float64, kept)
+	for _, count := range counts[kept:] {
+		p[kept-1] += count
+	}
+	var pTotal, qTotal float64
+	for level := range levels {
+		from, to := level*kept/levels, (level+1)*kept/levels
+		var mass, filled float64
+		for _, count := range counts[from:to] {
+			mass, filled = mass+count, filled+float64(tensor.BoolBits(count > 0))
+		}
+		for i := from; i < to; i++ {
+			if counts[i] > 0 {
+				q[i] = mass / filled
+			}
+			pTotal, qTotal = pTotal+p[i], qTotal+q[i]
+		}
+	}
+	for i := range p {
+		if p[i] > 0 {
+			sum += p[i] / pTotal * math.Log(p[i]/pTotal/(q[i]/qTotal))
+		}
+	}
+	return sum
+}
+
+func TestEntropyFindsTheLeastDivergence(t *testing.T) {
+	s, _ := withOutlier()
+	bins, _ := s.magnitudes.bins(s.peak())
+	counts := evenBins(bins, s.peak(), entropyBins)
+	kept := int(entropyRange(counts, 128) * entropyBins)
+	if r := 100 * float64(kept) / entropyBins; r < 6 || r > 20 {
+		t.Errorf("the range is %v", r)
+	}
+	least := divergence(counts, kept, 128)
+	for other := 128; other <= entropyBins; other += 2 {
+		if d := divergence(counts, other, 128); d < least-1e-12 {
+			t.Fatalf("%d bins diverge by %g, but %d by %g", kept, least, other, d)
+		}
+	}
+}
+
+func TestEqualisationRescuesSmallChannels(t *testing.T) {
+	g := build(t, mobileNet)
+	plain, _ := convert(t, g, Options{Precision: INT8, Method: MinMax, Tolerance: ToleranceOff})
+	equalised, _ := convert(t, g, Options{Precision: INT8, Tolerance: ToleranceOff})
+	if before, after := errorOf(t, plain, g), errorOf(t, equalised, g); after > before/2 {
+		t.Errorf("the error is %g with one scale a tensor, and %g with one a channel", before, after)
+	}
+}
+
+func TestRoundingErrorsCancelOnSmoothData(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	loss := func(r rounding) (squares float64) {
+		for range 1000 {
+			_, lost := r.apply(make([]int8, 9), tensor.Data[float32](normal(random, 30, 9)), 1)
+			squares += square(float64(lost))
+		}
+		return squares
+	}
+	if plain, carried := loss(rounding{}), loss(rounding{3, neighbourCorrelation}); carried > plain/4 {
+		t.Errorf("the sums of filters are off by %g, and by %g with plain rounding", carried, plain)
+	}
+}
+
+func TestConversionIsRepeatable(t *testing.T) {
+	g := build(t, resNet)
+	weights := func() (bytes []byte) {
+		converted, _ := convert(t, g, Options{Precision: INT8})
+		for _, node := range converted.Nodes {
+			for _, in := range slices.DeleteFunc(slices.Clone(node.Inputs), func(v *graph.Value) bool { return v.Const == nil }) {
+				bytes = append(bytes, in.Const.Bytes()...)
+			}
+		}
+		return append(bytes, converted.String()...)
+	}
+	if !slices.Equal(weights(), weights()) {
+		t.Error("two conversions differ")
+	}
+}
