@@ -42,6 +42,8 @@ type BuildOptions struct {
 	Precisions map[string]Precision
 	// Ranges pins, by name, the greatest magnitude that a tensor's INT8 codes stand for.
 	Ranges map[string]float64
+	// Signed keeps every INT8 code signed and symmetric, for an export to TensorRT. It costs accuracy.
+	Signed bool
 
 	// Progress, unless nil, is told how far a phase has come. The total is zero where it is unknown.
 	Progress func(phase string, done, total int)
@@ -84,12 +86,13 @@ func Build(ctx context.Context, model *Model, options BuildOptions) (_ *Engine, 
 	g, about.Report, err = quant.Convert(ctx, g, quant.Options{
 		Precision: about.Precision, Data: orderedBatches(g, options.Calibration), Table: options.Table,
 		Method: options.Method, Percentile: options.Percentile, Tolerance: options.Tolerance,
-		Precisions: options.Precisions, Ranges: options.Ranges,
+		Precisions: options.Precisions, Ranges: options.Ranges, Signed: options.Signed,
 		Device: device.backend, Backend: options.backend(), Progress: options.Progress,
 	})
 	if err != nil {
 		return nil, err
 	}
+	about.Codings = about.Report.Codings
 	if g, err = pass.FlattenChannelsLast(g); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/quant"
 	"github.com/octane/octane/preprocess"
 )
 
@@ -33,12 +34,13 @@ type Origin struct {
 
 // metadata is what an engine holds besides its graph.
 type metadata struct {
-	Producer   string             `json:"producer"`
-	Precision  Precision          `json:"precision"`
-	Profiles   map[string]Profile `json:"profiles,omitempty"`
-	Preprocess *preprocess.Spec   `json:"preprocess,omitempty"`
-	Report     *Report            `json:"report,omitempty"`
-	Labels     map[string]string  `json:"labels,omitempty"`
+	Producer   string                   `json:"producer"`
+	Precision  Precision                `json:"precision"`
+	Profiles   map[string]Profile       `json:"profiles,omitempty"`
+	Preprocess *preprocess.Spec         `json:"preprocess,omitempty"`
+	Report     *Report                  `json:"report,omitempty"`
+	Codings    map[string]*quant.Coding `json:"codings,omitempty"`
+	Labels     map[string]string        `json:"labels,omitempty"`
 	Origin
 }
 

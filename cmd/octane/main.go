@@ -48,6 +48,8 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		runCommand(),
 		benchCommand(),
 		evalCommand(),
+		compareCommand(),
+		exportCommand(),
 		inspectCommand(),
 		serveCommand(),
 		trtexecCommand(),

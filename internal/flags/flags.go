@@ -48,6 +48,7 @@ func AddBuild(set *pflag.FlagSet, o *octane.BuildOptions, calib, cache *string) 
 		Into(&o.Tolerance, parseTolerance))
 	set.Func("layer-precision", "pin a layer's precision, as `NAME=TYPE`; repeatable", byName(&o.Precisions, parsePrecision))
 	set.Func("range", "pin the greatest magnitude of an INT8 tensor: `NAME=X`; repeatable", byName(&o.Ranges, parsePositive))
+	set.BoolVar(&o.Signed, "signed", false, "use only signed, symmetric INT8 codes, as an export to TensorRT needs")
 	set.Func("shape", "an input's `SHAPE`, as NAME=1x3x224x224 or NAME=MIN:OPT:MAX; repeatable", byName(&o.Shapes, octane.ParseProfile))
 	set.IntVar(&o.MaxBatch, "max-batch", 0, "give the inputs that have no --shape a batch from 1 to `N`")
 	set.Func("label", "store a note of your own in the engine: `NAME=TEXT`; repeatable", func(text string) error {

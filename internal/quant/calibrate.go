@@ -86,16 +86,35 @@ func (c *conversion) observing(observed []*graph.Value) (*graph.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
+	return exposing(g, portValues(g.Outputs), func(b *graph.Builder, i int, v *graph.Value) *graph.Value {
+		if i < len(extra) {
+			return v
+		}
+		return channelsLast(b, v, c.channels[observed[i-len(extra)]])
+	})
+}
+
+func portValues(ports []graph.Port) []*graph.Value {
+	values := make([]*graph.Value, len(ports))
+	for i, port := range ports {
+		values[i] = port.Value
+	}
+	return values
+}
+
+// exposing returns g with other outputs: what present makes of each of the given values.
+func exposing(g *graph.Graph, values []*graph.Value, present func(b *graph.Builder, i int, v *graph.Value) *graph.Value) (*graph.Graph, error) {
+	opened := graph.Graph{Inputs: g.Inputs, Nodes: g.Nodes}
+	for _, v := range values {
+		opened.Outputs = append(opened.Outputs, graph.Port{Value: v})
+	}
 	return graph.Build(func(b *graph.Builder) {
 		inputs := make([]*graph.Value, len(g.Inputs))
 		for i, in := range g.Inputs {
 			inputs[i] = b.Input(in.Name, in.DType, in.Shape)
 		}
-		for i, v := range b.Inline(g, inputs, nil) {
-			if i >= len(extra) {
-				v = channelsLast(b, v, c.channels[observed[i-len(extra)]])
-			}
-			b.Output(g.Outputs[i].Name, v)
+		for i, v := range b.Inline(&opened, inputs, nil) {
+			b.Output(values[i].Name(), present(b, i, v))
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package quant
 
 import (
+	"encoding/base64"
 	"math"
 	"slices"
 
@@ -14,9 +15,23 @@ const maxHalf = 65504
 type Coding struct {
 	Type tensor.DType `json:"type"`
 	// Scale and Zero hold one number, or one for each position along Axis. Zero may be empty.
-	Axis  int       `json:"axis"`
-	Scale []float32 `json:"scale"`
-	Zero  []float32 `json:"zero,omitempty"`
+	Axis  int    `json:"axis"`
+	Scale packed `json:"scale"`
+	Zero  packed `json:"zero,omitempty"`
+}
+
+// packed numbers are stored as their bytes: an engine has tens of thousands, and must load quickly.
+type packed []float32
+
+func (p packed) MarshalText() ([]byte, error) {
+	return base64.StdEncoding.AppendEncode(nil, tensor.Reinterpret[byte](p)), nil
+}
+
+func (p *packed) UnmarshalText(text []byte) error {
+	bytes, err := base64.StdEncoding.AppendDecode(nil, text)
+	*p = make(packed, len(bytes)/4)
+	copy(tensor.Reinterpret[byte](*p), bytes)
+	return err
 }
 
 func (c *Coding) scale(channel int) float64 { return float64(c.Scale[channel%len(c.Scale)]) }

@@ -15,12 +15,13 @@ type recipe struct {
 	seen    map[*graph.Value]*statistics // empty without data
 	weights map[*graph.Node]*codedWeights
 	halves  map[*tensor.Tensor]*tensor.Tensor
+	named   map[string]*Coding // filled in by the emitter
 }
 
 func newRecipe() *recipe {
 	return &recipe{
 		map[*graph.Value]*Coding{}, map[*graph.Value]*statistics{},
-		map[*graph.Node]*codedWeights{}, map[*tensor.Tensor]*tensor.Tensor{},
+		map[*graph.Node]*codedWeights{}, map[*tensor.Tensor]*tensor.Tensor{}, map[string]*Coding{},
 	}
 }
 
@@ -91,9 +92,11 @@ func (e *emitter) set(v *graph.Value, f form, s stored) {
 		e.forms[v] = new([full + 1]stored)
 	}
 	e.forms[v][f] = s
-	for _, name := range v.Names {
+	for i, name := range e.names[v] {
 		if s.coding != nil {
-			name += codesSuffix
+			if name += codesSuffix; i == 0 {
+				e.named[name] = s.coding
+			}
 		}
 		if !slices.Contains(s.Names, name) {
 			s.Names = append(s.Names, name)

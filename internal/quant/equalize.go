@@ -41,7 +41,7 @@ func newEqualizer(s *storage, f *family, spans map[*graph.Value]span, seen map[*
 	return e
 }
 
-func (e *equalizer) balances() []balance {
+func (e *equalizer) balances(mayShift bool) []balance {
 	balances := []balance{{headroom: 1}}
 	if !e.uniform {
 		for _, b := range []balance{
@@ -54,7 +54,7 @@ func (e *equalizer) balances() []balance {
 		}
 	}
 	anchored := slices.ContainsFunc(e.members, func(m *member) bool { return m.anchored })
-	if e.regions == 1 && !anchored && e.plain[0].Type == tensor.Int8 {
+	if mayShift && e.regions == 1 && !anchored && e.plain[0].Type == tensor.Int8 {
 		for _, b := range slices.Clone(balances) {
 			b.shifted = true
 			balances = append(balances, b)
@@ -63,12 +63,12 @@ func (e *equalizer) balances() []balance {
 	return balances
 }
 
-func (e *equalizer) best() []*Coding {
+func (e *equalizer) best(mayShift bool) []*Coding {
 	if slices.ContainsFunc(e.models, func(m *noiseModel) bool { return m.span.peak() < minScale }) {
 		return e.plain
 	}
 	best, least := e.plain, math.Inf(1)
-	for _, b := range e.balances() {
+	for _, b := range e.balances(mayShift) {
 		codings, noise := e.codings(b), 0.0
 		for i, model := range e.models {
 			noise += model.noise(codings[i], b.ranges)

@@ -12,12 +12,32 @@ import (
 	"github.com/octane/octane/internal/tensor"
 )
 
-// byName lists the values that have each name. Layers that work in place give several the same one.
-func (n *network) byName() map[string][]*graph.Value {
-	named := map[string][]*graph.Value{}
-	for _, v := range n.values() {
+// uniqueNames gives every value a name of its own. Of several that share one, as layers that work in
+// place make them do, the last keeps it. A value that the passes made up is named after its node.
+func uniqueNames(values []*graph.Value) map[*graph.Value][]string {
+	names, taken := map[*graph.Value][]string{}, map[string]bool{}
+	for _, v := range slices.Backward(values) {
 		for _, name := range v.Names {
-			named[name] = append(named[name], v)
+			if !taken[name] {
+				names[v], taken[name] = append(names[v], name), true
+			}
+		}
+	}
+	for _, v := range values {
+		for i := 1; len(names[v]) == 0; i++ {
+			if name := fmt.Sprintf("%s (part %d)", v.Name(), i); !taken[name] {
+				names[v], taken[name] = []string{name}, true
+			}
+		}
+	}
+	return names
+}
+
+func (n *network) byName() map[string]*graph.Value {
+	named := map[string]*graph.Value{}
+	for v, names := range n.names {
+		for _, name := range names {
+			named[name] = v
 		}
 	}
 	return named
@@ -38,12 +58,11 @@ func (c *conversion) applyPins() error {
 	}
 	named := c.byName()
 	for _, name := range slices.Sorted(maps.Keys(c.Ranges)) {
-		if !slices.ContainsFunc(named[name], func(v *graph.Value) bool { return v.DType == tensor.Float32 }) {
+		v := named[name]
+		if v == nil || v.DType != tensor.Float32 {
 			return fmt.Errorf("cannot pin the range of %q: the optimised model has no float tensor of that name", name)
 		}
-		for _, v := range named[name] {
-			c.pinnedRanges[v] = c.Ranges[name]
-		}
+		c.pinnedRanges[v] = c.Ranges[name]
 	}
 	return nil
 }
@@ -54,14 +73,12 @@ func (c *conversion) applyTable() {
 	if c.Table != nil {
 		for _, entry := range c.Table.Entries {
 			switch {
-			case len(named[entry.Name]) == 0:
+			case named[entry.Name] == nil:
 				c.report.Unmatched = append(c.report.Unmatched, entry.Name)
 			case !entry.Usable():
 				c.report.warn("the table's scale for %q is %v, and is ignored", entry.Name, entry.Scale)
 			default:
-				for _, v := range named[entry.Name] {
-					ranges[v] = entry.Range()
-				}
+				ranges[named[entry.Name]] = entry.Range()
 			}
 		}
 	}

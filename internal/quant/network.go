@@ -130,6 +130,7 @@ type network struct {
 	// decisive holds the values that indices and decisions are computed from. They are not narrowed either.
 	decisive map[*graph.Value]bool
 	channels map[*graph.Value]channels
+	names    map[*graph.Value][]string // by which tables and engines know the values
 }
 
 func analyze(g *graph.Graph) *network {
@@ -137,6 +138,7 @@ func analyze(g *graph.Graph) *network {
 		Graph: g, uses: g.Uses(), host: map[*graph.Node]*graph.Value{}, depth: map[*graph.Value]int{},
 		feeds: map[*graph.Value]bool{}, decisive: map[*graph.Value]bool{}, channels: findChannels(g),
 	}
+	n.names = uniqueNames(n.values())
 	for _, node := range g.Nodes {
 		n.followForward(node)
 	}

@@ -63,6 +63,8 @@ type Options struct {
 	Precisions map[string]Precision
 	// Ranges pins the greatest magnitude that the codes of a tensor stand for.
 	Ranges map[string]float64
+	// Signed keeps every code signed and symmetric, which is all that TensorRT runs. It costs accuracy.
+	Signed bool
 	// Device runs the calibration, with these options. It is needed only with Data.
 	Device  backend.Device
 	Backend backend.Options

@@ -69,7 +69,9 @@ func Convert(ctx context.Context, g *graph.Graph, o Options) (*graph.Graph, *Rep
 		}
 	}
 	c.describe(s, v)
+	clear(c.recipe.named)
 	g, err = s.emit(c.recipe, nil)
+	c.report.Codings = c.recipe.named
 	return g, &c.report, err
 }
 
@@ -153,14 +155,14 @@ func (c *conversion) applyStatistics(coded []*graph.Value) {
 	forEach(len(coded), func(i int) {
 		if seen := c.recipe.seen[coded[i]]; seen.magnitudes.finite() {
 			lo, hi := seen.extremes()
-			_, steps := codeType(lo < 0)
+			_, steps := codeType(lo < 0 || c.Signed)
 			spans[i] = span{lo, hi}.within(seen.magnitudes.clip(&c.Options, seen.peak(), steps))
 		}
 	})
 	table := &Table{Header: c.Method.header()}
 	for i, v := range coded {
 		c.spans[v] = spans[i]
-		for _, name := range v.Names {
+		for _, name := range c.names[v] {
 			table.Entries = append(table.Entries, TableEntry{name, float32(usableScale(spans[i].peak() / tableLevels))})
 		}
 	}
@@ -174,7 +176,7 @@ func (c *conversion) widenUnknown(coded []*graph.Value) error {
 	for _, v := range coded {
 		if _, ok := c.spans[v]; !ok {
 			c.widen(v, half, "its input has no range")
-			c.report.Missing = append(c.report.Missing, v.Name())
+			c.report.Missing = append(c.report.Missing, c.nameOf(v))
 		}
 	}
 	unknown := 0

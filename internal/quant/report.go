@@ -26,6 +26,8 @@ type Report struct {
 	Warnings  []string `json:"warnings,omitempty"`
 	// Table holds the ranges that calibration chose.
 	Table *Table `json:"-"`
+	// Codings say what the engine's codes stand for, by the names of its tensors. Compare needs them.
+	Codings map[string]*Coding `json:"-"`
 }
 
 // Layer is a convolution or a product with weights.
@@ -75,7 +77,7 @@ func (n *network) nameOf(v *graph.Value) string {
 	if i := slices.IndexFunc(n.Outputs, func(out graph.Port) bool { return out.Value == v }); i >= 0 {
 		return n.Outputs[i].Name
 	}
-	return v.Name()
+	return n.names[v][0]
 }
 
 // String is the summary that ends a build. It is empty for an engine that is all FP32.

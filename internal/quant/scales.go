@@ -48,7 +48,7 @@ func usableScale(scale float64) float64 {
 	return scale
 }
 
-// pinRanges replaces the spans of the regions in which the user has pinned one, and reports whether there are any.
+// pinRanges replaces the spans of the regions in which the user has pinned one, or returns nil if there are none.
 func (f *family) pinRanges(spans map[*graph.Value]span, pins map[*graph.Value]float64) map[*graph.Value]span {
 	pinned := make([]float64, f.regions)
 	for _, m := range f.members {
@@ -75,6 +75,11 @@ func rangeSpan(magnitude float64, signed bool) span {
 
 // chooseCodings fills in the recipe's codings for every value that the storage has in codes.
 func (c *conversion) chooseCodings(s *storage) {
+	if c.Signed {
+		for v, known := range c.spans {
+			c.spans[v] = rangeSpan(known.peak(), true)
+		}
+	}
 	families := s.families()
 	chosen := make([][]*Coding, len(families))
 	forEach(len(families), func(i int) {
@@ -82,7 +87,7 @@ func (c *conversion) chooseCodings(s *storage) {
 		if pinned := f.pinRanges(c.spans, c.pinnedRanges); pinned != nil {
 			chosen[i] = f.plainCodings(pinned)
 		} else if c.Method == LeastError && c.Table == nil && c.Data != nil {
-			chosen[i] = newEqualizer(s, f, c.spans, c.recipe.seen).best()
+			chosen[i] = newEqualizer(s, f, c.spans, c.recipe.seen).best(!c.Signed)
 		} else {
 			chosen[i] = f.plainCodings(c.spans)
 		}

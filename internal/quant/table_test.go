@@ -98,7 +98,7 @@ func TestEngineFromTable(t *testing.T) {
 			t.Fatal(err)
 		}
 		converted, report := convert(t, g, Options{Precision: INT8, Table: table})
-		if report.Int8Share != calibrated.Int8Share || len(report.Unmatched)+len(report.Missing) > 0 || !strings.Contains(report.String(), "unverified") {
+		if !slices.Equal(layersIn(report, INT8), layersIn(calibrated, INT8)) || len(report.Unmatched)+len(report.Missing) > 0 || !strings.Contains(report.String(), "unverified") {
 			t.Errorf("%s: the report is:\n%v", name, report)
 		}
 		if err := errorOf(t, converted, g); !(err < 0.1) {
