@@ -38,14 +38,14 @@ func depthwise() (cases []Case) {
 		data   tensor.DType
 		shape  []int
 	}{
-		{square(3, 1, 1), u8, []int{2, 16, 7, 7}},
-		{square(3, 2, 1), s8, []int{1, 32, 9, 10}},
+		{square(3, 1, 1), u8, []int{2, 16, 3, 31}},
+		{square(3, 2, 1), s8, []int{1, 32, 3, 34}},
 		{square(5, 1, 2), s8, []int{1, 8, 6, 9}},
 		{square(5, 2, 2), u8, []int{1, 12, 8, 7}},
 		{square(3, 1, 0), s8, []int{1, 7, 5, 6}},
-		{ops.Window{Kernel: []int{3, 2}, Dilations: []int{2, 3}, Padding: ops.PadSameUpper}, u8, []int{1, 4, 7, 6}},
+		{ops.Window{Kernel: []int{3, 2}, Dilations: []int{2, 3}, Padding: ops.PadSameUpper}, u8, []int{1, 4, 7, 16}},
 		{ops.Window{Kernel: []int{9}, Pads: []int{4, 4}}, f32, []int{2, 6, 12}},
-		{square(3, 1, 1), f16, []int{2, 16, 5, 7}},
+		{square(3, 1, 1), f16, []int{2, 16, 3, 17}},
 		{square(7, 1, 3), f16, []int{1, 4, 7, 7}},
 		{square(3, 2, 1), f32, []int{1, 5, 6, 7}},
 	} {

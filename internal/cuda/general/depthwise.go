@@ -50,6 +50,8 @@ type depthwiseConfig struct {
 	pitch         int // of the data's pixels, in bytes; known here, it makes the addresses along a row constants
 	rows, columns stencil
 	scaled        bool
+	// A thread that walks makes tile after tile along a row. It keeps its weights and the columns that tiles share, and loads a tile ahead.
+	walks bool
 	ending
 }
 
@@ -145,129 +147,70 @@ func depthwiseTactics(step *plan.Step, op ops.Conv, target kernel.Target) (tacti
 	f, constants := epilogueOf(step)
 	y, x, widest := sweeps[0], sweeps[1], widths(op.Groups, vectorBytes/data.DType.Size())[0]
 	for width := widest; width >= min(widest, 4); width /= 2 {
-		for _, tile := range [][2]int{{1, 1}, {1, 2}, {2, 2}, {1, 4}, {2, 4}, {1, 7}, {2, 7}, {4, 4}} {
-			if tile[0]*tile[1]*width > maxDepthwiseSums || tile[0] > y.Out || tile[1] > x.Out {
+		j := job{results: pixelsFirst(resultsOf(step), width), constants: constants, inputs: pixelsFirst(step.In[:1], width), sweeps: sweeps}
+		c := depthwiseConfig{
+			arch: target.Arch, data: accessOf(j.inputs[0]), pitch: data.Strides[3] * data.DType.Size(),
+			scaled: len(step.In) > ops.InScale, ending: newEnding(f, &j),
+		}
+		for _, shape := range depthwiseShapes {
+			c.rows, c.columns = stencil{y.Kernel, y.Stride, y.Dilation, shape.rows}, stencil{x.Kernel, x.Stride, x.Dilation, shape.columns}
+			c.walks = shape.walk > shape.columns
+			name := fmt.Sprintf("depthwise %dx%d x%d, %d along", shape.rows, shape.columns, width, shape.walk)
+			if shape.rows*shape.columns*width > maxDepthwiseSums || shape.rows > y.Out || shape.walk >= 2*x.Out || !target.Wants(name) {
 				continue
 			}
-			j := &job{results: pixelsFirst(resultsOf(step), width), constants: constants, inputs: pixelsFirst(step.In[:1], width), sweeps: sweeps}
-			j.tiles = tensor.Shape{out.Shape[0], plan.CeilDiv(y.Out, tile[0]), plan.CeilDiv(x.Out, tile[1]), op.Groups / width}
-			c := depthwiseConfig{
-				target.Arch, accessOf(j.inputs[0]), data.Strides[3] * data.DType.Size(), stencil{y.Kernel, y.Stride, y.Dilation, tile[0]},
-				stencil{x.Kernel, x.Stride, x.Dilation, tile[1]}, len(step.In) > ops.InScale, newEnding(f, j),
-			}
-			tactics = append(tactics, c.tactic(step, j, target))
+			j.numbers = []int{shape.walk}
+			j.tiles = tensor.Shape{out.Shape[0], plan.CeilDiv(y.Out, shape.rows), plan.CeilDiv(x.Out, shape.walk), op.Groups / width}
+			tactics = append(tactics, c.tactics(name, step, j, target)...)
 		}
 	}
 	return tactics
 }
 
-func (c depthwiseConfig) tactic(step *plan.Step, j *job, target kernel.Target) kernel.Tactic {
+// depthwiseShapes lists tiles, and how many outputs along a row a thread makes in all.
+var depthwiseShapes = []struct{ rows, columns, walk int }{
+	{1, 1, 1}, {1, 2, 2}, {2, 2, 2}, {1, 4, 4}, {2, 4, 4}, {1, 7, 7}, {2, 7, 7},
+	{1, 2, 14}, {2, 2, 14}, {1, 4, 28}, {2, 2, 28}, {2, 4, 28}, {2, 4, 56},
+}
+
+// tactics is empty if the thread would run out of registers.
+func (c depthwiseConfig) tactics(name string, step *plan.Step, j job, target kernel.Target) []kernel.Tactic {
 	patterns, products := c.patterns()
-	width, pixels := c.width(), len(c.rows.reads())*len(c.columns.reads())
-	unpacking := width
+	width, rows, outputs := c.width(), len(c.rows.reads()), c.rows.tile*c.columns.tile
+	kept, fresh := c.overlap()
+	words, unpacking := plan.CeilDiv(width*c.data.dtype.Size(), wordBytes), width
 	if c.dots() {
 		unpacking = width / 2
 	}
-	instructions := 50 + len(patterns)*width + pixels*(5+unpacking) + products*width + c.rows.tile*c.columns.tile*(2*width+c.instructions())
-	return kernel.Tactic{
-		Name: fmt.Sprintf("depthwise %dx%d x%d", c.rows.tile, c.columns.tile, width),
-		Cost: estimate(target, step.Traffic(), j.tiles.Size(), instructions),
-		Launches: func() []kernel.Launch {
-			j.packed = c.pack(step.In, patterns)
-			return []kernel.Launch{launch(c, j, plan.CeilDiv(j.tiles.Size(), depthwiseThreads), 0)}
-		},
+	const maxRegisters = 190
+	weights := (firstPatternRow + len(patterns)) * width
+	if c.walks && weights+outputs*width+words*rows*(len(kept)+2*len(fresh)) > maxRegisters {
+		return nil
 	}
+	perColumn, tiles := rows*(4+unpacking), plan.CeilDiv(min(j.numbers[0], j.shape()[2]), c.columns.tile)
+	instructions := 80 + weights/2 + len(kept)*perColumn + tiles*(len(fresh)*perColumn+products*width+outputs*(c.instructions()-width))
+	cost := estimate(target, step.Traffic(), j.tiles.Size(), instructions)
+	if !c.walks { // it waits for all its loads before it starts, and large tiles leave few warps to fill the time
+		cost *= 1 + float64(rows*len(fresh)*words)/400
+	}
+	return []kernel.Tactic{{Name: name, Cost: cost, Launches: func() []kernel.Launch {
+		j.packed = c.pack(step.In, patterns)
+		return []kernel.Launch{launch(c, &j, plan.CeilDiv(j.tiles.Size(), depthwiseThreads), 0)}
+	}}}
 }
 
-func (c depthwiseConfig) generate() generator {
-	g := newGenerator("depthwise", c.arch, depthwiseThreads)
-	data, end := g.input(c.data, 0), g.epilogue(c.ending)
-	tile := g.eachPoint(c.rank(), tilesOf)
-	image, top, left, channels := tile[0], tile[1].Mul(c.rows.tile), tile[2].Mul(c.columns.tile), tile[3]
-	constants := c.constants(g, channels)
-	patterns, _ := c.patterns()
-	const maxEarly = 48 // registers for weights that are loaded while the previous kernel runs
-	for row := range min(firstPatternRow+len(patterns), maxEarly/c.width()) {
-		constants(row)
-	}
-	common := end.begin([]ptx.Value{image, top, left, channels}, 1, 2)
-	g.AwaitPrevious()
+// advance is the distance from one tile's input columns to the next's.
+func (c depthwiseConfig) advance() int { return c.columns.tile * c.columns.stride }
 
-	sums := c.sum(g, data, []ptx.Value{image, top, left, channels}, func(p pattern) []ptx.Value {
-		return constants(firstPatternRow + slices.Index(patterns, p))
-	})
-	bias, scale := constants(biasRow), constants(scaleRow)
-	height, width := g.Int(func(j *job) int { return j.shape()[1] }), g.Int(func(j *job) int { return j.shape()[2] })
-	for output, vector := range sums {
-		y, x := top.Add(output/c.columns.tile), left.Add(output%c.columns.tile)
-		g.If(y.Lt(height).And(x.Lt(width)), func() {
-			common.at(image, y, x, channels).finish(each(sequence(0, c.width()), func(i int) ptx.Value {
-				if c.scaled {
-					return vector[i].Convert(ptx.F32).MulAdd(scale[i].As(ptx.F32), bias[i].As(ptx.F32))
-				}
-				return vector[i].Add(bias[i].As(ptx.F32))
-			}))
-		})
-	}
-	return g
-}
-
-// constants returns a function that gives the thread's words of a packed row, loading them on first use.
-func (c depthwiseConfig) constants(g generator, channels ptx.Value) func(row int) []ptx.Value {
-	width := c.width()
-	base := ptx.Constant(g.Pointer(func(j *job) kernel.Memory { return kernel.Memory{Packed: j.packed} })).Index(channels, wordBytes*width)
-	rowBytes := g.Int(func(j *job) int { return wordBytes * width * j.tiles[3] })
-	words := g.words(tensor.Uint32, width)
-	loaded := map[int][]ptx.Value{}
-	return func(row int) []ptx.Value {
-		if loaded[row] == nil {
-			loaded[row] = words.load(base.Index(rowBytes, row))
-		}
-		return loaded[row]
-	}
-}
-
-// sum returns a vector for each pixel of the tile with the given first output.
-func (c depthwiseConfig) sum(g generator, data port, first []ptx.Value, weights func(pattern) []ptx.Value) [][]ptx.Value {
-	y, x := g.sweep(0), g.sweep(1)
-	top, left := first[1].Mul(c.rows.stride).Sub(y.before), first[2].Mul(c.columns.stride).Sub(x.before)
-	r := newReducer(ops.Sum, tensor.Float32)
-	if c.dots() {
-		r = newReducer(ops.Sum, tensor.Int32)
-	}
-	sums := each(make([]int, c.rows.tile*c.columns.tile), func(int) []ptx.Value { return r.start(g.Builder, c.width()) })
-	for _, band := range c.bands() {
-		starts := each(band, func(row int) ptx.Address { return data.at(first[0], top.Add(row), left, first[3]) })
-		for _, column := range c.columns.reads() {
-			pixels := each(sequence(0, len(band)), func(i int) vector {
-				return data.fetch(starts[i].At(column*c.pitch), top.Add(band[i]).Lt(y.in).And(left.Add(column).Lt(x.in)))
-			})
-			factors := c.factors(pixels)
-			c.eachProduct(band, column, func(output int, p pattern) {
-				for i, weight := range weights(p) {
-					if sum := sums[output][i]; c.dots() {
-						ptx.Dot4(sum, factors[i], kernel.TypeOf(c.data.dtype), weight, ptx.S8)
-					} else {
-						sum.Set(factors[i].MulAdd(weight.As(ptx.F32), sum))
-					}
-				}
-			})
+// overlap divides a tile's input columns into those that the tile before it has read, and the rest.
+func (c depthwiseConfig) overlap() (kept, fresh []int) {
+	reads := c.columns.reads()
+	for _, column := range reads {
+		if c.walks && slices.Contains(reads, column+c.advance()) {
+			kept = append(kept, column)
+		} else {
+			fresh = append(fresh, column)
 		}
 	}
-	return sums
-}
-
-// factors returns, for each channel, what the weights multiply of a band's column.
-func (c depthwiseConfig) factors(pixels []vector) (factors []ptx.Value) {
-	if !c.dots() {
-		return convert(pixels[0].elements(), c.data.dtype, tensor.Float32)
-	}
-	for word := range pixels[0].registers {
-		row := func(i int) ptx.Value { return pixels[min(i, len(pixels)-1)].registers[word] } // missing rows meet zero weights
-		for _, interleave := range []int{0x5140, 0x7362} {
-			upper, lower := row(0).Permute(row(1), interleave), row(2).Permute(row(3), interleave)
-			factors = append(factors, upper.Permute(lower, 0x5410), upper.Permute(lower, 0x7632))
-		}
-	}
-	return factors
+	return kept, fresh
 }
