@@ -49,7 +49,7 @@ func attentionInParts(step *plan.Step, scale float32, shape tensor.Shape, target
 	}
 	softmax := &plan.Step{Op: maskedSoftmax{ops.Softmax{Axis: len(shape) - 1}}, In: scores, Out: weights}
 	blend := &plan.Step{Op: ops.MatMul{}, In: append(weights, step.In[ops.InValues]), Out: step.Out, Epilogue: step.Epilogue, Operands: step.Operands}
-	return chain("attention", Tactics(score, target), Tactics(softmax, target), Tactics(blend, target))
+	return chain("attention", target, Tactics(score, target), Tactics(softmax, target), Tactics(blend, target))
 }
 
 // heads is what the fused kernels' configurations share. They keep the scores in registers: each warp has some

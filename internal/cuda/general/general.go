@@ -20,6 +20,7 @@ func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 	if slices.ContainsFunc(step.Views(), unreachable) {
 		return nil
 	}
+	target = withParts(target)
 	switch op := step.Op.(type) {
 	case plan.Merged:
 		if follows(op.Parts) {

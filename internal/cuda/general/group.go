@@ -1,6 +1,7 @@
 package general
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -86,6 +87,9 @@ func (c groupConfig) length(j *job) int { return j.inputs[0].Shape[c.kept:c.data
 
 // teams lists a tactic for each size of team that is neither idle nor swamped.
 func (c groupConfig) teams(j *job, traffic int, target kernel.Target) (tactics []kernel.Tactic) {
+	if target.Wanted != nil {
+		return c.known(j, traffic, target)
+	}
 	spacings := []int{1}
 	if c.sideBySide { // neighbours read a whole cache line, or a sector to spread few groups over more blocks
 		const lineBytes = 128
@@ -96,6 +100,7 @@ func (c groupConfig) teams(j *job, traffic int, target kernel.Target) (tactics [
 		largest := min(ceilPowerOfTwo(c.length(j)), maxTeamThreads/spacing)
 		for size := largest; size >= min(largest, max(1, 4/spacing)); size /= 2 {
 			if c.team = (team{size, spacing}); c.team.sharedBytes(c.registers()) <= portableSharedBytes {
+				c.held = c.holdable(j)
 				tactics = append(tactics, c.tactic(j, traffic, target))
 			}
 		}
@@ -103,16 +108,35 @@ func (c groupConfig) teams(j *job, traffic int, target kernel.Target) (tactics [
 	return tactics
 }
 
+const groupTacticName = "groups x%d, team of %d by %d, holding %d"
+
+// known lists the wanted tactics that can serve the job, though they may have been chosen for longer groups.
+func (c groupConfig) known(j *job, traffic int, target kernel.Target) (tactics []kernel.Tactic) {
+	for _, name := range target.Wanted {
+		var width int
+		_, err := fmt.Sscanf(name, groupTacticName, &width, &c.team.size, &c.team.spacing, &c.held)
+		if err == nil && width == c.data.width && (c.held == 0 || c.held*c.team.size >= c.length(j)) {
+			tactics = append(tactics, c.tactic(j, traffic, target))
+		}
+	}
+	return tactics
+}
+
+// holdable is a member's share of a group if that fits in its registers, and otherwise zero.
+func (c groupConfig) holdable(j *job) int {
+	share, registers := plan.CeilDiv(c.length(j), c.team.size), c.data.width
+	if _, reduces := c.op.(ops.Reduce); reduces { // the words are enough
+		registers = plan.CeilDiv(c.data.width*c.data.dtype.Size(), wordBytes)
+	}
+	if share > 2*loadsInFlight || share*registers > maxHeld*min(c.team.threads(), 512)/c.team.threads() {
+		return 0
+	}
+	return share
+}
+
 func (c groupConfig) tactic(j *job, traffic int, target kernel.Target) kernel.Tactic {
 	_, reduces := c.op.(ops.Reduce)
-	share, width, passes := plan.CeilDiv(c.length(j), c.team.size), c.data.width, 1
-	registers := share * width
-	if reduces { // the words are enough
-		registers = share * plan.CeilDiv(width*c.data.dtype.Size(), wordBytes)
-	}
-	if c.held = share; share > 2*loadsInFlight || registers > maxHeld*min(c.team.threads(), 512)/c.team.threads() {
-		c.held, share = 0, plan.RoundUp(share, loadsInFlight)
-	}
+	share, width, passes := cmp.Or(c.held, plan.RoundUp(plan.CeilDiv(c.length(j), c.team.size), loadsInFlight)), c.data.width, 1
 	instructions := 40 + c.totals()*c.team.instructions() + share*(c.data.instructions()+2*width)
 	if !reduces {
 		if instructions += c.team.instructions() + share*(6*width+c.instructions()); c.held == 0 {
@@ -128,7 +152,7 @@ func (c groupConfig) tactic(j *job, traffic int, target kernel.Target) kernel.Ta
 	if c.held == 0 {
 		cost += loadLatency * float64(passes*share/loadsInFlight-1)
 	}
-	name := fmt.Sprintf("groups x%d, team of %d by %d, holding %d", width, c.team.size, c.team.spacing, c.held)
+	name := fmt.Sprintf(groupTacticName, width, c.team.size, c.team.spacing, c.held)
 	return tactic(name, cost, c, j, blocks, c.team.sharedBytes(c.registers()))
 }
 

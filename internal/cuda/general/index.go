@@ -104,7 +104,7 @@ func scatterTactics(step *plan.Step, op ops.Scatter, target kernel.Target) []ker
 	if canvas.Buffer != out.Buffer {
 		parts = append(parts, copyTactics(out, canvas, target))
 	}
-	return chain("scatter", parts...)
+	return chain("scatter", target, parts...)
 }
 
 func (c scatterConfig) generate() generator {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"strings"
 
 	"github.com/octane/octane/internal/cuda/kernel"
 	"github.com/octane/octane/internal/cuda/ptx"
@@ -78,16 +79,30 @@ func elementwiseTactic(name string, step *plan.Step, target kernel.Target, instr
 	return tactic(fmt.Sprint(name, " x", j.shape()[len(j.shape())-1]), cost, c, j, plan.CeilDiv(j.vectors(), blockThreads), 0)
 }
 
-// chain runs the cheapest tactic of each list in turn. It is nil if any list is empty.
-func chain(name string, lists ...[]kernel.Tactic) []kernel.Tactic {
-	whole := kernel.Tactic{Name: name + ":"}
+// A chain is named after its parts.
+const partSeparator = " | "
+
+// withParts adds the parts of the wanted chains to what the target wants.
+func withParts(target kernel.Target) kernel.Target {
+	for _, name := range target.Wanted {
+		target.Wanted = append(slices.Clip(target.Wanted), strings.Split(name, partSeparator)[1:]...)
+	}
+	return target
+}
+
+// chain runs the cheapest tactic of each list in turn, and of the wanted ones if it can. It is nil if any list is empty.
+func chain(name string, target kernel.Target, lists ...[]kernel.Tactic) []kernel.Tactic {
+	whole := kernel.Tactic{Name: name}
 	var parts []kernel.Tactic
 	for _, list := range lists {
+		if wanted := slices.DeleteFunc(slices.Clone(list), func(t kernel.Tactic) bool { return !target.Wants(t.Name) }); len(wanted) > 0 {
+			list = wanted
+		}
 		if len(list) == 0 {
 			return nil
 		}
 		part := slices.MinFunc(list, func(a, b kernel.Tactic) int { return cmp.Compare(a.Cost, b.Cost) })
-		parts, whole.Name, whole.Cost = append(parts, part), whole.Name+" ("+part.Name+")", whole.Cost+part.Cost
+		parts, whole.Name, whole.Cost = append(parts, part), whole.Name+partSeparator+part.Name, whole.Cost+part.Cost
 	}
 	whole.Launches = func() []kernel.Launch {
 		return slices.Concat(each(parts, func(part kernel.Tactic) []kernel.Launch { return part.Launches() })...)

@@ -62,7 +62,7 @@ func splitTactics(step *plan.Step, op ops.Reduce, target kernel.Target) (tactics
 	partial := []plan.View{plan.NewScratch(wide, shape)}
 	first := &plan.Step{Op: ops.Reduce{Kind: kind, Axes: each(op.Axes, func(axis int) int { return axis + 1 })}, In: []plan.View{data}, Out: partial}
 	second.Op, second.In = ops.Reduce{Kind: kind, Axes: []int{0}}, partial
-	return chain("in parts", groupTactics(first, target), groupTactics(&second, target))
+	return chain("in parts", target, groupTactics(first, target), groupTactics(&second, target))
 }
 
 // search finds the position of each group's first extreme.

@@ -42,7 +42,7 @@ func sortTactics(step *plan.Step, op ops.Rank, target kernel.Target) []kernel.Ta
 	j.inputs = []plan.View{views[0], plan.NewScratch(tensor.Uint8, append(j.tiles, entryBytes))}
 	sort := sortConfig{target.Arch, accessOf(views[0]), run, op.Ascending}
 	merge := mergeConfig{target.Arch, accessOf(views[1]), team{min(ceilPowerOfTwo(runs), ptx.WarpSize), 1}}
-	return chain("sort",
+	return chain("sort", target,
 		[]kernel.Tactic{tactic("runs", estimate(target, step.Traffic(), lineCount*runs*run/2, 1200), sort, j, lineCount*runs, run*entryBytes)},
 		[]kernel.Tactic{tactic("merge", estimate(target, 0, j.tiles.Size()*merge.team.size, 400*plan.CeilDiv(runs, merge.team.size)), merge, j, plan.CeilDiv(j.tiles.Size(), merge.team.perBlock()), 0)})
 }

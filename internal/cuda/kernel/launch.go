@@ -3,6 +3,9 @@
 package kernel
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/octane/octane/internal/cuda/driver"
 	"github.com/octane/octane/internal/cuda/ptx"
 	"github.com/octane/octane/internal/plan"
@@ -13,6 +16,13 @@ import (
 type Target struct {
 	Arch ptx.Arch
 	driver.Properties
+	// Wanted, unless nil, names the only tactics that will be used, so that a generator may skip the others.
+	Wanted []string
+}
+
+// Wants reports whether a tactic whose name starts so may be used.
+func (t Target) Wants(prefix string) bool {
+	return t.Wanted == nil || slices.ContainsFunc(t.Wanted, func(name string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 // Code is a generated kernel. There is one for each configuration, so its address identifies it.
