@@ -39,11 +39,12 @@ func (c *compiler) assignFaults(a *action) (checks []indexCheck) {
 }
 
 func (w *worker) Fault(p backend.Program) (err error) {
-	if w.faults.host == nil {
+	checks := p.(*program).checks
+	if len(checks) == 0 || w.faults.host == nil {
 		return nil
 	}
 	slots := tensor.Reinterpret[int64](w.faults.host)
-	for _, check := range p.(*program).checks {
+	for _, check := range checks {
 		if atomic.LoadInt64(&slots[check.slot]) == 0 {
 			continue
 		}

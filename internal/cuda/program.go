@@ -103,7 +103,7 @@ func (p *program) replay(segment int, w *worker, s driver.Stream) (err error) {
 	}
 	if r.graphs[segment] == 0 {
 		if r.graphs[segment], err = p.record(p.segments[segment], &w.frame, w.stream); err != nil {
-			return err
+			return p.launch(p.segments[segment], &w.frame, s) // another library spoils a capture by waiting for the whole GPU
 		}
 	}
 	return p.gpu.Replay(r.graphs[segment], s)

@@ -66,6 +66,20 @@ func TestWarmRunAllocatesNothing(t *testing.T) {
 	}
 }
 
+type spoiled struct{ driver.Device }
+
+func (spoiled) Capture(driver.Stream, func() error) (driver.Graph, error) {
+	return 0, errors.New("the capture was invalidated")
+}
+
+func TestRunsWithoutAGraphIfCaptureFails(t *testing.T) {
+	problem, c := network(t, 1, 1), newCompiler(t, New(spoiled{newMeter(t)}, 0, ""), untimed)
+	p, w := compile(t, c, problem.Graph), newWorker(t, c)
+	for range 3 {
+		run(t, w, p, problem)
+	}
+}
+
 func TestStepsWithoutKernelsRunOnTheHost(t *testing.T) {
 	c, problem := newCompiler(t, New(newMeter(t), 0, ""), quickTiming), network(t, 2, 3)
 	c.alter(func(step *plan.Step, tactics []kernel.Tactic) []kernel.Tactic {

@@ -115,7 +115,8 @@ func (c groupConfig) known(j *job, traffic int, target kernel.Target) (tactics [
 	for _, name := range target.Wanted {
 		var width int
 		_, err := fmt.Sscanf(name, groupTacticName, &width, &c.team.size, &c.team.spacing, &c.held)
-		if err == nil && width == c.data.width && (c.held == 0 || c.held*c.team.size >= c.length(j)) {
+		if err == nil && width == c.data.width && (c.held == 0 || c.held*c.team.size >= c.length(j)) &&
+			c.team.sharedBytes(c.registers()) <= portableSharedBytes {
 			tactics = append(tactics, c.tactic(j, traffic, target))
 		}
 	}

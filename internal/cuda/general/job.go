@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/bits"
+	"os"
 	"slices"
 	"strings"
 
@@ -66,6 +67,9 @@ type signature string
 
 func launch(c config, j *job, grid, sharedBytes int) kernel.Launch {
 	template := kernel.Generate(signature(fmt.Sprintf("%#v", c)), func(signature) *kernel.Template[*job] { return c.generate().Template })
+	if os.Getenv("OCTANE_PAD_SHARED") != "" && grid <= 1000 {
+		sharedBytes = max(sharedBytes, 12<<10)
+	}
 	return template.Launch(j, grid, sharedBytes)
 }
 
