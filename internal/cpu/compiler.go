@@ -9,6 +9,7 @@ import (
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
+	"github.com/octane/octane/internal/tensor"
 )
 
 type compiler struct {
@@ -19,9 +20,9 @@ type compiler struct {
 	winogradSizes []int
 	forceWinograd bool
 
-	mutex  sync.Mutex // held while compiling
-	packed map[string]*packedWeights
-	blank  []byte
+	mutex    sync.Mutex // held while compiling
+	packed   map[string]*packedWeights
+	paddings map[tensor.Bits][]byte
 }
 
 // kernel is how a step runs.
@@ -41,6 +42,7 @@ type program struct {
 // builder makes one step's kernel.
 type builder struct {
 	*compiler
+	set         *simd.Set // the compiler's, unless the step suits another better
 	step        *plan.Step
 	ports       int // the number of the program's inputs
 	threadBytes int
@@ -113,7 +115,7 @@ func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		b := builder{compiler: c, step: step, ports: len(lowered.Inputs)}
+		b := builder{compiler: c, set: c.set, step: step, ports: len(lowered.Inputs)}
 		p.kernels = append(p.kernels, b.kernel())
 		p.scratchBytes, p.threadBytes = max(p.scratchBytes, lowered.ScratchBytes+b.overreach), max(p.threadBytes, b.threadBytes)
 	}

@@ -106,3 +106,19 @@ func (p packing) wordOffsets(taps []int, stepWords int) (words []int) {
 	}
 	return words
 }
+
+// mostFloatTaps is the number of products of codes whose sum float32 always holds exactly.
+const mostFloatTaps = 1 << 24 / (255 * 128)
+
+var depthwisePacking = packing{arithmetic: arithmetic{simd.Lanewise, tensor.Float32, tensor.Float32, 0}, runTaps: 1, runWords: 1}
+
+// depthwise multiplies in float32 whatever the types.
+func (b *builder) depthwise(s *sliding, taps int) *kernel {
+	s.form, s.depth = simd.Lanewise, taps
+	if k := b.lines(s); k != nil {
+		return k
+	}
+	b.channelwise(s, b.step.In[ops.InData], tensor.Float32, 0)
+	s.weights = b.weights(depthwisePacking, s.groups)
+	return b.slide(s, "depthwise", slices.Clone)
+}

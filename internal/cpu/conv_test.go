@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -100,6 +101,15 @@ func randomWindow(r *rand.Rand) (ops.Window, tensor.Shape) {
 func TestRandomWindows(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	var cases []backendtest.Case
+	for _, window := range []ops.Window{square(2, 2, 0), square(3, 1, 1), square(3, 2, 1), square(5, 1, 2)} {
+		for _, dtype := range []tensor.DType{f32, f16} {
+			cases = append(cases, backendtest.Case{Name: fmt.Sprint(window, dtype), Describe: func(b *backendtest.Builder) *graph.Value {
+				x := b.Random(dtype, 2, 43, 7, 10)
+				x.SetFloat(123, math.NaN())
+				return b.Add(ops.Pool{Window: window}, b.Given(x))
+			}})
+		}
+	}
 	for range 120 {
 		window, sizes := randomWindow(r)
 		l := layer{window: window, data: []tensor.DType{f32, f16, u8, s8}[r.IntN(4)], residual: r.IntN(2) == 0, variable: r.IntN(5) == 0}

@@ -10,6 +10,7 @@ import (
 	"github.com/octane/octane/internal/backend"
 	"github.com/octane/octane/internal/cpu/simd"
 	"github.com/octane/octane/internal/cpu/team"
+	"github.com/octane/octane/internal/tensor"
 )
 
 // Device is the host's CPU.
@@ -32,5 +33,5 @@ func (device) NewCompiler(options backend.Options) (backend.Compiler, error) {
 	if threads <= 0 {
 		threads = runtime.GOMAXPROCS(0)
 	}
-	return &compiler{set: set, threads: min(threads, team.MaxSize), winogradSizes: []int{2, 4}, packed: map[string]*packedWeights{}}, nil
+	return &compiler{set: set, threads: min(threads, team.MaxSize), winogradSizes: []int{2, 4}, paddings: map[tensor.Bits][]byte{}, packed: map[string]*packedWeights{}}, nil
 }

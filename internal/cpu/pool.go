@@ -29,6 +29,9 @@ func (b *builder) pool(op ops.Pool) *kernel {
 	}
 	least := s.computed.FromFloat(math.Inf(-1))
 	s.result = b.epilogueExpr(expr.Arg(0, s.computed))
+	if k := b.lines(s); k != nil {
+		return k
+	}
 	b.channelwise(s, x, s.computed, least)
 	row := start(repeated(s.computed, least, tileColumns))
 	s.weights = func(*thread, *panel) coefficients { return coefficients{initial: row, weights: row} }

@@ -41,6 +41,7 @@ type coefficients struct {
 type ending struct {
 	simd.Ending
 	out, residual *matrix
+	masks         bool
 }
 
 // ending returns nil unless a product of the given form can store result.
@@ -49,7 +50,7 @@ func (b *builder) ending(form simd.Form, result *expr.Expr, operands []plan.View
 	if !ok {
 		return nil
 	}
-	e, g := &ending{}, pixelGrid(b.step.Out[0])
+	e, g := &ending{masks: b.set.Masks}, pixelGrid(b.step.Out[0])
 	if e.Ending, ok = b.set.Ending(form, chain); !ok || chain.Type.IsQuantized() && !b.fitsInt32(chain.Factor) {
 		return nil
 	}
@@ -78,12 +79,15 @@ func (b *builder) fitsInt32(factor float32) bool {
 
 // target is where a product's results go.
 type target struct {
-	ending        simd.Ending
-	out, residual simd.Strided
+	ending             simd.Ending
+	out, residual      simd.Strided
+	columns, lastLanes uint64 // the masks; zero for all
 }
 
-func (e *ending) target(t *thread, rows, columns span) target {
-	to := target{ending: e.Ending}
+func (e *ending) target(t *thread, rows span, p *panel, lanes int) target {
+	columns := p.channels
+	to := target{ending: e.Ending, columns: math.MaxUint64 >> (64 - columns.count)}
+	to.lastLanes = to.columns >> ((p.vectors - 1) * lanes)
 	if to.out, _, _ = e.out.corner(t, rows.first, columns.first); e.residual != nil {
 		to.residual, _, _ = e.residual.corner(t, rows.first, columns.first)
 	}
@@ -98,11 +102,15 @@ func accumulate(p *simd.Product, m simd.Multiplier, c *coefficients, rows, words
 		slice = plan.CeilDiv(slice, plan.CeilDiv(bytes, firstLevelBytes))
 	}
 	p.WeightStep, p.Initial, p.InitialStride, p.Scale, p.Ending = c.step, c.initial, 0, nil, simd.Ending{}
+	p.LastLanes = math.MaxUint64
 	for done := 0; done < len(words); done += slice {
 		end := min(done+slice, len(words))
 		if p.Dst, p.DstStride = spare.Start, spare.Row; end == len(words) {
 			p.Scale, p.Bias, p.Ending = c.scale, c.bias, to.ending
 			p.Dst, p.DstStride, p.Residual, p.ResidualStride = to.out.Start, to.out.Row, to.residual.Start, to.residual.Row
+			if to.columns != 0 {
+				p.Columns, p.LastLanes = to.columns, to.lastLanes
+			}
 		}
 		p.Weights = unsafe.Add(c.weights, done*c.step)
 		m.Run(p, rows, words[done:end])

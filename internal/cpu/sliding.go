@@ -167,9 +167,9 @@ func (s *sliding) run(t *thread, boxNumber int, part *group, lanes int) {
 func (s *sliding) multiply(t *thread, panel *panel, pixels span, done, lanes int) {
 	c := s.weights(t, panel)
 	sums := simd.Strided{Start: t.local(s.tile), Row: panel.vectors * lanes * wordBytes, Column: s.computed.Size()}
-	to, ends := target{out: sums}, s.ending != nil && panel.channels.count == panel.vectors*lanes
+	to, ends := target{out: sums}, s.ending != nil && (s.ending.masks || panel.channels.count == panel.vectors*lanes)
 	if ends {
-		to = s.ending.target(t, pixels, panel.channels)
+		to = s.ending.target(t, pixels, panel, lanes)
 	}
 	if s.tiling != nil {
 		s.tiling.multiply(t, panel, &c, done/s.chunk, pixels.count, s.words, sums, &to)

@@ -133,7 +133,7 @@ func (b *builder) weights(p packing, groups []group) func(*thread, *panel) coeff
 			return k.coefficients(t.local(spare), p)
 		}
 	}
-	once := builder{compiler: b.compiler, step: b.step}
+	once := builder{compiler: b.compiler, set: b.set, step: b.step}
 	k := once.packer(p)
 	packed := once.packOnce(fmt.Sprint(p), groups, k.bytes, k.pack)
 	return func(_ *thread, p *panel) coefficients { return k.coefficients(unsafe.Add(packed, p.offset), p) }
@@ -153,7 +153,7 @@ func (b *builder) packOnce(format string, groups []group, size func(*panel) int,
 			bytes += size(&g.panels[i])
 		}
 	}
-	sources, key := b.step.In[ops.InWeights:], fmt.Sprint(format, len(groups))
+	sources, key := b.step.In[ops.InWeights:], fmt.Sprint(format, b.set.Lanes, len(groups))
 	for _, v := range sources {
 		key += fmt.Sprintf(" %p %v", v.Buffer.Const, v.Layout)
 	}

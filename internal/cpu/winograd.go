@@ -140,7 +140,7 @@ func (b *builder) winograd(k *winograd, result *expr.Expr) *kernel {
 
 // packWinograd packs each panel as for the direct sum, and transforms its nine taps.
 func (b *builder) packWinograd(k *winograd) unsafe.Pointer {
-	once := builder{compiler: b.compiler, step: b.step}
+	once := builder{compiler: b.compiler, set: b.set, step: b.step}
 	direct := once.packer(packing{arithmetic: k.arithmetic, runTaps: 1, runWords: k.depth})
 	taps, spare := once.reserve(direct.bytes(&k.panels[0])), once.reserve(simd.TransformSpareBytes)
 	size := func(p *panel) int { return plan.RoundUp((headerRows+k.points()*k.depth)*k.rowBytes(p), cacheLine) }

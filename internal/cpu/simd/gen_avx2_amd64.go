@@ -56,14 +56,14 @@ func avx2Kernels() kernels {
 			"floor":                 avx2_floor,
 			"ceil":                  avx2_ceil,
 			"round":                 avx2_round,
-			"exp":                   avx2_exp,
-			"log":                   avx2_log,
-			"tanh":                  avx2_tanh,
-			"erf":                   avx2_erf,
 			"eq":                    avx2_eq,
 			"lt":                    avx2_lt,
 			"le":                    avx2_le,
 			"select":                avx2_select,
+			"log":                   avx2_log,
+			"exp":                   avx2_exp,
+			"tanh":                  avx2_tanh,
+			"erf":                   avx2_erf,
 			"leaky":                 avx2_leaky,
 			"gelu":                  avx2_gelu,
 			"silu":                  avx2_silu,
@@ -71,8 +71,8 @@ func avx2Kernels() kernels {
 			"row_add":               avx2_row_add,
 			"row_max":               avx2_row_max,
 			"row_min":               avx2_row_min,
-			"softmax":               avx2_softmax,
 			"log_softmax":           avx2_log_softmax,
+			"softmax":               avx2_softmax,
 			"normalize":             avx2_normalize,
 			"normalize_rms":         avx2_normalize_rms,
 			"cast_float32_float32":  avx2_cast_float32_float32,
@@ -142,32 +142,40 @@ func avx2Kernels() kernels {
 			"winograd4_result_int32":   avx2_winograd4_result_int32,
 		},
 		lines: map[string]func(*Line){
-			"line3_by1_float32_float32": avx2_line3_by1_float32_float32,
-			"line3_by2_float32_float32": avx2_line3_by2_float32_float32,
-			"line5_by1_float32_float32": avx2_line5_by1_float32_float32,
-			"line5_by2_float32_float32": avx2_line5_by2_float32_float32,
-			"line3_by1_float16_float16": avx2_line3_by1_float16_float16,
-			"line3_by2_float16_float16": avx2_line3_by2_float16_float16,
-			"line3_by1_float16_float32": avx2_line3_by1_float16_float32,
-			"line3_by2_float16_float32": avx2_line3_by2_float16_float32,
-			"line5_by1_float16_float32": avx2_line5_by1_float16_float32,
-			"line5_by2_float16_float32": avx2_line5_by2_float16_float32,
-			"line3_by1_uint8_uint8":     avx2_line3_by1_uint8_uint8,
-			"line3_by2_uint8_uint8":     avx2_line3_by2_uint8_uint8,
-			"line3_by1_uint8_int8":      avx2_line3_by1_uint8_int8,
-			"line3_by2_uint8_int8":      avx2_line3_by2_uint8_int8,
-			"line3_by1_uint8_float32":   avx2_line3_by1_uint8_float32,
-			"line3_by2_uint8_float32":   avx2_line3_by2_uint8_float32,
-			"line5_by1_uint8_float32":   avx2_line5_by1_uint8_float32,
-			"line5_by2_uint8_float32":   avx2_line5_by2_uint8_float32,
-			"line3_by1_int8_uint8":      avx2_line3_by1_int8_uint8,
-			"line3_by2_int8_uint8":      avx2_line3_by2_int8_uint8,
-			"line3_by1_int8_int8":       avx2_line3_by1_int8_int8,
-			"line3_by2_int8_int8":       avx2_line3_by2_int8_int8,
-			"line3_by1_int8_float32":    avx2_line3_by1_int8_float32,
-			"line3_by2_int8_float32":    avx2_line3_by2_int8_float32,
-			"line5_by1_int8_float32":    avx2_line5_by1_int8_float32,
-			"line5_by2_int8_float32":    avx2_line5_by2_int8_float32,
+			"lanewise_line3_by1_float32_float32": avx2_lanewise_line3_by1_float32_float32,
+			"lanewise_line3_by2_float32_float32": avx2_lanewise_line3_by2_float32_float32,
+			"lanewise_line5_by1_float32_float32": avx2_lanewise_line5_by1_float32_float32,
+			"lanewise_line5_by2_float32_float32": avx2_lanewise_line5_by2_float32_float32,
+			"lanewise_line3_by1_float16_float16": avx2_lanewise_line3_by1_float16_float16,
+			"lanewise_line3_by2_float16_float16": avx2_lanewise_line3_by2_float16_float16,
+			"lanewise_line3_by1_float16_float32": avx2_lanewise_line3_by1_float16_float32,
+			"lanewise_line3_by2_float16_float32": avx2_lanewise_line3_by2_float16_float32,
+			"lanewise_line5_by1_float16_float32": avx2_lanewise_line5_by1_float16_float32,
+			"lanewise_line5_by2_float16_float32": avx2_lanewise_line5_by2_float16_float32,
+			"lanewise_line3_by1_uint8_uint8":     avx2_lanewise_line3_by1_uint8_uint8,
+			"lanewise_line3_by2_uint8_uint8":     avx2_lanewise_line3_by2_uint8_uint8,
+			"lanewise_line3_by1_uint8_int8":      avx2_lanewise_line3_by1_uint8_int8,
+			"lanewise_line3_by2_uint8_int8":      avx2_lanewise_line3_by2_uint8_int8,
+			"lanewise_line3_by1_uint8_float32":   avx2_lanewise_line3_by1_uint8_float32,
+			"lanewise_line3_by2_uint8_float32":   avx2_lanewise_line3_by2_uint8_float32,
+			"lanewise_line5_by1_uint8_float32":   avx2_lanewise_line5_by1_uint8_float32,
+			"lanewise_line5_by2_uint8_float32":   avx2_lanewise_line5_by2_uint8_float32,
+			"lanewise_line3_by1_int8_uint8":      avx2_lanewise_line3_by1_int8_uint8,
+			"lanewise_line3_by2_int8_uint8":      avx2_lanewise_line3_by2_int8_uint8,
+			"lanewise_line3_by1_int8_int8":       avx2_lanewise_line3_by1_int8_int8,
+			"lanewise_line3_by2_int8_int8":       avx2_lanewise_line3_by2_int8_int8,
+			"lanewise_line3_by1_int8_float32":    avx2_lanewise_line3_by1_int8_float32,
+			"lanewise_line3_by2_int8_float32":    avx2_lanewise_line3_by2_int8_float32,
+			"lanewise_line5_by1_int8_float32":    avx2_lanewise_line5_by1_int8_float32,
+			"lanewise_line5_by2_int8_float32":    avx2_lanewise_line5_by2_int8_float32,
+			"greatest_line2_by2_float32_float32": avx2_greatest_line2_by2_float32_float32,
+			"greatest_line3_by1_float32_float32": avx2_greatest_line3_by1_float32_float32,
+			"greatest_line3_by2_float32_float32": avx2_greatest_line3_by2_float32_float32,
+			"greatest_line5_by1_float32_float32": avx2_greatest_line5_by1_float32_float32,
+			"greatest_line2_by2_float16_float16": avx2_greatest_line2_by2_float16_float16,
+			"greatest_line3_by1_float16_float16": avx2_greatest_line3_by1_float16_float16,
+			"greatest_line3_by2_float16_float16": avx2_greatest_line3_by2_float16_float16,
+			"greatest_line5_by1_float16_float16": avx2_greatest_line5_by1_float16_float16,
 		},
 		Tiles: map[TileShape]func(*TileProduct){},
 	}
@@ -222,14 +230,14 @@ func avx2_sqrt(args *Block)
 func avx2_floor(args *Block)
 func avx2_ceil(args *Block)
 func avx2_round(args *Block)
-func avx2_exp(args *Block)
-func avx2_log(args *Block)
-func avx2_tanh(args *Block)
-func avx2_erf(args *Block)
 func avx2_eq(args *Block)
 func avx2_lt(args *Block)
 func avx2_le(args *Block)
 func avx2_select(args *Block)
+func avx2_log(args *Block)
+func avx2_exp(args *Block)
+func avx2_tanh(args *Block)
+func avx2_erf(args *Block)
 func avx2_leaky(args *Block)
 func avx2_gelu(args *Block)
 func avx2_silu(args *Block)
@@ -237,8 +245,8 @@ func avx2_sigmoid(args *Block)
 func avx2_row_add(args *Block)
 func avx2_row_max(args *Block)
 func avx2_row_min(args *Block)
-func avx2_softmax(args *Block)
 func avx2_log_softmax(args *Block)
+func avx2_softmax(args *Block)
 func avx2_normalize(args *Block)
 func avx2_normalize_rms(args *Block)
 func avx2_cast_float32_float32(args *Block)
@@ -292,32 +300,40 @@ func avx2_chain_uint8_uint8(args *Block)
 func avx2_scale_uint8_uint8(args *Block)
 func avx2_transpose(args *Block)
 func avx2_splat(args *Block)
-func avx2_line3_by1_float32_float32(args *Line)
-func avx2_line3_by2_float32_float32(args *Line)
-func avx2_line5_by1_float32_float32(args *Line)
-func avx2_line5_by2_float32_float32(args *Line)
-func avx2_line3_by1_float16_float16(args *Line)
-func avx2_line3_by2_float16_float16(args *Line)
-func avx2_line3_by1_float16_float32(args *Line)
-func avx2_line3_by2_float16_float32(args *Line)
-func avx2_line5_by1_float16_float32(args *Line)
-func avx2_line5_by2_float16_float32(args *Line)
-func avx2_line3_by1_uint8_uint8(args *Line)
-func avx2_line3_by2_uint8_uint8(args *Line)
-func avx2_line3_by1_uint8_int8(args *Line)
-func avx2_line3_by2_uint8_int8(args *Line)
-func avx2_line3_by1_uint8_float32(args *Line)
-func avx2_line3_by2_uint8_float32(args *Line)
-func avx2_line5_by1_uint8_float32(args *Line)
-func avx2_line5_by2_uint8_float32(args *Line)
-func avx2_line3_by1_int8_uint8(args *Line)
-func avx2_line3_by2_int8_uint8(args *Line)
-func avx2_line3_by1_int8_int8(args *Line)
-func avx2_line3_by2_int8_int8(args *Line)
-func avx2_line3_by1_int8_float32(args *Line)
-func avx2_line3_by2_int8_float32(args *Line)
-func avx2_line5_by1_int8_float32(args *Line)
-func avx2_line5_by2_int8_float32(args *Line)
+func avx2_lanewise_line3_by1_float32_float32(args *Line)
+func avx2_lanewise_line3_by2_float32_float32(args *Line)
+func avx2_lanewise_line5_by1_float32_float32(args *Line)
+func avx2_lanewise_line5_by2_float32_float32(args *Line)
+func avx2_lanewise_line3_by1_float16_float16(args *Line)
+func avx2_lanewise_line3_by2_float16_float16(args *Line)
+func avx2_lanewise_line3_by1_float16_float32(args *Line)
+func avx2_lanewise_line3_by2_float16_float32(args *Line)
+func avx2_lanewise_line5_by1_float16_float32(args *Line)
+func avx2_lanewise_line5_by2_float16_float32(args *Line)
+func avx2_lanewise_line3_by1_uint8_uint8(args *Line)
+func avx2_lanewise_line3_by2_uint8_uint8(args *Line)
+func avx2_lanewise_line3_by1_uint8_int8(args *Line)
+func avx2_lanewise_line3_by2_uint8_int8(args *Line)
+func avx2_lanewise_line3_by1_uint8_float32(args *Line)
+func avx2_lanewise_line3_by2_uint8_float32(args *Line)
+func avx2_lanewise_line5_by1_uint8_float32(args *Line)
+func avx2_lanewise_line5_by2_uint8_float32(args *Line)
+func avx2_lanewise_line3_by1_int8_uint8(args *Line)
+func avx2_lanewise_line3_by2_int8_uint8(args *Line)
+func avx2_lanewise_line3_by1_int8_int8(args *Line)
+func avx2_lanewise_line3_by2_int8_int8(args *Line)
+func avx2_lanewise_line3_by1_int8_float32(args *Line)
+func avx2_lanewise_line3_by2_int8_float32(args *Line)
+func avx2_lanewise_line5_by1_int8_float32(args *Line)
+func avx2_lanewise_line5_by2_int8_float32(args *Line)
+func avx2_greatest_line2_by2_float32_float32(args *Line)
+func avx2_greatest_line3_by1_float32_float32(args *Line)
+func avx2_greatest_line3_by2_float32_float32(args *Line)
+func avx2_greatest_line5_by1_float32_float32(args *Line)
+func avx2_greatest_line2_by2_float16_float16(args *Line)
+func avx2_greatest_line3_by1_float16_float16(args *Line)
+func avx2_greatest_line3_by2_float16_float16(args *Line)
+func avx2_greatest_line5_by1_float16_float16(args *Line)
 func avx2_winograd2_data_float32(args *Transform)
 func avx2_winograd2_filter_float32(args *Transform)
 func avx2_winograd2_data_int16(args *Transform)

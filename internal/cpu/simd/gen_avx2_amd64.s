@@ -6082,508 +6082,6 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx2_exp(args *byte)
-TEXT ·avx2_exp(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-7, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+44(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+48(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+52(SB), Y1
-	VMULPS       Y1, Y0, Y1
-	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+56(SB), Y2
-	VMOVAPS      Y1, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+60(SB), Y0
-	VMOVAPS      Y1, Y2
-	VFMADD213PS  Y3, Y0, Y2
-	VBROADCASTSS constants<>+64(SB), Y0
-	VBROADCASTSS constants<>+68(SB), Y3
-	VMOVAPS      Y2, Y4
-	VFMADD213PS  Y3, Y0, Y4
-	VBROADCASTSS constants<>+72(SB), Y0
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+76(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+80(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+84(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+88(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+88(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+84(SB), Y0
-	VMULPS       Y0, Y1, Y0
-	VROUNDPS     $0x08, Y0, Y0
-	VBROADCASTSS constants<>+92(SB), Y2
-	VADDPS       Y2, Y0, Y2
-	VPSLLD       $0x17, Y2, Y2
-	VMULPS       Y2, Y3, Y2
-	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+92(SB), Y1
-	VADDPS       Y1, Y0, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMULPS       Y0, Y2, Y0
-	VMOVUPS      Y0, (CX)(SI*4)
-	ADDQ         $+8, SI
-	CMPQ         SI, DI
-	JLT          vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+44(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+48(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+52(SB), Y1
-	VMULPS       Y1, Y0, Y1
-	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+56(SB), Y2
-	VMOVAPS      Y1, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+60(SB), Y0
-	VMOVAPS      Y1, Y2
-	VFMADD213PS  Y3, Y0, Y2
-	VBROADCASTSS constants<>+64(SB), Y0
-	VBROADCASTSS constants<>+68(SB), Y3
-	VMOVAPS      Y2, Y4
-	VFMADD213PS  Y3, Y0, Y4
-	VBROADCASTSS constants<>+72(SB), Y0
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+76(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+80(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+84(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+88(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+88(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+84(SB), Y0
-	VMULPS       Y0, Y1, Y0
-	VROUNDPS     $0x08, Y0, Y0
-	VBROADCASTSS constants<>+92(SB), Y2
-	VADDPS       Y2, Y0, Y2
-	VPSLLD       $0x17, Y2, Y2
-	VMULPS       Y2, Y3, Y2
-	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+92(SB), Y1
-	VADDPS       Y1, Y0, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMULPS       Y0, Y2, Y0
-	VMOVD        X0, (CX)(SI*4)
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx2_log(args *byte)
-TEXT ·avx2_log(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-7, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS      (DX)(SI*4), Y0
-	VXORPS       Y1, Y1, Y1
-	VCMPPS       $0x11, Y0, Y1, Y1
-	VBROADCASTSS constants<>+96(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y2
-	VBROADCASTSS constants<>+100(SB), Y3
-	VCMPPS       $0x11, Y3, Y0, Y3
-	VBROADCASTSS constants<>+104(SB), Y4
-	VMULPS       Y4, Y0, Y4
-	VBLENDVPS    Y3, Y4, Y0, Y4
-	VBROADCASTSS constants<>+108(SB), Y5
-	VPSUBD       Y5, Y4, Y5
-	VPSRAD       $0x17, Y5, Y5
-	VCVTDQ2PS    Y5, Y6
-	VBROADCASTSS constants<>+112(SB), Y7
-	VXORPS       Y8, Y8, Y8
-	VBLENDVPS    Y3, Y7, Y8, Y3
-	VSUBPS       Y3, Y6, Y3
-	VPSLLD       $0x17, Y5, Y5
-	VPSUBD       Y5, Y4, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
-	VSUBPS       Y5, Y4, Y5
-	VBROADCASTSS constants<>+88(SB), Y6
-	VADDPS       Y6, Y4, Y4
-	VDIVPS       Y4, Y5, Y4
-	VMULPS       Y4, Y4, Y5
-	VBROADCASTSS constants<>+116(SB), Y6
-	VBROADCASTSS constants<>+120(SB), Y7
-	VMOVAPS      Y5, Y8
-	VFMADD213PS  Y7, Y6, Y8
-	VBROADCASTSS constants<>+124(SB), Y6
-	VMOVAPS      Y8, Y7
-	VFMADD213PS  Y6, Y5, Y7
-	VBROADCASTSS constants<>+128(SB), Y6
-	VMOVAPS      Y7, Y7
-	VFMADD213PS  Y6, Y5, Y7
-	VBROADCASTSS constants<>+88(SB), Y6
-	VMOVAPS      Y7, Y7
-	VFMADD213PS  Y6, Y5, Y7
-	VADDPS       Y4, Y4, Y4
-	VMULPS       Y4, Y7, Y4
-	VBROADCASTSS constants<>+132(SB), Y5
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y4, Y5, Y3
-	VBLENDVPS    Y2, Y3, Y0, Y2
-	VXORPS       Y3, Y3, Y3
-	VCMPPS       $0x00, Y3, Y0, Y0
-	VBROADCASTSS constants<>+136(SB), Y3
-	VBROADCASTSS constants<>+32(SB), Y4
-	VBLENDVPS    Y0, Y3, Y4, Y0
-	VBLENDVPS    Y1, Y2, Y0, Y0
-	VMOVUPS      Y0, (CX)(SI*4)
-	ADDQ         $+8, SI
-	CMPQ         SI, DI
-	JLT          vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(SI*4), Y0
-	VXORPS       Y1, Y1, Y1
-	VCMPPS       $0x11, Y0, Y1, Y1
-	VBROADCASTSS constants<>+96(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y2
-	VBROADCASTSS constants<>+100(SB), Y3
-	VCMPPS       $0x11, Y3, Y0, Y3
-	VBROADCASTSS constants<>+104(SB), Y4
-	VMULPS       Y4, Y0, Y4
-	VBLENDVPS    Y3, Y4, Y0, Y4
-	VBROADCASTSS constants<>+108(SB), Y5
-	VPSUBD       Y5, Y4, Y5
-	VPSRAD       $0x17, Y5, Y5
-	VCVTDQ2PS    Y5, Y6
-	VBROADCASTSS constants<>+112(SB), Y7
-	VXORPS       Y8, Y8, Y8
-	VBLENDVPS    Y3, Y7, Y8, Y3
-	VSUBPS       Y3, Y6, Y3
-	VPSLLD       $0x17, Y5, Y5
-	VPSUBD       Y5, Y4, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
-	VSUBPS       Y5, Y4, Y5
-	VBROADCASTSS constants<>+88(SB), Y6
-	VADDPS       Y6, Y4, Y4
-	VDIVPS       Y4, Y5, Y4
-	VMULPS       Y4, Y4, Y5
-	VBROADCASTSS constants<>+116(SB), Y6
-	VBROADCASTSS constants<>+120(SB), Y7
-	VMOVAPS      Y5, Y8
-	VFMADD213PS  Y7, Y6, Y8
-	VBROADCASTSS constants<>+124(SB), Y6
-	VMOVAPS      Y8, Y7
-	VFMADD213PS  Y6, Y5, Y7
-	VBROADCASTSS constants<>+128(SB), Y6
-	VMOVAPS      Y7, Y7
-	VFMADD213PS  Y6, Y5, Y7
-	VBROADCASTSS constants<>+88(SB), Y6
-	VMOVAPS      Y7, Y7
-	VFMADD213PS  Y6, Y5, Y7
-	VADDPS       Y4, Y4, Y4
-	VMULPS       Y4, Y7, Y4
-	VBROADCASTSS constants<>+132(SB), Y5
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y4, Y5, Y3
-	VBLENDVPS    Y2, Y3, Y0, Y2
-	VXORPS       Y3, Y3, Y3
-	VCMPPS       $0x00, Y3, Y0, Y0
-	VBROADCASTSS constants<>+136(SB), Y3
-	VBROADCASTSS constants<>+32(SB), Y4
-	VBLENDVPS    Y0, Y3, Y4, Y0
-	VBLENDVPS    Y1, Y2, Y0, Y0
-	VMOVD        X0, (CX)(SI*4)
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx2_tanh(args *byte)
-TEXT ·avx2_tanh(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-7, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+140(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+144(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+148(SB), Y2
-	VBROADCASTSS constants<>+152(SB), Y3
-	VMOVAPS      Y1, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+156(SB), Y2
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+160(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+88(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS constants<>+164(SB), Y2
-	VBROADCASTSS constants<>+168(SB), Y3
-	VMOVAPS      Y1, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+172(SB), Y2
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+176(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+88(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VDIVPS       Y3, Y0, Y0
-	VMOVUPS      Y0, (CX)(SI*4)
-	ADDQ         $+8, SI
-	CMPQ         SI, DI
-	JLT          vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+140(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+144(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+148(SB), Y2
-	VBROADCASTSS constants<>+152(SB), Y3
-	VMOVAPS      Y1, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+156(SB), Y2
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+160(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+88(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS constants<>+164(SB), Y2
-	VBROADCASTSS constants<>+168(SB), Y3
-	VMOVAPS      Y1, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+172(SB), Y2
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+176(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+88(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VDIVPS       Y3, Y0, Y0
-	VMOVD        X0, (CX)(SI*4)
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx2_erf(args *byte)
-TEXT ·avx2_erf(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-7, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+180(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+184(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+188(SB), Y2
-	VBROADCASTSS constants<>+192(SB), Y3
-	VMOVAPS      Y1, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+196(SB), Y2
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+200(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+204(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+208(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS constants<>+212(SB), Y2
-	VBROADCASTSS constants<>+216(SB), Y3
-	VMOVAPS      Y1, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+220(SB), Y2
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+224(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+228(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+88(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VDIVPS       Y3, Y0, Y0
-	VMOVUPS      Y0, (CX)(SI*4)
-	ADDQ         $+8, SI
-	CMPQ         SI, DI
-	JLT          vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+180(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+184(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+188(SB), Y2
-	VBROADCASTSS constants<>+192(SB), Y3
-	VMOVAPS      Y1, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+196(SB), Y2
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+200(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+204(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+208(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS constants<>+212(SB), Y2
-	VBROADCASTSS constants<>+216(SB), Y3
-	VMOVAPS      Y1, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+220(SB), Y2
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+224(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+228(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+88(SB), Y2
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VDIVPS       Y3, Y0, Y0
-	VMOVD        X0, (CX)(SI*4)
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
 // func avx2_eq(args *byte)
 TEXT ·avx2_eq(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -6810,6 +6308,749 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_log(args *byte)
+TEXT ·avx2_log(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x11, Y0, Y1, Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VCMPPS       $0x11, Y3, Y0, Y3
+	VBROADCASTSS constants<>+52(SB), Y4
+	VMULPS       Y4, Y0, Y4
+	VBLENDVPS    Y3, Y4, Y0, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VPSUBD       Y5, Y4, Y5
+	VPSRAD       $0x17, Y5, Y5
+	VCVTDQ2PS    Y5, Y6
+	VBROADCASTSS constants<>+60(SB), Y7
+	VXORPS       Y8, Y8, Y8
+	VBLENDVPS    Y3, Y7, Y8, Y3
+	VSUBPS       Y3, Y6, Y3
+	VPSLLD       $0x17, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VSUBPS       Y5, Y4, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VADDPS       Y6, Y4, Y4
+	VDIVPS       Y4, Y5, Y4
+	VMULPS       Y4, Y4, Y5
+	VBROADCASTSS constants<>+68(SB), Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VMOVAPS      Y5, Y8
+	VFMADD213PS  Y7, Y6, Y8
+	VBROADCASTSS constants<>+76(SB), Y6
+	VMOVAPS      Y8, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VBROADCASTSS constants<>+80(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VBROADCASTSS constants<>+64(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VADDPS       Y4, Y4, Y4
+	VMULPS       Y4, Y7, Y4
+	VBROADCASTSS constants<>+84(SB), Y5
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y5, Y3
+	VBLENDVPS    Y2, Y3, Y0, Y2
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x00, Y3, Y0, Y0
+	VBROADCASTSS constants<>+88(SB), Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y0, Y3, Y4, Y0
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x11, Y0, Y1, Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VCMPPS       $0x11, Y3, Y0, Y3
+	VBROADCASTSS constants<>+52(SB), Y4
+	VMULPS       Y4, Y0, Y4
+	VBLENDVPS    Y3, Y4, Y0, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VPSUBD       Y5, Y4, Y5
+	VPSRAD       $0x17, Y5, Y5
+	VCVTDQ2PS    Y5, Y6
+	VBROADCASTSS constants<>+60(SB), Y7
+	VXORPS       Y8, Y8, Y8
+	VBLENDVPS    Y3, Y7, Y8, Y3
+	VSUBPS       Y3, Y6, Y3
+	VPSLLD       $0x17, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VSUBPS       Y5, Y4, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VADDPS       Y6, Y4, Y4
+	VDIVPS       Y4, Y5, Y4
+	VMULPS       Y4, Y4, Y5
+	VBROADCASTSS constants<>+68(SB), Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VMOVAPS      Y5, Y8
+	VFMADD213PS  Y7, Y6, Y8
+	VBROADCASTSS constants<>+76(SB), Y6
+	VMOVAPS      Y8, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VBROADCASTSS constants<>+80(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VBROADCASTSS constants<>+64(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VADDPS       Y4, Y4, Y4
+	VMULPS       Y4, Y7, Y4
+	VBROADCASTSS constants<>+84(SB), Y5
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y5, Y3
+	VBLENDVPS    Y2, Y3, Y0, Y2
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x00, Y3, Y0, Y0
+	VBROADCASTSS constants<>+88(SB), Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y0, Y3, Y4, Y0
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_exp(args *byte)
+TEXT ·avx2_exp(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VMOVUPS      32(DX)(SI*4), Y1
+	VBROADCASTSS constants<>+92(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+96(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+100(SB), Y2
+	VMULPS       Y2, Y0, Y3
+	VMULPS       Y2, Y1, Y2
+	VROUNDPS     $0x08, Y3, Y3
+	VROUNDPS     $0x08, Y2, Y2
+	VBROADCASTSS constants<>+104(SB), Y4
+	VMOVAPS      Y3, Y5
+	VFMADD213PS  Y0, Y4, Y5
+	VMOVAPS      Y2, Y0
+	VFMADD213PS  Y1, Y4, Y0
+	VBROADCASTSS constants<>+108(SB), Y1
+	VMOVAPS      Y3, Y4
+	VFMADD213PS  Y5, Y1, Y4
+	VMOVAPS      Y2, Y5
+	VFMADD213PS  Y0, Y1, Y5
+	VBROADCASTSS constants<>+112(SB), Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VMOVAPS      Y4, Y6
+	VFMADD213PS  Y1, Y0, Y6
+	VMOVAPS      Y5, Y7
+	VFMADD213PS  Y1, Y0, Y7
+	VBROADCASTSS constants<>+120(SB), Y0
+	VMOVAPS      Y6, Y1
+	VFMADD213PS  Y0, Y4, Y1
+	VMOVAPS      Y7, Y6
+	VFMADD213PS  Y0, Y5, Y6
+	VBROADCASTSS constants<>+124(SB), Y0
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y0, Y4, Y1
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y0, Y5, Y6
+	VBROADCASTSS constants<>+128(SB), Y0
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y0, Y4, Y1
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y0, Y5, Y6
+	VBROADCASTSS constants<>+132(SB), Y0
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y0, Y4, Y1
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y0, Y5, Y6
+	VBROADCASTSS constants<>+64(SB), Y0
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y0, Y4, Y1
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y0, Y5, Y6
+	VBROADCASTSS constants<>+64(SB), Y0
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y0, Y4, Y1
+	VMOVAPS      Y6, Y4
+	VFMADD213PS  Y0, Y5, Y4
+	VBROADCASTSS constants<>+132(SB), Y0
+	VMULPS       Y0, Y3, Y5
+	VMULPS       Y0, Y2, Y0
+	VROUNDPS     $0x08, Y5, Y5
+	VROUNDPS     $0x08, Y0, Y0
+	VBROADCASTSS constants<>+136(SB), Y6
+	VADDPS       Y6, Y5, Y7
+	VADDPS       Y6, Y0, Y6
+	VPSLLD       $0x17, Y7, Y7
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y7, Y1, Y1
+	VMULPS       Y6, Y4, Y4
+	VSUBPS       Y5, Y3, Y3
+	VSUBPS       Y0, Y2, Y0
+	VBROADCASTSS constants<>+136(SB), Y2
+	VADDPS       Y2, Y3, Y3
+	VADDPS       Y2, Y0, Y0
+	VPSLLD       $0x17, Y3, Y2
+	VPSLLD       $0x17, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VMULPS       Y0, Y4, Y0
+	VMOVUPS      Y1, (CX)(SI*4)
+	VMOVUPS      Y0, 32(CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+92(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+96(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+100(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VROUNDPS     $0x08, Y1, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VMOVAPS      Y1, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+108(SB), Y0
+	VMOVAPS      Y1, Y2
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+112(SB), Y0
+	VBROADCASTSS constants<>+116(SB), Y3
+	VMOVAPS      Y2, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+120(SB), Y0
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+124(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+128(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+132(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+64(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+64(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+132(SB), Y0
+	VMULPS       Y0, Y1, Y0
+	VROUNDPS     $0x08, Y0, Y0
+	VBROADCASTSS constants<>+136(SB), Y2
+	VADDPS       Y2, Y0, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y3, Y2
+	VSUBPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+136(SB), Y1
+	VADDPS       Y1, Y0, Y0
+	VPSLLD       $0x17, Y0, Y0
+	VMULPS       Y0, Y2, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+92(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+96(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+100(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VROUNDPS     $0x08, Y1, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VMOVAPS      Y1, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+108(SB), Y0
+	VMOVAPS      Y1, Y2
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+112(SB), Y0
+	VBROADCASTSS constants<>+116(SB), Y3
+	VMOVAPS      Y2, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+120(SB), Y0
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+124(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+128(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+132(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+64(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+64(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+132(SB), Y0
+	VMULPS       Y0, Y1, Y0
+	VROUNDPS     $0x08, Y0, Y0
+	VBROADCASTSS constants<>+136(SB), Y2
+	VADDPS       Y2, Y0, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y3, Y2
+	VSUBPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+136(SB), Y1
+	VADDPS       Y1, Y0, Y0
+	VPSLLD       $0x17, Y0, Y0
+	VMULPS       Y0, Y2, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_tanh(args *byte)
+TEXT ·avx2_tanh(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VMOVUPS      32(DX)(SI*4), Y1
+	VBROADCASTSS constants<>+140(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+144(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+	VMULPS       Y0, Y0, Y2
+	VMULPS       Y1, Y1, Y3
+	VBROADCASTSS constants<>+148(SB), Y4
+	VBROADCASTSS constants<>+152(SB), Y5
+	VMOVAPS      Y2, Y6
+	VFMADD213PS  Y5, Y4, Y6
+	VMOVAPS      Y3, Y7
+	VFMADD213PS  Y5, Y4, Y7
+	VBROADCASTSS constants<>+156(SB), Y4
+	VMOVAPS      Y6, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y7, Y6
+	VFMADD213PS  Y4, Y3, Y6
+	VBROADCASTSS constants<>+160(SB), Y4
+	VMOVAPS      Y5, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y3, Y6
+	VBROADCASTSS constants<>+64(SB), Y4
+	VMOVAPS      Y5, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y3, Y6
+	VMULPS       Y0, Y5, Y0
+	VMULPS       Y1, Y6, Y1
+	VBROADCASTSS constants<>+164(SB), Y4
+	VBROADCASTSS constants<>+168(SB), Y5
+	VMOVAPS      Y2, Y6
+	VFMADD213PS  Y5, Y4, Y6
+	VMOVAPS      Y3, Y7
+	VFMADD213PS  Y5, Y4, Y7
+	VBROADCASTSS constants<>+172(SB), Y4
+	VMOVAPS      Y6, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y7, Y6
+	VFMADD213PS  Y4, Y3, Y6
+	VBROADCASTSS constants<>+176(SB), Y4
+	VMOVAPS      Y5, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y3, Y6
+	VBROADCASTSS constants<>+64(SB), Y4
+	VMOVAPS      Y5, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y6, Y2
+	VFMADD213PS  Y4, Y3, Y2
+	VDIVPS       Y5, Y0, Y0
+	VDIVPS       Y2, Y1, Y1
+	VMOVUPS      Y0, (CX)(SI*4)
+	VMOVUPS      Y1, 32(CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+140(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+144(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+148(SB), Y2
+	VBROADCASTSS constants<>+152(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+156(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+160(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VMULPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+164(SB), Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+172(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+176(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VDIVPS       Y3, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+140(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+144(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+148(SB), Y2
+	VBROADCASTSS constants<>+152(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+156(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+160(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VMULPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+164(SB), Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+172(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+176(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VDIVPS       Y3, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_erf(args *byte)
+TEXT ·avx2_erf(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VMOVUPS      32(DX)(SI*4), Y1
+	VBROADCASTSS constants<>+180(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+184(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+	VMULPS       Y0, Y0, Y2
+	VMULPS       Y1, Y1, Y3
+	VBROADCASTSS constants<>+188(SB), Y4
+	VBROADCASTSS constants<>+192(SB), Y5
+	VMOVAPS      Y2, Y6
+	VFMADD213PS  Y5, Y4, Y6
+	VMOVAPS      Y3, Y7
+	VFMADD213PS  Y5, Y4, Y7
+	VBROADCASTSS constants<>+196(SB), Y4
+	VMOVAPS      Y6, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y7, Y6
+	VFMADD213PS  Y4, Y3, Y6
+	VBROADCASTSS constants<>+200(SB), Y4
+	VMOVAPS      Y5, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y3, Y6
+	VBROADCASTSS constants<>+204(SB), Y4
+	VMOVAPS      Y5, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y3, Y6
+	VBROADCASTSS constants<>+208(SB), Y4
+	VMOVAPS      Y5, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y3, Y6
+	VMULPS       Y0, Y5, Y0
+	VMULPS       Y1, Y6, Y1
+	VBROADCASTSS constants<>+212(SB), Y4
+	VBROADCASTSS constants<>+216(SB), Y5
+	VMOVAPS      Y2, Y6
+	VFMADD213PS  Y5, Y4, Y6
+	VMOVAPS      Y3, Y7
+	VFMADD213PS  Y5, Y4, Y7
+	VBROADCASTSS constants<>+220(SB), Y4
+	VMOVAPS      Y6, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y7, Y6
+	VFMADD213PS  Y4, Y3, Y6
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMOVAPS      Y5, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y3, Y6
+	VBROADCASTSS constants<>+228(SB), Y4
+	VMOVAPS      Y5, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y4, Y3, Y6
+	VBROADCASTSS constants<>+64(SB), Y4
+	VMOVAPS      Y5, Y5
+	VFMADD213PS  Y4, Y2, Y5
+	VMOVAPS      Y6, Y2
+	VFMADD213PS  Y4, Y3, Y2
+	VDIVPS       Y5, Y0, Y0
+	VDIVPS       Y2, Y1, Y1
+	VMOVUPS      Y0, (CX)(SI*4)
+	VMOVUPS      Y1, 32(CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+180(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+184(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+188(SB), Y2
+	VBROADCASTSS constants<>+192(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+196(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+200(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+204(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+208(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VMULPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+212(SB), Y2
+	VBROADCASTSS constants<>+216(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+220(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+224(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+228(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VDIVPS       Y3, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+180(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+184(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+188(SB), Y2
+	VBROADCASTSS constants<>+192(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+196(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+200(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+204(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+208(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VMULPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+212(SB), Y2
+	VBROADCASTSS constants<>+216(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+220(SB), Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+224(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+228(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VDIVPS       Y3, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_leaky(args *byte)
 TEXT ·avx2_leaky(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -6821,11 +7062,35 @@ TEXT ·avx2_leaky(SB), NOSPLIT, $0-8
 row1:
 	MOVQ $+0, DI
 	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-7, R8
+	ADDQ $-15, R8
 	CMPQ DI, R8
 	JGE  after_vector2
 
 vector3:
+	VMOVUPS   (DX)(DI*4), Y0
+	VMOVUPS   32(DX)(DI*4), Y1
+	VMOVUPS   (BX)(DI*4), Y2
+	VMOVUPS   32(BX)(DI*4), Y3
+	VXORPS    Y4, Y4, Y4
+	VCMPPS    $0x11, Y4, Y0, Y5
+	VCMPPS    $0x11, Y4, Y1, Y4
+	VMULPS    Y2, Y0, Y2
+	VMULPS    Y3, Y1, Y3
+	VBLENDVPS Y5, Y2, Y0, Y0
+	VBLENDVPS Y4, Y3, Y1, Y1
+	VMOVUPS   Y0, (CX)(DI*4)
+	VMOVUPS   Y1, 32(CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, R8
+	JLT       vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector4
+
+vector5:
 	VMOVUPS   (DX)(DI*4), Y0
 	VMOVUPS   (BX)(DI*4), Y1
 	VXORPS    Y2, Y2, Y2
@@ -6835,13 +7100,13 @@ vector3:
 	VMOVUPS   Y0, (CX)(DI*4)
 	ADDQ      $+8, DI
 	CMPQ      DI, R8
-	JLT       vector3
+	JLT       vector5
 
-after_vector2:
+after_vector4:
 	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
+	JGE  after_rest6
 
-rest5:
+rest7:
 	VBROADCASTSS (DX)(DI*4), Y0
 	VBROADCASTSS (BX)(DI*4), Y1
 	VXORPS       Y2, Y2, Y2
@@ -6851,9 +7116,9 @@ rest5:
 	VMOVD        X0, (CX)(DI*4)
 	ADDQ         $+1, DI
 	CMPQ         DI, Block_Columns+0(AX)
-	JLT          rest5
+	JLT          rest7
 
-after_rest4:
+after_rest6:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
 	ADDQ Block_BStride+0(AX), BX
@@ -6873,13 +7138,103 @@ TEXT ·avx2_gelu(SB), NOSPLIT, $0-8
 row1:
 	MOVQ $+0, SI
 	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-7, DI
+	ADDQ $-15, DI
 	CMPQ SI, DI
 	JGE  after_vector2
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+108(SB), Y1
+	VMOVUPS      32(DX)(SI*4), Y1
+	VBROADCASTSS constants<>+56(SB), Y2
+	VMULPS       Y2, Y0, Y3
+	VMULPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+180(SB), Y4
+	VMAXPS       Y3, Y4, Y3
+	VMAXPS       Y2, Y4, Y2
+	VBROADCASTSS constants<>+184(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y2, Y4, Y2
+	VMULPS       Y3, Y3, Y4
+	VMULPS       Y2, Y2, Y5
+	VBROADCASTSS constants<>+188(SB), Y6
+	VBROADCASTSS constants<>+192(SB), Y7
+	VMOVAPS      Y4, Y8
+	VFMADD213PS  Y7, Y6, Y8
+	VMOVAPS      Y5, Y9
+	VFMADD213PS  Y7, Y6, Y9
+	VBROADCASTSS constants<>+196(SB), Y6
+	VMOVAPS      Y8, Y7
+	VFMADD213PS  Y6, Y4, Y7
+	VMOVAPS      Y9, Y8
+	VFMADD213PS  Y6, Y5, Y8
+	VBROADCASTSS constants<>+200(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y4, Y7
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y6, Y5, Y8
+	VBROADCASTSS constants<>+204(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y4, Y7
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y6, Y5, Y8
+	VBROADCASTSS constants<>+208(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y4, Y7
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y6, Y5, Y8
+	VMULPS       Y3, Y7, Y3
+	VMULPS       Y2, Y8, Y2
+	VBROADCASTSS constants<>+212(SB), Y6
+	VBROADCASTSS constants<>+216(SB), Y7
+	VMOVAPS      Y4, Y8
+	VFMADD213PS  Y7, Y6, Y8
+	VMOVAPS      Y5, Y9
+	VFMADD213PS  Y7, Y6, Y9
+	VBROADCASTSS constants<>+220(SB), Y6
+	VMOVAPS      Y8, Y7
+	VFMADD213PS  Y6, Y4, Y7
+	VMOVAPS      Y9, Y8
+	VFMADD213PS  Y6, Y5, Y8
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y4, Y7
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y6, Y5, Y8
+	VBROADCASTSS constants<>+228(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y4, Y7
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y6, Y5, Y8
+	VBROADCASTSS constants<>+64(SB), Y6
+	VMOVAPS      Y7, Y7
+	VFMADD213PS  Y6, Y4, Y7
+	VMOVAPS      Y8, Y4
+	VFMADD213PS  Y6, Y5, Y4
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y4, Y2, Y2
+	VBROADCASTSS constants<>+132(SB), Y4
+	VBROADCASTSS constants<>+132(SB), Y5
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y5, Y4, Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      Y0, (CX)(SI*4)
+	VMOVUPS      Y1, 32(CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+56(SB), Y1
 	VMULPS       Y1, Y0, Y1
 	VBROADCASTSS constants<>+180(SB), Y2
 	VMAXPS       Y1, Y2, Y1
@@ -6916,27 +7271,27 @@ vector3:
 	VBROADCASTSS constants<>+228(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+88(SB), Y3
+	VBROADCASTSS constants<>+64(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VDIVPS       Y4, Y1, Y1
-	VBROADCASTSS constants<>+84(SB), Y2
-	VBROADCASTSS constants<>+84(SB), Y3
+	VBROADCASTSS constants<>+132(SB), Y2
+	VBROADCASTSS constants<>+132(SB), Y3
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y3, Y2, Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
 	CMPQ         SI, DI
-	JLT          vector3
+	JLT          vector5
 
-after_vector2:
+after_vector4:
 	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
+	JGE  after_rest6
 
-rest5:
+rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+108(SB), Y1
+	VBROADCASTSS constants<>+56(SB), Y1
 	VMULPS       Y1, Y0, Y1
 	VBROADCASTSS constants<>+180(SB), Y2
 	VMAXPS       Y1, Y2, Y1
@@ -6973,21 +7328,21 @@ rest5:
 	VBROADCASTSS constants<>+228(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+88(SB), Y3
+	VBROADCASTSS constants<>+64(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VDIVPS       Y4, Y1, Y1
-	VBROADCASTSS constants<>+84(SB), Y2
-	VBROADCASTSS constants<>+84(SB), Y3
+	VBROADCASTSS constants<>+132(SB), Y2
+	VBROADCASTSS constants<>+132(SB), Y3
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y3, Y2, Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
 	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
+	JLT          rest7
 
-after_rest4:
+after_rest6:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
 	ADDQ $-1, BX
@@ -7006,137 +7361,203 @@ TEXT ·avx2_silu(SB), NOSPLIT, $0-8
 row1:
 	MOVQ $+0, SI
 	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-7, DI
+	ADDQ $-15, DI
 	CMPQ SI, DI
 	JGE  after_vector2
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
+	VMOVUPS      32(DX)(SI*4), Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VXORPS       Y2, Y0, Y3
+	VXORPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+232(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y2, Y4, Y2
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMAXPS       Y3, Y4, Y3
+	VMAXPS       Y2, Y4, Y2
+	VBROADCASTSS constants<>+100(SB), Y4
+	VBROADCASTSS constants<>+240(SB), Y5
+	VMOVAPS      Y3, Y6
+	VFMADD213PS  Y5, Y4, Y6
+	VMOVAPS      Y2, Y7
+	VFMADD213PS  Y5, Y4, Y7
+	VBROADCASTSS constants<>+240(SB), Y4
+	VSUBPS       Y4, Y6, Y5
+	VSUBPS       Y4, Y7, Y4
+	VBROADCASTSS constants<>+108(SB), Y8
+	VBROADCASTSS constants<>+104(SB), Y9
+	VMOVAPS      Y5, Y10
+	VFMADD213PS  Y3, Y9, Y10
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y2, Y9, Y3
+	VMOVAPS      Y5, Y2
+	VFMADD213PS  Y10, Y8, Y2
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y8, Y4
+	VBROADCASTSS constants<>+116(SB), Y3
+	VBROADCASTSS constants<>+120(SB), Y5
+	VMOVAPS      Y3, Y8
+	VFMADD213PS  Y5, Y2, Y8
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y5, Y4, Y3
+	VBROADCASTSS constants<>+124(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y2, Y8
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y5, Y4, Y3
+	VBROADCASTSS constants<>+128(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y2, Y8
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y5, Y4, Y3
+	VBROADCASTSS constants<>+132(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y2, Y8
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y5, Y4, Y3
+	VBROADCASTSS constants<>+64(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y2, Y8
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y5, Y4, Y3
+	VBROADCASTSS constants<>+64(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y2, Y8
+	VMOVAPS      Y3, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VPSLLD       $0x17, Y6, Y3
+	VPSLLD       $0x17, Y7, Y4
+	VMULPS       Y3, Y8, Y3
+	VMULPS       Y4, Y2, Y2
+	VBROADCASTSS constants<>+64(SB), Y4
+	VADDPS       Y4, Y3, Y3
+	VADDPS       Y4, Y2, Y2
+	VBROADCASTSS constants<>+64(SB), Y4
+	VDIVPS       Y3, Y4, Y3
+	VDIVPS       Y2, Y4, Y2
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      Y0, (CX)(SI*4)
+	VMOVUPS      Y1, 32(CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Y0
 	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+44(SB), Y2
-	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+48(SB), Y2
+	VBROADCASTSS constants<>+232(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+52(SB), Y2
-	VMULPS       Y2, Y1, Y2
-	VROUNDPS     $0x08, Y2, Y2
-	VBROADCASTSS constants<>+56(SB), Y3
-	VMOVAPS      Y2, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+60(SB), Y1
-	VMOVAPS      Y2, Y3
-	VFMADD213PS  Y4, Y1, Y3
-	VBROADCASTSS constants<>+64(SB), Y1
-	VBROADCASTSS constants<>+68(SB), Y4
-	VMOVAPS      Y3, Y5
-	VFMADD213PS  Y4, Y1, Y5
-	VBROADCASTSS constants<>+72(SB), Y1
-	VMOVAPS      Y5, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+76(SB), Y1
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+80(SB), Y1
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+84(SB), Y1
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+88(SB), Y1
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+88(SB), Y1
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+84(SB), Y1
+	VBROADCASTSS constants<>+236(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+100(SB), Y2
+	VBROADCASTSS constants<>+240(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+240(SB), Y2
+	VSUBPS       Y2, Y4, Y2
+	VBROADCASTSS constants<>+108(SB), Y3
+	VBROADCASTSS constants<>+104(SB), Y5
+	VMOVAPS      Y2, Y6
+	VFMADD213PS  Y1, Y5, Y6
+	VMOVAPS      Y2, Y1
+	VFMADD213PS  Y6, Y3, Y1
+	VBROADCASTSS constants<>+116(SB), Y2
+	VBROADCASTSS constants<>+120(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+124(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+128(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VPSLLD       $0x17, Y4, Y1
 	VMULPS       Y1, Y2, Y1
-	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+92(SB), Y3
-	VADDPS       Y3, Y1, Y3
-	VPSLLD       $0x17, Y3, Y3
-	VMULPS       Y3, Y4, Y3
-	VSUBPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+92(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y2
 	VADDPS       Y2, Y1, Y1
-	VPSLLD       $0x17, Y1, Y1
-	VMULPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+88(SB), Y2
-	VADDPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+88(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y2
 	VDIVPS       Y1, Y2, Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
 	CMPQ         SI, DI
-	JLT          vector3
+	JLT          vector5
 
-after_vector2:
+after_vector4:
 	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
+	JGE  after_rest6
 
-rest5:
+rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
 	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+44(SB), Y2
-	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+48(SB), Y2
+	VBROADCASTSS constants<>+232(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+52(SB), Y2
-	VMULPS       Y2, Y1, Y2
-	VROUNDPS     $0x08, Y2, Y2
-	VBROADCASTSS constants<>+56(SB), Y3
-	VMOVAPS      Y2, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+60(SB), Y1
-	VMOVAPS      Y2, Y3
-	VFMADD213PS  Y4, Y1, Y3
-	VBROADCASTSS constants<>+64(SB), Y1
-	VBROADCASTSS constants<>+68(SB), Y4
-	VMOVAPS      Y3, Y5
-	VFMADD213PS  Y4, Y1, Y5
-	VBROADCASTSS constants<>+72(SB), Y1
-	VMOVAPS      Y5, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+76(SB), Y1
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+80(SB), Y1
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+84(SB), Y1
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+88(SB), Y1
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+88(SB), Y1
-	VMOVAPS      Y4, Y4
-	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+84(SB), Y1
+	VBROADCASTSS constants<>+236(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+100(SB), Y2
+	VBROADCASTSS constants<>+240(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+240(SB), Y2
+	VSUBPS       Y2, Y4, Y2
+	VBROADCASTSS constants<>+108(SB), Y3
+	VBROADCASTSS constants<>+104(SB), Y5
+	VMOVAPS      Y2, Y6
+	VFMADD213PS  Y1, Y5, Y6
+	VMOVAPS      Y2, Y1
+	VFMADD213PS  Y6, Y3, Y1
+	VBROADCASTSS constants<>+116(SB), Y2
+	VBROADCASTSS constants<>+120(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+124(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+128(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VPSLLD       $0x17, Y4, Y1
 	VMULPS       Y1, Y2, Y1
-	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+92(SB), Y3
-	VADDPS       Y3, Y1, Y3
-	VPSLLD       $0x17, Y3, Y3
-	VMULPS       Y3, Y4, Y3
-	VSUBPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+92(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y2
 	VADDPS       Y2, Y1, Y1
-	VPSLLD       $0x17, Y1, Y1
-	VMULPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+88(SB), Y2
-	VADDPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+88(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y2
 	VDIVPS       Y1, Y2, Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
 	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
+	JLT          rest7
 
-after_rest4:
+after_rest6:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
 	ADDQ $-1, BX
@@ -7155,135 +7576,199 @@ TEXT ·avx2_sigmoid(SB), NOSPLIT, $0-8
 row1:
 	MOVQ $+0, SI
 	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-7, DI
+	ADDQ $-15, DI
 	CMPQ SI, DI
 	JGE  after_vector2
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+36(SB), Y1
-	VXORPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+44(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+48(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+52(SB), Y1
-	VMULPS       Y1, Y0, Y1
-	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+56(SB), Y2
-	VMOVAPS      Y1, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+60(SB), Y0
-	VMOVAPS      Y1, Y2
-	VFMADD213PS  Y3, Y0, Y2
-	VBROADCASTSS constants<>+64(SB), Y0
-	VBROADCASTSS constants<>+68(SB), Y3
-	VMOVAPS      Y2, Y4
-	VFMADD213PS  Y3, Y0, Y4
-	VBROADCASTSS constants<>+72(SB), Y0
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+76(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+80(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+84(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+88(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+88(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+84(SB), Y0
-	VMULPS       Y0, Y1, Y0
-	VROUNDPS     $0x08, Y0, Y0
-	VBROADCASTSS constants<>+92(SB), Y2
-	VADDPS       Y2, Y0, Y2
-	VPSLLD       $0x17, Y2, Y2
-	VMULPS       Y2, Y3, Y2
-	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+92(SB), Y1
-	VADDPS       Y1, Y0, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMULPS       Y0, Y2, Y0
-	VBROADCASTSS constants<>+88(SB), Y1
-	VADDPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+88(SB), Y1
-	VDIVPS       Y0, Y1, Y0
-	VMOVUPS      Y0, (CX)(SI*4)
-	ADDQ         $+8, SI
+	VMOVUPS      32(DX)(SI*4), Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VXORPS       Y2, Y0, Y0
+	VXORPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+236(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+100(SB), Y2
+	VBROADCASTSS constants<>+240(SB), Y3
+	VMOVAPS      Y0, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VMOVAPS      Y1, Y5
+	VFMADD213PS  Y3, Y2, Y5
+	VBROADCASTSS constants<>+240(SB), Y2
+	VSUBPS       Y2, Y4, Y3
+	VSUBPS       Y2, Y5, Y2
+	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VMOVAPS      Y3, Y8
+	VFMADD213PS  Y0, Y7, Y8
+	VMOVAPS      Y2, Y0
+	VFMADD213PS  Y1, Y7, Y0
+	VMOVAPS      Y3, Y1
+	VFMADD213PS  Y8, Y6, Y1
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y0, Y6, Y2
+	VBROADCASTSS constants<>+116(SB), Y0
+	VBROADCASTSS constants<>+120(SB), Y3
+	VMOVAPS      Y0, Y6
+	VFMADD213PS  Y3, Y1, Y6
+	VMOVAPS      Y0, Y0
+	VFMADD213PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+124(SB), Y3
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y3, Y1, Y6
+	VMOVAPS      Y0, Y0
+	VFMADD213PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+128(SB), Y3
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y3, Y1, Y6
+	VMOVAPS      Y0, Y0
+	VFMADD213PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y3, Y1, Y6
+	VMOVAPS      Y0, Y0
+	VFMADD213PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y3, Y1, Y6
+	VMOVAPS      Y0, Y0
+	VFMADD213PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y3, Y1, Y6
+	VMOVAPS      Y0, Y0
+	VFMADD213PS  Y3, Y2, Y0
+	VPSLLD       $0x17, Y4, Y1
+	VPSLLD       $0x17, Y5, Y2
+	VMULPS       Y1, Y6, Y1
+	VMULPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+64(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VADDPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+64(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VDIVPS       Y0, Y2, Y0
+	VMOVUPS      Y1, (CX)(SI*4)
+	VMOVUPS      Y0, 32(CX)(SI*4)
+	ADDQ         $+16, SI
 	CMPQ         SI, DI
 	JLT          vector3
 
 after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
 
-rest5:
+vector5:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+36(SB), Y1
+	VXORPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+232(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+236(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+100(SB), Y1
+	VBROADCASTSS constants<>+240(SB), Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+240(SB), Y1
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+108(SB), Y2
+	VBROADCASTSS constants<>+104(SB), Y4
+	VMOVAPS      Y1, Y5
+	VFMADD213PS  Y0, Y4, Y5
+	VMOVAPS      Y1, Y0
+	VFMADD213PS  Y5, Y2, Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VBROADCASTSS constants<>+120(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+124(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+128(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+132(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VPSLLD       $0x17, Y3, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VDIVPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
 	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+44(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+48(SB), Y1
+	VBROADCASTSS constants<>+232(SB), Y1
 	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+52(SB), Y1
-	VMULPS       Y1, Y0, Y1
-	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+56(SB), Y2
-	VMOVAPS      Y1, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+60(SB), Y0
-	VMOVAPS      Y1, Y2
-	VFMADD213PS  Y3, Y0, Y2
-	VBROADCASTSS constants<>+64(SB), Y0
-	VBROADCASTSS constants<>+68(SB), Y3
-	VMOVAPS      Y2, Y4
-	VFMADD213PS  Y3, Y0, Y4
-	VBROADCASTSS constants<>+72(SB), Y0
-	VMOVAPS      Y4, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+76(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+80(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+84(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+88(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+88(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+84(SB), Y0
+	VBROADCASTSS constants<>+236(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+100(SB), Y1
+	VBROADCASTSS constants<>+240(SB), Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+240(SB), Y1
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+108(SB), Y2
+	VBROADCASTSS constants<>+104(SB), Y4
+	VMOVAPS      Y1, Y5
+	VFMADD213PS  Y0, Y4, Y5
+	VMOVAPS      Y1, Y0
+	VFMADD213PS  Y5, Y2, Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VBROADCASTSS constants<>+120(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+124(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+128(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+132(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VPSLLD       $0x17, Y3, Y0
 	VMULPS       Y0, Y1, Y0
-	VROUNDPS     $0x08, Y0, Y0
-	VBROADCASTSS constants<>+92(SB), Y2
-	VADDPS       Y2, Y0, Y2
-	VPSLLD       $0x17, Y2, Y2
-	VMULPS       Y2, Y3, Y2
-	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+92(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y1
 	VADDPS       Y1, Y0, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMULPS       Y0, Y2, Y0
-	VBROADCASTSS constants<>+88(SB), Y1
-	VADDPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+88(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y1
 	VDIVPS       Y0, Y1, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
 	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
+	JLT          rest7
 
-after_rest4:
+after_rest6:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
 	ADDQ $-1, BX
@@ -7351,7 +7836,7 @@ TEXT ·avx2_row_max(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+136(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-7, DI
@@ -7376,7 +7861,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+136(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y2
 	VBLENDPS     $0x01, Y1, Y2, Y2
 	VMAXPS       Y0, Y2, Y1
 	VMAXPS       Y2, Y0, Y3
@@ -7427,7 +7912,7 @@ TEXT ·avx2_row_min(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+96(SB), Y0
+	VBROADCASTSS constants<>+44(SB), Y0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-7, DI
@@ -7449,7 +7934,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+96(SB), Y2
+	VBROADCASTSS constants<>+44(SB), Y2
 	VBLENDPS     $0x01, Y1, Y2, Y2
 	VMINPS       Y0, Y2, Y1
 	VMINPS       Y2, Y0, Y0
@@ -7480,179 +7965,6 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx2_softmax(args *byte)
-TEXT ·avx2_softmax(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	VBROADCASTSS constants<>+136(SB), Y0
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-7, DI
-	CMPQ         SI, DI
-	JGE          after_vector2
-
-vector3:
-	VMOVUPS (DX)(SI*4), Y1
-	VMAXPS  Y0, Y1, Y0
-	ADDQ    $+8, SI
-	CMPQ    SI, DI
-	JLT     vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+136(SB), Y2
-	VBLENDPS     $0x01, Y1, Y2, Y2
-	VMAXPS       Y0, Y2, Y0
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	VPERM2F128   $0x01, Y0, Y0, Y1
-	VMAXPS       Y0, Y1, Y0
-	VPERMILPS    $0x4e, Y0, Y1
-	VMAXPS       Y0, Y1, Y0
-	VPERMILPS    $0xb1, Y0, Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS Block_Lo+0(AX), Y1
-	VMAXPS       Y0, Y1, Y0
-	VXORPS       Y1, Y1, Y1
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-7, DI
-	CMPQ         SI, DI
-	JGE          after_vector6
-
-vector7:
-	VMOVUPS      (DX)(SI*4), Y2
-	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+232(SB), Y3
-	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+236(SB), Y3
-	VBROADCASTSS constants<>+52(SB), Y4
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
-	VSUBPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+56(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+60(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+68(SB), Y4
-	VBROADCASTSS constants<>+72(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+76(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+80(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+84(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VPSLLD       $0x17, Y3, Y2
-	VMULPS       Y2, Y4, Y2
-	VMOVUPS      Y2, (CX)(SI*4)
-	VADDPS       Y2, Y1, Y1
-	ADDQ         $+8, SI
-	CMPQ         SI, DI
-	JLT          vector7
-
-after_vector6:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest8
-
-rest9:
-	VBROADCASTSS (DX)(SI*4), Y2
-	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+232(SB), Y3
-	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+236(SB), Y3
-	VBROADCASTSS constants<>+52(SB), Y4
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
-	VSUBPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+56(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+60(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+68(SB), Y4
-	VBROADCASTSS constants<>+72(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+76(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+80(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+84(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VPSLLD       $0x17, Y3, Y2
-	VMULPS       Y2, Y4, Y2
-	VMOVD        X2, (CX)(SI*4)
-	VXORPS       Y3, Y3, Y3
-	VBLENDPS     $0x01, Y2, Y3, Y3
-	VADDPS       Y3, Y1, Y1
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest9
-
-after_rest8:
-	VPERM2F128   $0x01, Y1, Y1, Y0
-	VADDPS       Y0, Y1, Y0
-	VPERMILPS    $0x4e, Y0, Y1
-	VADDPS       Y1, Y0, Y0
-	VPERMILPS    $0xb1, Y0, Y1
-	VADDPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+88(SB), Y1
-	VBROADCASTSS Block_Hi+0(AX), Y2
-	VMAXPS       Y0, Y2, Y0
-	VDIVPS       Y0, Y1, Y0
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-7, DI
-	CMPQ         SI, DI
-	JGE          after_vector10
-
-vector11:
-	VMOVUPS (CX)(SI*4), Y1
-	VMULPS  Y0, Y1, Y1
-	VMOVUPS Y1, (CX)(SI*4)
-	ADDQ    $+8, SI
-	CMPQ    SI, DI
-	JLT     vector11
-
-after_vector10:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest12
-
-rest13:
-	VBROADCASTSS (CX)(SI*4), Y1
-	VMULPS       Y0, Y1, Y1
-	VMOVD        X1, (CX)(SI*4)
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest13
-
-after_rest12:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
 // func avx2_log_softmax(args *byte)
 TEXT ·avx2_log_softmax(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -7661,7 +7973,7 @@ TEXT ·avx2_log_softmax(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+136(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-7, DI
@@ -7681,7 +7993,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+136(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y2
 	VBLENDPS     $0x01, Y1, Y2, Y2
 	VMAXPS       Y0, Y2, Y0
 	ADDQ         $+1, SI
@@ -7705,32 +8017,41 @@ after_rest4:
 vector7:
 	VMOVUPS      (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+232(SB), Y3
-	VMAXPS       Y2, Y3, Y2
 	VBROADCASTSS constants<>+236(SB), Y3
-	VBROADCASTSS constants<>+52(SB), Y4
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
-	VSUBPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+56(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+60(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+68(SB), Y4
-	VBROADCASTSS constants<>+72(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+76(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+80(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+84(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VPSLLD       $0x17, Y3, Y2
-	VMULPS       Y2, Y4, Y2
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VBROADCASTSS constants<>+240(SB), Y4
+	VMOVAPS      Y2, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+240(SB), Y3
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+108(SB), Y4
+	VBROADCASTSS constants<>+104(SB), Y6
+	VMOVAPS      Y3, Y7
+	VFMADD213PS  Y2, Y6, Y7
+	VMOVAPS      Y3, Y2
+	VFMADD213PS  Y7, Y4, Y2
+	VBROADCASTSS constants<>+116(SB), Y3
+	VBROADCASTSS constants<>+120(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+124(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+128(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+132(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VPSLLD       $0x17, Y5, Y2
+	VMULPS       Y2, Y3, Y2
 	VADDPS       Y2, Y1, Y1
 	ADDQ         $+8, SI
 	CMPQ         SI, DI
@@ -7743,32 +8064,41 @@ after_vector6:
 rest9:
 	VBROADCASTSS (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+232(SB), Y3
-	VMAXPS       Y2, Y3, Y2
 	VBROADCASTSS constants<>+236(SB), Y3
-	VBROADCASTSS constants<>+52(SB), Y4
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
-	VSUBPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+56(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+60(SB), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+68(SB), Y4
-	VBROADCASTSS constants<>+72(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+76(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+80(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+84(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
-	VFMADD213PS  Y5, Y2, Y4
-	VPSLLD       $0x17, Y3, Y2
-	VMULPS       Y2, Y4, Y2
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VBROADCASTSS constants<>+240(SB), Y4
+	VMOVAPS      Y2, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+240(SB), Y3
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+108(SB), Y4
+	VBROADCASTSS constants<>+104(SB), Y6
+	VMOVAPS      Y3, Y7
+	VFMADD213PS  Y2, Y6, Y7
+	VMOVAPS      Y3, Y2
+	VFMADD213PS  Y7, Y4, Y2
+	VBROADCASTSS constants<>+116(SB), Y3
+	VBROADCASTSS constants<>+120(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+124(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+128(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+132(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VPSLLD       $0x17, Y5, Y2
+	VMULPS       Y2, Y3, Y2
 	VXORPS       Y3, Y3, Y3
 	VBLENDPS     $0x01, Y2, Y3, Y3
 	VADDPS       Y3, Y1, Y1
@@ -7785,51 +8115,51 @@ after_rest8:
 	VADDPS       Y2, Y1, Y1
 	VXORPS       Y2, Y2, Y2
 	VCMPPS       $0x11, Y1, Y2, Y2
-	VBROADCASTSS constants<>+96(SB), Y3
+	VBROADCASTSS constants<>+44(SB), Y3
 	VCMPPS       $0x11, Y3, Y1, Y3
-	VBROADCASTSS constants<>+100(SB), Y4
+	VBROADCASTSS constants<>+48(SB), Y4
 	VCMPPS       $0x11, Y4, Y1, Y4
-	VBROADCASTSS constants<>+104(SB), Y5
+	VBROADCASTSS constants<>+52(SB), Y5
 	VMULPS       Y5, Y1, Y5
 	VBLENDVPS    Y4, Y5, Y1, Y5
-	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+56(SB), Y6
 	VPSUBD       Y6, Y5, Y6
 	VPSRAD       $0x17, Y6, Y6
 	VCVTDQ2PS    Y6, Y7
-	VBROADCASTSS constants<>+112(SB), Y8
+	VBROADCASTSS constants<>+60(SB), Y8
 	VXORPS       Y9, Y9, Y9
 	VBLENDVPS    Y4, Y8, Y9, Y4
 	VSUBPS       Y4, Y7, Y4
 	VPSLLD       $0x17, Y6, Y6
 	VPSUBD       Y6, Y5, Y5
-	VBROADCASTSS constants<>+88(SB), Y6
+	VBROADCASTSS constants<>+64(SB), Y6
 	VSUBPS       Y6, Y5, Y6
-	VBROADCASTSS constants<>+88(SB), Y7
+	VBROADCASTSS constants<>+64(SB), Y7
 	VADDPS       Y7, Y5, Y5
 	VDIVPS       Y5, Y6, Y5
 	VMULPS       Y5, Y5, Y6
-	VBROADCASTSS constants<>+116(SB), Y7
-	VBROADCASTSS constants<>+120(SB), Y8
+	VBROADCASTSS constants<>+68(SB), Y7
+	VBROADCASTSS constants<>+72(SB), Y8
 	VMOVAPS      Y6, Y9
 	VFMADD213PS  Y8, Y7, Y9
-	VBROADCASTSS constants<>+124(SB), Y7
+	VBROADCASTSS constants<>+76(SB), Y7
 	VMOVAPS      Y9, Y8
 	VFMADD213PS  Y7, Y6, Y8
-	VBROADCASTSS constants<>+128(SB), Y7
+	VBROADCASTSS constants<>+80(SB), Y7
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y7, Y6, Y8
-	VBROADCASTSS constants<>+88(SB), Y7
+	VBROADCASTSS constants<>+64(SB), Y7
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y7, Y6, Y8
 	VADDPS       Y5, Y5, Y5
 	VMULPS       Y5, Y8, Y5
-	VBROADCASTSS constants<>+132(SB), Y6
+	VBROADCASTSS constants<>+84(SB), Y6
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y5, Y6, Y4
 	VBLENDVPS    Y3, Y4, Y1, Y3
 	VXORPS       Y4, Y4, Y4
 	VCMPPS       $0x00, Y4, Y1, Y1
-	VBROADCASTSS constants<>+136(SB), Y4
+	VBROADCASTSS constants<>+88(SB), Y4
 	VBROADCASTSS constants<>+32(SB), Y5
 	VBLENDVPS    Y1, Y4, Y5, Y1
 	VBLENDVPS    Y2, Y3, Y1, Y1
@@ -7870,6 +8200,305 @@ after_rest12:
 	VZEROUPPER
 	RET
 
+// func avx2_softmax(args *byte)
+TEXT ·avx2_softmax(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+88(SB), Y0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Y1
+	VMOVUPS 32(DX)(SI*4), Y2
+	VMAXPS  Y1, Y2, Y1
+	VMAXPS  Y0, Y1, Y0
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS (DX)(SI*4), Y1
+	VMAXPS  Y0, Y1, Y0
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	VBROADCASTSS (DX)(SI*4), Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VBLENDPS     $0x01, Y1, Y2, Y2
+	VMAXPS       Y0, Y2, Y0
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VMAXPS       Y0, Y1, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VMAXPS       Y0, Y1, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS Block_Lo+0(AX), Y1
+	VMAXPS       Y0, Y1, Y0
+	VXORPS       Y1, Y1, Y1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector8
+
+vector9:
+	VMOVUPS      (DX)(SI*4), Y2
+	VMOVUPS      32(DX)(SI*4), Y3
+	VSUBPS       Y0, Y2, Y2
+	VSUBPS       Y0, Y3, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+100(SB), Y4
+	VBROADCASTSS constants<>+240(SB), Y5
+	VMOVAPS      Y2, Y6
+	VFMADD213PS  Y5, Y4, Y6
+	VMOVAPS      Y3, Y7
+	VFMADD213PS  Y5, Y4, Y7
+	VBROADCASTSS constants<>+240(SB), Y4
+	VSUBPS       Y4, Y6, Y5
+	VSUBPS       Y4, Y7, Y4
+	VBROADCASTSS constants<>+108(SB), Y8
+	VBROADCASTSS constants<>+104(SB), Y9
+	VMOVAPS      Y5, Y10
+	VFMADD213PS  Y2, Y9, Y10
+	VMOVAPS      Y4, Y2
+	VFMADD213PS  Y3, Y9, Y2
+	VMOVAPS      Y5, Y3
+	VFMADD213PS  Y10, Y8, Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y2, Y8, Y4
+	VBROADCASTSS constants<>+116(SB), Y2
+	VBROADCASTSS constants<>+120(SB), Y5
+	VMOVAPS      Y2, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+124(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+128(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+132(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+64(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+64(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VPSLLD       $0x17, Y6, Y3
+	VPSLLD       $0x17, Y7, Y4
+	VMULPS       Y3, Y8, Y3
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y3, (CX)(SI*4)
+	VMOVUPS      Y2, 32(CX)(SI*4)
+	VADDPS       Y2, Y3, Y2
+	VADDPS       Y2, Y1, Y1
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector9
+
+after_vector8:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector10
+
+vector11:
+	VMOVUPS      (DX)(SI*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+236(SB), Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VBROADCASTSS constants<>+240(SB), Y4
+	VMOVAPS      Y2, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+240(SB), Y3
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+108(SB), Y4
+	VBROADCASTSS constants<>+104(SB), Y6
+	VMOVAPS      Y3, Y7
+	VFMADD213PS  Y2, Y6, Y7
+	VMOVAPS      Y3, Y2
+	VFMADD213PS  Y7, Y4, Y2
+	VBROADCASTSS constants<>+116(SB), Y3
+	VBROADCASTSS constants<>+120(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+124(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+128(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+132(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VPSLLD       $0x17, Y5, Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, (CX)(SI*4)
+	VADDPS       Y2, Y1, Y1
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector11
+
+after_vector10:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest12
+
+rest13:
+	VBROADCASTSS (DX)(SI*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+236(SB), Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VBROADCASTSS constants<>+240(SB), Y4
+	VMOVAPS      Y2, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+240(SB), Y3
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+108(SB), Y4
+	VBROADCASTSS constants<>+104(SB), Y6
+	VMOVAPS      Y3, Y7
+	VFMADD213PS  Y2, Y6, Y7
+	VMOVAPS      Y3, Y2
+	VFMADD213PS  Y7, Y4, Y2
+	VBROADCASTSS constants<>+116(SB), Y3
+	VBROADCASTSS constants<>+120(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+124(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+128(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+132(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VPSLLD       $0x17, Y5, Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVD        X2, (CX)(SI*4)
+	VXORPS       Y3, Y3, Y3
+	VBLENDPS     $0x01, Y2, Y3, Y3
+	VADDPS       Y3, Y1, Y1
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest13
+
+after_rest12:
+	VPERM2F128   $0x01, Y1, Y1, Y0
+	VADDPS       Y0, Y1, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VBROADCASTSS Block_Hi+0(AX), Y2
+	VMAXPS       Y0, Y2, Y0
+	VDIVPS       Y0, Y1, Y0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector14
+
+vector15:
+	VMOVUPS (CX)(SI*4), Y1
+	VMOVUPS 32(CX)(SI*4), Y2
+	VMULPS  Y0, Y1, Y1
+	VMULPS  Y0, Y2, Y2
+	VMOVUPS Y1, (CX)(SI*4)
+	VMOVUPS Y2, 32(CX)(SI*4)
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector15
+
+after_vector14:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector16
+
+vector17:
+	VMOVUPS (CX)(SI*4), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)(SI*4)
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector17
+
+after_vector16:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest18
+
+rest19:
+	VBROADCASTSS (CX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y1
+	VMOVD        X1, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest19
+
+after_rest18:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_normalize(args *byte)
 TEXT ·avx2_normalize(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -7881,31 +8510,46 @@ row1:
 	VXORPS Y0, Y0, Y0
 	MOVQ   $+0, SI
 	MOVQ   Block_Columns+0(AX), DI
-	ADDQ   $-7, DI
+	ADDQ   $-15, DI
 	CMPQ   SI, DI
 	JGE    after_vector2
 
 vector3:
 	VMOVUPS (DX)(SI*4), Y1
+	VMOVUPS 32(DX)(SI*4), Y2
+	VADDPS  Y2, Y1, Y1
 	VADDPS  Y1, Y0, Y0
-	ADDQ    $+8, SI
+	ADDQ    $+16, SI
 	CMPQ    SI, DI
 	JLT     vector3
 
 after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
 
-rest5:
+vector5:
+	VMOVUPS (DX)(SI*4), Y1
+	VADDPS  Y1, Y0, Y0
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
 	VBROADCASTSS (DX)(SI*4), Y1
 	VXORPS       Y2, Y2, Y2
 	VBLENDPS     $0x01, Y1, Y2, Y2
 	VADDPS       Y2, Y0, Y0
 	ADDQ         $+1, SI
 	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
+	JLT          rest7
 
-after_rest4:
+after_rest6:
 	VPERM2F128   $0x01, Y0, Y0, Y1
 	VADDPS       Y1, Y0, Y0
 	VPERMILPS    $0x4e, Y0, Y1
@@ -7917,24 +8561,43 @@ after_rest4:
 	VXORPS       Y1, Y1, Y1
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-7, DI
+	ADDQ         $-15, DI
 	CMPQ         SI, DI
-	JGE          after_vector6
+	JGE          after_vector8
 
-vector7:
+vector9:
+	VMOVUPS (DX)(SI*4), Y2
+	VMOVUPS 32(DX)(SI*4), Y3
+	VSUBPS  Y0, Y2, Y2
+	VSUBPS  Y0, Y3, Y3
+	VMULPS  Y2, Y2, Y2
+	VMULPS  Y3, Y3, Y3
+	VADDPS  Y3, Y2, Y2
+	VADDPS  Y2, Y1, Y1
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector9
+
+after_vector8:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector10
+
+vector11:
 	VMOVUPS (DX)(SI*4), Y2
 	VSUBPS  Y0, Y2, Y2
 	VMULPS  Y2, Y2, Y2
 	VADDPS  Y2, Y1, Y1
 	ADDQ    $+8, SI
 	CMPQ    SI, DI
-	JLT     vector7
+	JLT     vector11
 
-after_vector6:
+after_vector10:
 	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest8
+	JGE  after_rest12
 
-rest9:
+rest13:
 	VBROADCASTSS (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
 	VMULPS       Y2, Y2, Y2
@@ -7943,9 +8606,9 @@ rest9:
 	VADDPS       Y3, Y1, Y1
 	ADDQ         $+1, SI
 	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest9
+	JLT          rest13
 
-after_rest8:
+after_rest12:
 	VPERM2F128   $0x01, Y1, Y1, Y2
 	VADDPS       Y2, Y1, Y1
 	VPERMILPS    $0x4e, Y1, Y2
@@ -7954,16 +8617,164 @@ after_rest8:
 	VADDPS       Y2, Y1, Y1
 	VBROADCASTSS Block_Factor+0(AX), Y2
 	VDIVPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+88(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y2
 	VBROADCASTSS Block_Lo+0(AX), Y3
 	VADDPS       Y3, Y1, Y1
 	VSQRTPS      Y1, Y1
 	VDIVPS       Y1, Y2, Y1
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-7, DI
+	ADDQ         $-15, DI
 	CMPQ         SI, DI
-	JGE          after_vector10
+	JGE          after_vector14
+
+vector15:
+	VMOVUPS (DX)(SI*4), Y2
+	VMOVUPS 32(DX)(SI*4), Y3
+	VSUBPS  Y0, Y2, Y2
+	VSUBPS  Y0, Y3, Y3
+	VMULPS  Y1, Y2, Y2
+	VMULPS  Y1, Y3, Y3
+	VMOVUPS Y2, (CX)(SI*4)
+	VMOVUPS Y3, 32(CX)(SI*4)
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector15
+
+after_vector14:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector16
+
+vector17:
+	VMOVUPS (DX)(SI*4), Y2
+	VSUBPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (CX)(SI*4)
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector17
+
+after_vector16:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest18
+
+rest19:
+	VBROADCASTSS (DX)(SI*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVD        X2, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest19
+
+after_rest18:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_normalize_rms(args *byte)
+TEXT ·avx2_normalize_rms(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   $+0, SI
+	MOVQ   Block_Columns+0(AX), DI
+	ADDQ   $-15, DI
+	CMPQ   SI, DI
+	JGE    after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Y2
+	VMOVUPS 32(DX)(SI*4), Y3
+	VSUBPS  Y0, Y2, Y2
+	VSUBPS  Y0, Y3, Y3
+	VMULPS  Y2, Y2, Y2
+	VMULPS  Y3, Y3, Y3
+	VADDPS  Y3, Y2, Y2
+	VADDPS  Y2, Y1, Y1
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS (DX)(SI*4), Y2
+	VSUBPS  Y0, Y2, Y2
+	VMULPS  Y2, Y2, Y2
+	VADDPS  Y2, Y1, Y1
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	VBROADCASTSS (DX)(SI*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VMULPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VBLENDPS     $0x01, Y2, Y3, Y3
+	VADDPS       Y3, Y1, Y1
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	VPERM2F128   $0x01, Y1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0x4e, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0xb1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS Block_Factor+0(AX), Y2
+	VDIVPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VBROADCASTSS Block_Lo+0(AX), Y3
+	VADDPS       Y3, Y1, Y1
+	VSQRTPS      Y1, Y1
+	VDIVPS       Y1, Y2, Y1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector8
+
+vector9:
+	VMOVUPS (DX)(SI*4), Y2
+	VMOVUPS 32(DX)(SI*4), Y3
+	VSUBPS  Y0, Y2, Y2
+	VSUBPS  Y0, Y3, Y3
+	VMULPS  Y1, Y2, Y2
+	VMULPS  Y1, Y3, Y3
+	VMOVUPS Y2, (CX)(SI*4)
+	VMOVUPS Y3, 32(CX)(SI*4)
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector9
+
+after_vector8:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector10
 
 vector11:
 	VMOVUPS (DX)(SI*4), Y2
@@ -7988,97 +8799,6 @@ rest13:
 	JLT          rest13
 
 after_rest12:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx2_normalize_rms(args *byte)
-TEXT ·avx2_normalize_rms(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	MOVQ   $+0, SI
-	MOVQ   Block_Columns+0(AX), DI
-	ADDQ   $-7, DI
-	CMPQ   SI, DI
-	JGE    after_vector2
-
-vector3:
-	VMOVUPS (DX)(SI*4), Y2
-	VSUBPS  Y0, Y2, Y2
-	VMULPS  Y2, Y2, Y2
-	VADDPS  Y2, Y1, Y1
-	ADDQ    $+8, SI
-	CMPQ    SI, DI
-	JLT     vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(SI*4), Y2
-	VSUBPS       Y0, Y2, Y2
-	VMULPS       Y2, Y2, Y2
-	VXORPS       Y3, Y3, Y3
-	VBLENDPS     $0x01, Y2, Y3, Y3
-	VADDPS       Y3, Y1, Y1
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	VPERM2F128   $0x01, Y1, Y1, Y2
-	VADDPS       Y2, Y1, Y1
-	VPERMILPS    $0x4e, Y1, Y2
-	VADDPS       Y2, Y1, Y1
-	VPERMILPS    $0xb1, Y1, Y2
-	VADDPS       Y2, Y1, Y1
-	VBROADCASTSS Block_Factor+0(AX), Y2
-	VDIVPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+88(SB), Y2
-	VBROADCASTSS Block_Lo+0(AX), Y3
-	VADDPS       Y3, Y1, Y1
-	VSQRTPS      Y1, Y1
-	VDIVPS       Y1, Y2, Y1
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-7, DI
-	CMPQ         SI, DI
-	JGE          after_vector6
-
-vector7:
-	VMOVUPS (DX)(SI*4), Y2
-	VSUBPS  Y0, Y2, Y2
-	VMULPS  Y1, Y2, Y2
-	VMOVUPS Y2, (CX)(SI*4)
-	ADDQ    $+8, SI
-	CMPQ    SI, DI
-	JLT     vector7
-
-after_vector6:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest8
-
-rest9:
-	VBROADCASTSS (DX)(SI*4), Y2
-	VSUBPS       Y0, Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVD        X2, (CX)(SI*4)
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest9
-
-after_rest8:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
 	ADDQ $-1, BX
@@ -8593,7 +9313,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+240(SB), Y1
+	VBROADCASTSS constants<>+244(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
@@ -8606,7 +9326,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+240(SB), Y1
+	VBROADCASTSS constants<>+244(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
@@ -9618,7 +10338,7 @@ vector3:
 	VMAXPS       Y2, Y0, Y2
 	VMINPS       Y2, Y1, Y2
 	VCVTPS2DQ    Y2, Y2
-	VBROADCASTSS constants<>+244(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VANDPS       Y3, Y2, Y2
 	VEXTRACTI128 $0x01, Y2, X3
 	VPACKSSDW    X3, X2, X3
@@ -9676,7 +10396,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+244(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -9735,7 +10455,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+244(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -9794,7 +10514,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+244(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -9854,7 +10574,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+244(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -9915,7 +10635,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+244(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -9977,7 +10697,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+244(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -10039,7 +10759,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+244(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -10101,7 +10821,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+244(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -10780,8 +11500,8 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by1_float32_float32(args *byte)
-TEXT ·avx2_line3_by1_float32_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by1_float32_float32(args *byte)
+TEXT ·avx2_lanewise_line3_by1_float32_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -10879,8 +11599,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by2_float32_float32(args *byte)
-TEXT ·avx2_line3_by2_float32_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by2_float32_float32(args *byte)
+TEXT ·avx2_lanewise_line3_by2_float32_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -10970,8 +11690,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line5_by1_float32_float32(args *byte)
-TEXT ·avx2_line5_by1_float32_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line5_by1_float32_float32(args *byte)
+TEXT ·avx2_lanewise_line5_by1_float32_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -11226,8 +11946,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx2_line5_by2_float32_float32(args *byte)
-TEXT ·avx2_line5_by2_float32_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line5_by2_float32_float32(args *byte)
+TEXT ·avx2_lanewise_line5_by2_float32_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -11418,8 +12138,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by1_float16_float16(args *byte)
-TEXT ·avx2_line3_by1_float16_float16(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by1_float16_float16(args *byte)
+TEXT ·avx2_lanewise_line3_by1_float16_float16(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -11518,8 +12238,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by2_float16_float16(args *byte)
-TEXT ·avx2_line3_by2_float16_float16(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by2_float16_float16(args *byte)
+TEXT ·avx2_lanewise_line3_by2_float16_float16(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -11610,8 +12330,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by1_float16_float32(args *byte)
-TEXT ·avx2_line3_by1_float16_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by1_float16_float32(args *byte)
+TEXT ·avx2_lanewise_line3_by1_float16_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -11709,8 +12429,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by2_float16_float32(args *byte)
-TEXT ·avx2_line3_by2_float16_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by2_float16_float32(args *byte)
+TEXT ·avx2_lanewise_line3_by2_float16_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -11800,8 +12520,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line5_by1_float16_float32(args *byte)
-TEXT ·avx2_line5_by1_float16_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line5_by1_float16_float32(args *byte)
+TEXT ·avx2_lanewise_line5_by1_float16_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -12056,8 +12776,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx2_line5_by2_float16_float32(args *byte)
-TEXT ·avx2_line5_by2_float16_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line5_by2_float16_float32(args *byte)
+TEXT ·avx2_lanewise_line5_by2_float16_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -12248,8 +12968,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by1_uint8_uint8(args *byte)
-TEXT ·avx2_line3_by1_uint8_uint8(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by1_uint8_uint8(args *byte)
+TEXT ·avx2_lanewise_line3_by1_uint8_uint8(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -12360,8 +13080,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by2_uint8_uint8(args *byte)
-TEXT ·avx2_line3_by2_uint8_uint8(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by2_uint8_uint8(args *byte)
+TEXT ·avx2_lanewise_line3_by2_uint8_uint8(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -12464,8 +13184,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by1_uint8_int8(args *byte)
-TEXT ·avx2_line3_by1_uint8_int8(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by1_uint8_int8(args *byte)
+TEXT ·avx2_lanewise_line3_by1_uint8_int8(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -12553,7 +13273,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y12
 	VMINPS       Y9, Y12, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+244(SB), Y12
+	VBROADCASTSS constants<>+248(SB), Y12
 	VANDPS       Y12, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X12
 	VPACKSSDW    X12, X9, X12
@@ -12578,8 +13298,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by2_uint8_int8(args *byte)
-TEXT ·avx2_line3_by2_uint8_int8(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by2_uint8_int8(args *byte)
+TEXT ·avx2_lanewise_line3_by2_uint8_int8(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -12660,7 +13380,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y11
 	VMINPS       Y9, Y11, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+244(SB), Y11
+	VBROADCASTSS constants<>+248(SB), Y11
 	VANDPS       Y11, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X11
 	VPACKSSDW    X11, X9, X11
@@ -12684,8 +13404,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by1_uint8_float32(args *byte)
-TEXT ·avx2_line3_by1_uint8_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by1_uint8_float32(args *byte)
+TEXT ·avx2_lanewise_line3_by1_uint8_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -12792,8 +13512,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by2_uint8_float32(args *byte)
-TEXT ·avx2_line3_by2_uint8_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by2_uint8_float32(args *byte)
+TEXT ·avx2_lanewise_line3_by2_uint8_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -12892,8 +13612,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line5_by1_uint8_float32(args *byte)
-TEXT ·avx2_line5_by1_uint8_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line5_by1_uint8_float32(args *byte)
+TEXT ·avx2_lanewise_line5_by1_uint8_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -13173,8 +13893,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx2_line5_by2_uint8_float32(args *byte)
-TEXT ·avx2_line5_by2_uint8_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line5_by2_uint8_float32(args *byte)
+TEXT ·avx2_lanewise_line5_by2_uint8_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -13390,8 +14110,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by1_int8_uint8(args *byte)
-TEXT ·avx2_line3_by1_int8_uint8(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by1_int8_uint8(args *byte)
+TEXT ·avx2_lanewise_line3_by1_int8_uint8(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -13502,8 +14222,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by2_int8_uint8(args *byte)
-TEXT ·avx2_line3_by2_int8_uint8(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by2_int8_uint8(args *byte)
+TEXT ·avx2_lanewise_line3_by2_int8_uint8(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -13606,8 +14326,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by1_int8_int8(args *byte)
-TEXT ·avx2_line3_by1_int8_int8(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by1_int8_int8(args *byte)
+TEXT ·avx2_lanewise_line3_by1_int8_int8(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -13695,7 +14415,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y12
 	VMINPS       Y9, Y12, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+244(SB), Y12
+	VBROADCASTSS constants<>+248(SB), Y12
 	VANDPS       Y12, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X12
 	VPACKSSDW    X12, X9, X12
@@ -13720,8 +14440,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by2_int8_int8(args *byte)
-TEXT ·avx2_line3_by2_int8_int8(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by2_int8_int8(args *byte)
+TEXT ·avx2_lanewise_line3_by2_int8_int8(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -13802,7 +14522,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y11
 	VMINPS       Y9, Y11, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+244(SB), Y11
+	VBROADCASTSS constants<>+248(SB), Y11
 	VANDPS       Y11, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X11
 	VPACKSSDW    X11, X9, X11
@@ -13826,8 +14546,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by1_int8_float32(args *byte)
-TEXT ·avx2_line3_by1_int8_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by1_int8_float32(args *byte)
+TEXT ·avx2_lanewise_line3_by1_int8_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -13934,8 +14654,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line3_by2_int8_float32(args *byte)
-TEXT ·avx2_line3_by2_int8_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line3_by2_int8_float32(args *byte)
+TEXT ·avx2_lanewise_line3_by2_int8_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -14034,8 +14754,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx2_line5_by1_int8_float32(args *byte)
-TEXT ·avx2_line5_by1_int8_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line5_by1_int8_float32(args *byte)
+TEXT ·avx2_lanewise_line5_by1_int8_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -14315,8 +15035,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx2_line5_by2_int8_float32(args *byte)
-TEXT ·avx2_line5_by2_int8_float32(SB), NOSPLIT, $16-8
+// func avx2_lanewise_line5_by2_int8_float32(args *byte)
+TEXT ·avx2_lanewise_line5_by2_int8_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -14525,6 +15245,1326 @@ after_column7:
 	ADDQ         $+8, DI
 	ADDQ         $+8, R8
 	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx2_greatest_line2_by2_float32_float32(args *byte)
+TEXT ·avx2_greatest_line2_by2_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	VBROADCASTSS Line_Lo+0(AX), Y0
+	VBROADCASTSS Line_Hi+0(AX), Y1
+	MOVQ         Line_Dst+0(AX), SI
+	MOVQ         SI, (SP)
+	MOVQ         Line_Vectors+0(AX), SI
+	MOVQ         SI, 8(SP)
+
+vector1:
+	MOVQ         (SP), SI
+	MOVQ         Line_First+0(AX), DI
+	VBROADCASTSS constants<>+88(SB), Y2
+	MOVQ         Line_Outputs+0(AX), R8
+
+output2:
+	CMPQ         DI, Line_Bytes+0(AX)
+	JCC          after_column3
+	VMOVUPS      (DX)(DI*1), Y3
+	VMOVUPS      (BX)(DI*1), Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y2, Y3, Y4, Y2
+
+after_column3:
+	ADDQ         Line_Pitch+0(AX), DI
+	CMPQ         DI, Line_Bytes+0(AX)
+	JCC          after_column4
+	VMOVUPS      (DX)(DI*1), Y3
+	VMOVUPS      (BX)(DI*1), Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y2, Y3, Y4, Y2
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DI
+	VMAXPS       Y2, Y0, Y2
+	VMINPS       Y2, Y1, Y2
+	VMOVUPS      Y2, (SI)
+	VBROADCASTSS constants<>+88(SB), Y2
+	VMOVAPS      Y2, Y2
+	ADDQ         Line_DstPitch+0(AX), SI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+0
+	JGT          output2
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx2_greatest_line3_by1_float32_float32(args *byte)
+TEXT ·avx2_greatest_line3_by1_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ         (SP), DI
+	MOVQ         Line_First+0(AX), R8
+	VBROADCASTSS constants<>+88(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column2
+	VMOVUPS      (DX)(R8*1), Y3
+	VMOVUPS      (BX)(R8*1), Y4
+	VMOVUPS      (SI)(R8*1), Y5
+	VMAXPS       Y4, Y5, Y6
+	VMAXPS       Y5, Y4, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y4, Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y4, Y5, Y6, Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y0, Y3, Y4
+	VMAXPS       Y3, Y0, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y0, Y3, Y4, Y0
+
+after_column2:
+	ADDQ         Line_Pitch+0(AX), R8
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column3
+	VMOVUPS      (DX)(R8*1), Y3
+	VMOVUPS      (BX)(R8*1), Y4
+	VMOVUPS      (SI)(R8*1), Y5
+	VMAXPS       Y4, Y5, Y6
+	VMAXPS       Y5, Y4, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y4, Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y4, Y5, Y6, Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y0, Y3, Y4
+	VMAXPS       Y3, Y0, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y0, Y5, Y4, Y0
+	VMAXPS       Y1, Y3, Y4
+	VMAXPS       Y3, Y1, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y1, Y3, Y4, Y1
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output4:
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column5
+	VMOVUPS      (DX)(R8*1), Y3
+	VMOVUPS      (BX)(R8*1), Y4
+	VMOVUPS      (SI)(R8*1), Y5
+	VMAXPS       Y4, Y5, Y6
+	VMAXPS       Y5, Y4, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y4, Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y4, Y5, Y6, Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y0, Y3, Y4
+	VMAXPS       Y3, Y0, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y0, Y5, Y4, Y0
+	VMAXPS       Y1, Y3, Y4
+	VMAXPS       Y3, Y1, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y1, Y5, Y4, Y1
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y2, Y3, Y4, Y2
+
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VBROADCASTSS Line_Lo+0(AX), Y3
+	VMAXPS       Y0, Y3, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y3
+	VMINPS       Y0, Y3, Y0
+	VMOVUPS      Y0, (DI)
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y2, Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VMOVAPS      Y2, Y2
+	ADDQ         Line_DstPitch+0(AX), DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output4
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx2_greatest_line3_by2_float32_float32(args *byte)
+TEXT ·avx2_greatest_line3_by2_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ         (SP), DI
+	MOVQ         Line_First+0(AX), R8
+	VBROADCASTSS constants<>+88(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y1
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column2
+	VMOVUPS      (DX)(R8*1), Y2
+	VMOVUPS      (BX)(R8*1), Y3
+	VMOVUPS      (SI)(R8*1), Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VMAXPS       Y0, Y2, Y3
+	VMAXPS       Y2, Y0, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y2, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBLENDVPS    Y0, Y2, Y3, Y0
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column4
+	VMOVUPS      (DX)(R8*1), Y2
+	VMOVUPS      (BX)(R8*1), Y3
+	VMOVUPS      (SI)(R8*1), Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VMAXPS       Y0, Y2, Y3
+	VMAXPS       Y2, Y0, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y2, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBLENDVPS    Y0, Y2, Y3, Y0
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), R8
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column5
+	VMOVUPS      (DX)(R8*1), Y2
+	VMOVUPS      (BX)(R8*1), Y3
+	VMOVUPS      (SI)(R8*1), Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VMAXPS       Y0, Y2, Y3
+	VMAXPS       Y2, Y0, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y2, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y0, Y4, Y3, Y0
+	VMAXPS       Y1, Y2, Y3
+	VMAXPS       Y2, Y1, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y2, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBLENDVPS    Y1, Y2, Y3, Y1
+
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VBROADCASTSS Line_Lo+0(AX), Y2
+	VMAXPS       Y0, Y2, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMOVUPS      Y0, (DI)
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS constants<>+88(SB), Y1
+	VMOVAPS      Y1, Y1
+	ADDQ         Line_DstPitch+0(AX), DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx2_greatest_line5_by1_float32_float32(args *byte)
+TEXT ·avx2_greatest_line5_by1_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ         (SP), R9
+	MOVQ         Line_First+0(AX), R10
+	VBROADCASTSS constants<>+88(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VBROADCASTSS constants<>+88(SB), Y4
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column2
+	VMOVUPS      (DX)(R10*1), Y5
+	VMOVUPS      (BX)(R10*1), Y6
+	VMOVUPS      (SI)(R10*1), Y7
+	VMOVUPS      (DI)(R10*1), Y8
+	VMOVUPS      (R8)(R10*1), Y9
+	VMAXPS       Y5, Y6, Y10
+	VMAXPS       Y6, Y5, Y11
+	VANDPS       Y11, Y10, Y10
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VMAXPS       Y8, Y9, Y6
+	VMAXPS       Y9, Y8, Y10
+	VANDPS       Y10, Y6, Y6
+	VCMPPS       $0x03, Y9, Y8, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VBLENDVPS    Y8, Y9, Y6, Y6
+	VMAXPS       Y7, Y6, Y8
+	VMAXPS       Y6, Y7, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPS       $0x03, Y6, Y7, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VMAXPS       Y5, Y6, Y7
+	VMAXPS       Y6, Y5, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y7, Y5
+	VMAXPS       Y0, Y5, Y6
+	VMAXPS       Y5, Y0, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y0, Y5, Y6, Y0
+
+after_column2:
+	ADDQ         Line_Pitch+0(AX), R10
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column3
+	VMOVUPS      (DX)(R10*1), Y5
+	VMOVUPS      (BX)(R10*1), Y6
+	VMOVUPS      (SI)(R10*1), Y7
+	VMOVUPS      (DI)(R10*1), Y8
+	VMOVUPS      (R8)(R10*1), Y9
+	VMAXPS       Y5, Y6, Y10
+	VMAXPS       Y6, Y5, Y11
+	VANDPS       Y11, Y10, Y10
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VMAXPS       Y8, Y9, Y6
+	VMAXPS       Y9, Y8, Y10
+	VANDPS       Y10, Y6, Y6
+	VCMPPS       $0x03, Y9, Y8, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VBLENDVPS    Y8, Y9, Y6, Y6
+	VMAXPS       Y7, Y6, Y8
+	VMAXPS       Y6, Y7, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPS       $0x03, Y6, Y7, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VMAXPS       Y5, Y6, Y7
+	VMAXPS       Y6, Y5, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y7, Y5
+	VMAXPS       Y0, Y5, Y6
+	VMAXPS       Y5, Y0, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y0, Y7, Y6, Y0
+	VMAXPS       Y1, Y5, Y6
+	VMAXPS       Y5, Y1, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y1, Y5, Y6, Y1
+
+after_column3:
+	ADDQ         Line_Pitch+0(AX), R10
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column4
+	VMOVUPS      (DX)(R10*1), Y5
+	VMOVUPS      (BX)(R10*1), Y6
+	VMOVUPS      (SI)(R10*1), Y7
+	VMOVUPS      (DI)(R10*1), Y8
+	VMOVUPS      (R8)(R10*1), Y9
+	VMAXPS       Y5, Y6, Y10
+	VMAXPS       Y6, Y5, Y11
+	VANDPS       Y11, Y10, Y10
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VMAXPS       Y8, Y9, Y6
+	VMAXPS       Y9, Y8, Y10
+	VANDPS       Y10, Y6, Y6
+	VCMPPS       $0x03, Y9, Y8, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VBLENDVPS    Y8, Y9, Y6, Y6
+	VMAXPS       Y7, Y6, Y8
+	VMAXPS       Y6, Y7, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPS       $0x03, Y6, Y7, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VMAXPS       Y5, Y6, Y7
+	VMAXPS       Y6, Y5, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y7, Y5
+	VMAXPS       Y0, Y5, Y6
+	VMAXPS       Y5, Y0, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y0, Y7, Y6, Y0
+	VMAXPS       Y1, Y5, Y6
+	VMAXPS       Y5, Y1, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y1, Y7, Y6, Y1
+	VMAXPS       Y2, Y5, Y6
+	VMAXPS       Y5, Y2, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y2, Y5, Y6, Y2
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), R10
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column5
+	VMOVUPS      (DX)(R10*1), Y5
+	VMOVUPS      (BX)(R10*1), Y6
+	VMOVUPS      (SI)(R10*1), Y7
+	VMOVUPS      (DI)(R10*1), Y8
+	VMOVUPS      (R8)(R10*1), Y9
+	VMAXPS       Y5, Y6, Y10
+	VMAXPS       Y6, Y5, Y11
+	VANDPS       Y11, Y10, Y10
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VMAXPS       Y8, Y9, Y6
+	VMAXPS       Y9, Y8, Y10
+	VANDPS       Y10, Y6, Y6
+	VCMPPS       $0x03, Y9, Y8, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VBLENDVPS    Y8, Y9, Y6, Y6
+	VMAXPS       Y7, Y6, Y8
+	VMAXPS       Y6, Y7, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPS       $0x03, Y6, Y7, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VMAXPS       Y5, Y6, Y7
+	VMAXPS       Y6, Y5, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y7, Y5
+	VMAXPS       Y0, Y5, Y6
+	VMAXPS       Y5, Y0, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y0, Y7, Y6, Y0
+	VMAXPS       Y1, Y5, Y6
+	VMAXPS       Y5, Y1, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y1, Y7, Y6, Y1
+	VMAXPS       Y2, Y5, Y6
+	VMAXPS       Y5, Y2, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y2, Y7, Y6, Y2
+	VMAXPS       Y3, Y5, Y6
+	VMAXPS       Y5, Y3, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y3, Y5, Y6, Y3
+
+after_column5:
+	ADDQ Line_Pitch+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output6:
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column7
+	VMOVUPS      (DX)(R10*1), Y5
+	VMOVUPS      (BX)(R10*1), Y6
+	VMOVUPS      (SI)(R10*1), Y7
+	VMOVUPS      (DI)(R10*1), Y8
+	VMOVUPS      (R8)(R10*1), Y9
+	VMAXPS       Y5, Y6, Y10
+	VMAXPS       Y6, Y5, Y11
+	VANDPS       Y11, Y10, Y10
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VMAXPS       Y8, Y9, Y6
+	VMAXPS       Y9, Y8, Y10
+	VANDPS       Y10, Y6, Y6
+	VCMPPS       $0x03, Y9, Y8, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VBLENDVPS    Y8, Y9, Y6, Y6
+	VMAXPS       Y7, Y6, Y8
+	VMAXPS       Y6, Y7, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPS       $0x03, Y6, Y7, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VMAXPS       Y5, Y6, Y7
+	VMAXPS       Y6, Y5, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y7, Y5
+	VMAXPS       Y0, Y5, Y6
+	VMAXPS       Y5, Y0, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y0, Y7, Y6, Y0
+	VMAXPS       Y1, Y5, Y6
+	VMAXPS       Y5, Y1, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y1, Y7, Y6, Y1
+	VMAXPS       Y2, Y5, Y6
+	VMAXPS       Y5, Y2, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y2, Y7, Y6, Y2
+	VMAXPS       Y3, Y5, Y6
+	VMAXPS       Y5, Y3, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y3, Y7, Y6, Y3
+	VMAXPS       Y4, Y5, Y6
+	VMAXPS       Y5, Y4, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y4, Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y4, Y5, Y6, Y4
+
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VBROADCASTSS Line_Lo+0(AX), Y5
+	VMAXPS       Y0, Y5, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y5
+	VMINPS       Y0, Y5, Y0
+	VMOVUPS      Y0, (R9)
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y2, Y1
+	VMOVAPS      Y3, Y2
+	VMOVAPS      Y4, Y3
+	VBROADCASTSS constants<>+88(SB), Y4
+	VMOVAPS      Y4, Y4
+	ADDQ         Line_DstPitch+0(AX), R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output6
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+32, DI
+	ADDQ         $+32, R8
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx2_greatest_line2_by2_float16_float16(args *byte)
+TEXT ·avx2_greatest_line2_by2_float16_float16(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	VBROADCASTSS Line_Lo+0(AX), Y0
+	VBROADCASTSS Line_Hi+0(AX), Y1
+	MOVQ         Line_Dst+0(AX), SI
+	MOVQ         SI, (SP)
+	MOVQ         Line_Vectors+0(AX), SI
+	MOVQ         SI, 8(SP)
+
+vector1:
+	MOVQ         (SP), SI
+	MOVQ         Line_First+0(AX), DI
+	VBROADCASTSS constants<>+88(SB), Y2
+	MOVQ         Line_Outputs+0(AX), R8
+
+output2:
+	CMPQ         DI, Line_Bytes+0(AX)
+	JCC          after_column3
+	VCVTPH2PS    (DX)(DI*1), Y3
+	VCVTPH2PS    (BX)(DI*1), Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y2, Y3, Y4, Y2
+
+after_column3:
+	ADDQ         Line_Pitch+0(AX), DI
+	CMPQ         DI, Line_Bytes+0(AX)
+	JCC          after_column4
+	VCVTPH2PS    (DX)(DI*1), Y3
+	VCVTPH2PS    (BX)(DI*1), Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y2, Y3, Y4, Y2
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DI
+	VMAXPS       Y2, Y0, Y2
+	VMINPS       Y2, Y1, Y2
+	VCVTPS2PH    $0x00, Y2, X2
+	VMOVUPS      X2, (SI)
+	VBROADCASTSS constants<>+88(SB), Y2
+	VMOVAPS      Y2, Y2
+	ADDQ         Line_DstPitch+0(AX), SI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+0
+	JGT          output2
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx2_greatest_line3_by1_float16_float16(args *byte)
+TEXT ·avx2_greatest_line3_by1_float16_float16(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ         (SP), DI
+	MOVQ         Line_First+0(AX), R8
+	VBROADCASTSS constants<>+88(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column2
+	VCVTPH2PS    (DX)(R8*1), Y3
+	VCVTPH2PS    (BX)(R8*1), Y4
+	VCVTPH2PS    (SI)(R8*1), Y5
+	VMAXPS       Y4, Y5, Y6
+	VMAXPS       Y5, Y4, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y4, Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y4, Y5, Y6, Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y0, Y3, Y4
+	VMAXPS       Y3, Y0, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y0, Y3, Y4, Y0
+
+after_column2:
+	ADDQ         Line_Pitch+0(AX), R8
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column3
+	VCVTPH2PS    (DX)(R8*1), Y3
+	VCVTPH2PS    (BX)(R8*1), Y4
+	VCVTPH2PS    (SI)(R8*1), Y5
+	VMAXPS       Y4, Y5, Y6
+	VMAXPS       Y5, Y4, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y4, Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y4, Y5, Y6, Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y0, Y3, Y4
+	VMAXPS       Y3, Y0, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y0, Y5, Y4, Y0
+	VMAXPS       Y1, Y3, Y4
+	VMAXPS       Y3, Y1, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y1, Y3, Y4, Y1
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output4:
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column5
+	VCVTPH2PS    (DX)(R8*1), Y3
+	VCVTPH2PS    (BX)(R8*1), Y4
+	VCVTPH2PS    (SI)(R8*1), Y5
+	VMAXPS       Y4, Y5, Y6
+	VMAXPS       Y5, Y4, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y4, Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y4, Y5, Y6, Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y0, Y3, Y4
+	VMAXPS       Y3, Y0, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y0, Y5, Y4, Y0
+	VMAXPS       Y1, Y3, Y4
+	VMAXPS       Y3, Y1, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y1, Y5, Y4, Y1
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y2, Y3, Y4, Y2
+
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VBROADCASTSS Line_Lo+0(AX), Y3
+	VMAXPS       Y0, Y3, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y3
+	VMINPS       Y0, Y3, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, (DI)
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y2, Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VMOVAPS      Y2, Y2
+	ADDQ         Line_DstPitch+0(AX), DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output4
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+16, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx2_greatest_line3_by2_float16_float16(args *byte)
+TEXT ·avx2_greatest_line3_by2_float16_float16(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Dst+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ Line_Vectors+0(AX), DI
+	MOVQ DI, 8(SP)
+
+vector1:
+	MOVQ         (SP), DI
+	MOVQ         Line_First+0(AX), R8
+	VBROADCASTSS constants<>+88(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y1
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column2
+	VCVTPH2PS    (DX)(R8*1), Y2
+	VCVTPH2PS    (BX)(R8*1), Y3
+	VCVTPH2PS    (SI)(R8*1), Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VMAXPS       Y0, Y2, Y3
+	VMAXPS       Y2, Y0, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y2, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBLENDVPS    Y0, Y2, Y3, Y0
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column4
+	VCVTPH2PS    (DX)(R8*1), Y2
+	VCVTPH2PS    (BX)(R8*1), Y3
+	VCVTPH2PS    (SI)(R8*1), Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VMAXPS       Y0, Y2, Y3
+	VMAXPS       Y2, Y0, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y2, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBLENDVPS    Y0, Y2, Y3, Y0
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), R8
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column5
+	VCVTPH2PS    (DX)(R8*1), Y2
+	VCVTPH2PS    (BX)(R8*1), Y3
+	VCVTPH2PS    (SI)(R8*1), Y4
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y3, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VMAXPS       Y0, Y2, Y3
+	VMAXPS       Y2, Y0, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y2, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBLENDVPS    Y0, Y4, Y3, Y0
+	VMAXPS       Y1, Y2, Y3
+	VMAXPS       Y2, Y1, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y2, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBLENDVPS    Y1, Y2, Y3, Y1
+
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VBROADCASTSS Line_Lo+0(AX), Y2
+	VMAXPS       Y0, Y2, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y2
+	VMINPS       Y0, Y2, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, (DI)
+	VMOVAPS      Y1, Y0
+	VBROADCASTSS constants<>+88(SB), Y1
+	VMOVAPS      Y1, Y1
+	ADDQ         Line_DstPitch+0(AX), DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+16, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx2_greatest_line5_by1_float16_float16(args *byte)
+TEXT ·avx2_greatest_line5_by1_float16_float16(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ         (SP), R9
+	MOVQ         Line_First+0(AX), R10
+	VBROADCASTSS constants<>+88(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VBROADCASTSS constants<>+88(SB), Y4
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column2
+	VCVTPH2PS    (DX)(R10*1), Y5
+	VCVTPH2PS    (BX)(R10*1), Y6
+	VCVTPH2PS    (SI)(R10*1), Y7
+	VCVTPH2PS    (DI)(R10*1), Y8
+	VCVTPH2PS    (R8)(R10*1), Y9
+	VMAXPS       Y5, Y6, Y10
+	VMAXPS       Y6, Y5, Y11
+	VANDPS       Y11, Y10, Y10
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VMAXPS       Y8, Y9, Y6
+	VMAXPS       Y9, Y8, Y10
+	VANDPS       Y10, Y6, Y6
+	VCMPPS       $0x03, Y9, Y8, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VBLENDVPS    Y8, Y9, Y6, Y6
+	VMAXPS       Y7, Y6, Y8
+	VMAXPS       Y6, Y7, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPS       $0x03, Y6, Y7, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VMAXPS       Y5, Y6, Y7
+	VMAXPS       Y6, Y5, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y7, Y5
+	VMAXPS       Y0, Y5, Y6
+	VMAXPS       Y5, Y0, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y0, Y5, Y6, Y0
+
+after_column2:
+	ADDQ         Line_Pitch+0(AX), R10
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column3
+	VCVTPH2PS    (DX)(R10*1), Y5
+	VCVTPH2PS    (BX)(R10*1), Y6
+	VCVTPH2PS    (SI)(R10*1), Y7
+	VCVTPH2PS    (DI)(R10*1), Y8
+	VCVTPH2PS    (R8)(R10*1), Y9
+	VMAXPS       Y5, Y6, Y10
+	VMAXPS       Y6, Y5, Y11
+	VANDPS       Y11, Y10, Y10
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VMAXPS       Y8, Y9, Y6
+	VMAXPS       Y9, Y8, Y10
+	VANDPS       Y10, Y6, Y6
+	VCMPPS       $0x03, Y9, Y8, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VBLENDVPS    Y8, Y9, Y6, Y6
+	VMAXPS       Y7, Y6, Y8
+	VMAXPS       Y6, Y7, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPS       $0x03, Y6, Y7, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VMAXPS       Y5, Y6, Y7
+	VMAXPS       Y6, Y5, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y7, Y5
+	VMAXPS       Y0, Y5, Y6
+	VMAXPS       Y5, Y0, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y0, Y7, Y6, Y0
+	VMAXPS       Y1, Y5, Y6
+	VMAXPS       Y5, Y1, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y1, Y5, Y6, Y1
+
+after_column3:
+	ADDQ         Line_Pitch+0(AX), R10
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column4
+	VCVTPH2PS    (DX)(R10*1), Y5
+	VCVTPH2PS    (BX)(R10*1), Y6
+	VCVTPH2PS    (SI)(R10*1), Y7
+	VCVTPH2PS    (DI)(R10*1), Y8
+	VCVTPH2PS    (R8)(R10*1), Y9
+	VMAXPS       Y5, Y6, Y10
+	VMAXPS       Y6, Y5, Y11
+	VANDPS       Y11, Y10, Y10
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VMAXPS       Y8, Y9, Y6
+	VMAXPS       Y9, Y8, Y10
+	VANDPS       Y10, Y6, Y6
+	VCMPPS       $0x03, Y9, Y8, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VBLENDVPS    Y8, Y9, Y6, Y6
+	VMAXPS       Y7, Y6, Y8
+	VMAXPS       Y6, Y7, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPS       $0x03, Y6, Y7, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VMAXPS       Y5, Y6, Y7
+	VMAXPS       Y6, Y5, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y7, Y5
+	VMAXPS       Y0, Y5, Y6
+	VMAXPS       Y5, Y0, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y0, Y7, Y6, Y0
+	VMAXPS       Y1, Y5, Y6
+	VMAXPS       Y5, Y1, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y1, Y7, Y6, Y1
+	VMAXPS       Y2, Y5, Y6
+	VMAXPS       Y5, Y2, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y2, Y5, Y6, Y2
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), R10
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column5
+	VCVTPH2PS    (DX)(R10*1), Y5
+	VCVTPH2PS    (BX)(R10*1), Y6
+	VCVTPH2PS    (SI)(R10*1), Y7
+	VCVTPH2PS    (DI)(R10*1), Y8
+	VCVTPH2PS    (R8)(R10*1), Y9
+	VMAXPS       Y5, Y6, Y10
+	VMAXPS       Y6, Y5, Y11
+	VANDPS       Y11, Y10, Y10
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VMAXPS       Y8, Y9, Y6
+	VMAXPS       Y9, Y8, Y10
+	VANDPS       Y10, Y6, Y6
+	VCMPPS       $0x03, Y9, Y8, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VBLENDVPS    Y8, Y9, Y6, Y6
+	VMAXPS       Y7, Y6, Y8
+	VMAXPS       Y6, Y7, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPS       $0x03, Y6, Y7, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VMAXPS       Y5, Y6, Y7
+	VMAXPS       Y6, Y5, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y7, Y5
+	VMAXPS       Y0, Y5, Y6
+	VMAXPS       Y5, Y0, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y0, Y7, Y6, Y0
+	VMAXPS       Y1, Y5, Y6
+	VMAXPS       Y5, Y1, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y1, Y7, Y6, Y1
+	VMAXPS       Y2, Y5, Y6
+	VMAXPS       Y5, Y2, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y2, Y7, Y6, Y2
+	VMAXPS       Y3, Y5, Y6
+	VMAXPS       Y5, Y3, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y3, Y5, Y6, Y3
+
+after_column5:
+	ADDQ Line_Pitch+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output6:
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column7
+	VCVTPH2PS    (DX)(R10*1), Y5
+	VCVTPH2PS    (BX)(R10*1), Y6
+	VCVTPH2PS    (SI)(R10*1), Y7
+	VCVTPH2PS    (DI)(R10*1), Y8
+	VCVTPH2PS    (R8)(R10*1), Y9
+	VMAXPS       Y5, Y6, Y10
+	VMAXPS       Y6, Y5, Y11
+	VANDPS       Y11, Y10, Y10
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VMAXPS       Y8, Y9, Y6
+	VMAXPS       Y9, Y8, Y10
+	VANDPS       Y10, Y6, Y6
+	VCMPPS       $0x03, Y9, Y8, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VBLENDVPS    Y8, Y9, Y6, Y6
+	VMAXPS       Y7, Y6, Y8
+	VMAXPS       Y6, Y7, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPS       $0x03, Y6, Y7, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VMAXPS       Y5, Y6, Y7
+	VMAXPS       Y6, Y5, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x03, Y6, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBLENDVPS    Y5, Y6, Y7, Y5
+	VMAXPS       Y0, Y5, Y6
+	VMAXPS       Y5, Y0, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y0, Y7, Y6, Y0
+	VMAXPS       Y1, Y5, Y6
+	VMAXPS       Y5, Y1, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y1, Y7, Y6, Y1
+	VMAXPS       Y2, Y5, Y6
+	VMAXPS       Y5, Y2, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y2, Y7, Y6, Y2
+	VMAXPS       Y3, Y5, Y6
+	VMAXPS       Y5, Y3, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y3, Y7, Y6, Y3
+	VMAXPS       Y4, Y5, Y6
+	VMAXPS       Y5, Y4, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y4, Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y4, Y5, Y6, Y4
+
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VBROADCASTSS Line_Lo+0(AX), Y5
+	VMAXPS       Y0, Y5, Y0
+	VBROADCASTSS Line_Hi+0(AX), Y5
+	VMINPS       Y0, Y5, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, (R9)
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y2, Y1
+	VMOVAPS      Y3, Y2
+	VMOVAPS      Y4, Y3
+	VBROADCASTSS constants<>+88(SB), Y4
+	VMOVAPS      Y4, Y4
+	ADDQ         Line_DstPitch+0(AX), R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output6
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+16, DI
+	ADDQ         $+16, R8
+	ADDQ         $+16, (SP)
 	ADDQ         Line_TableStep+0(AX), CX
 	ADDQ         $-1, 8(SP)
 	CMPQ         8(SP), $+0
@@ -14730,11 +16770,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -14749,11 +16789,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -14768,11 +16808,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -14785,11 +16825,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -14805,11 +16845,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -14825,11 +16865,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -14845,11 +16885,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -15071,11 +17111,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -15090,11 +17130,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -15109,11 +17149,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -15126,11 +17166,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -15146,11 +17186,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -15166,11 +17206,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -15186,11 +17226,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -15299,7 +17339,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -15521,28 +17561,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+264(SB), Y8
+	VBROADCASTSS constants<>+268(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (CX)
@@ -15565,28 +17605,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+264(SB), Y8
+	VBROADCASTSS constants<>+268(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 32(CX)
@@ -15609,28 +17649,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+264(SB), Y8
+	VBROADCASTSS constants<>+268(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 64(CX)
@@ -15653,28 +17693,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+264(SB), Y8
+	VBROADCASTSS constants<>+268(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 96(CX)
@@ -15697,28 +17737,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+264(SB), Y8
+	VBROADCASTSS constants<>+268(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 128(CX)
@@ -15741,28 +17781,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+264(SB), Y8
+	VBROADCASTSS constants<>+268(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 160(CX)
@@ -15780,28 +17820,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+264(SB), Y8
+	VBROADCASTSS constants<>+268(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -15824,28 +17864,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+264(SB), Y8
+	VBROADCASTSS constants<>+268(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -15868,28 +17908,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+264(SB), Y8
+	VBROADCASTSS constants<>+268(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -15912,28 +17952,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+264(SB), Y8
+	VBROADCASTSS constants<>+268(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -15956,28 +17996,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+264(SB), Y8
+	VBROADCASTSS constants<>+268(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -16000,28 +18040,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+248(SB), Y7
+	VBROADCASTSS constants<>+252(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+264(SB), Y8
+	VBROADCASTSS constants<>+268(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -16074,24 +18114,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+268(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y5, 96(CX)
@@ -16108,24 +18148,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+268(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y5, 128(CX)
@@ -16142,24 +18182,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+268(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y5, 160(CX)
@@ -16174,24 +18214,24 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+268(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -16211,24 +18251,24 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+268(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -16248,24 +18288,24 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+268(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -16285,24 +18325,24 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+268(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -16322,24 +18362,24 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+268(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -16359,24 +18399,24 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+260(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+268(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+260(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -16433,28 +18473,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+276(SB), Y2
+	VBROADCASTSS constants<>+280(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+284(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+276(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (CX)
@@ -16477,28 +18517,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+276(SB), Y2
+	VBROADCASTSS constants<>+280(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+284(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+276(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -16521,28 +18561,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+276(SB), Y2
+	VBROADCASTSS constants<>+280(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+284(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+276(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -16565,28 +18605,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+276(SB), Y2
+	VBROADCASTSS constants<>+280(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+284(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+276(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -16609,28 +18649,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+276(SB), Y2
+	VBROADCASTSS constants<>+280(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+284(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+276(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -16653,28 +18693,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+276(SB), Y2
+	VBROADCASTSS constants<>+280(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+284(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+276(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -16692,28 +18732,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+276(SB), Y2
+	VBROADCASTSS constants<>+280(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+284(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+276(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -16736,28 +18776,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+276(SB), Y2
+	VBROADCASTSS constants<>+280(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+284(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+276(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -16780,28 +18820,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+276(SB), Y2
+	VBROADCASTSS constants<>+280(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+284(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+276(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -16824,28 +18864,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+276(SB), Y2
+	VBROADCASTSS constants<>+280(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+284(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+276(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -16868,28 +18908,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+276(SB), Y2
+	VBROADCASTSS constants<>+280(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+284(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+276(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -16912,28 +18952,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+276(SB), Y2
+	VBROADCASTSS constants<>+280(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+256(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+284(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+276(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -16986,24 +19026,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+256(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y5, 96(CX)
@@ -17020,24 +19060,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+256(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y5, 128(CX)
@@ -17054,24 +19094,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+256(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y5, 160(CX)
@@ -17086,24 +19126,24 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+256(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17123,24 +19163,24 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+256(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17160,24 +19200,24 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+256(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17197,24 +19237,24 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+256(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17234,24 +19274,24 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+256(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17271,24 +19311,24 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+256(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17351,16 +19391,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+260(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, (CX)
@@ -17387,16 +19427,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+260(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -17423,16 +19463,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+260(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -17459,16 +19499,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+260(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -17495,16 +19535,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+260(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -17531,16 +19571,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+260(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+260(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -17553,7 +19593,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -17568,16 +19608,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+256(SB), Y9
+	VBROADCASTSS constants<>+260(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+256(SB), Y3
+	VBROADCASTSS constants<>+260(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -17610,16 +19650,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+256(SB), Y9
+	VBROADCASTSS constants<>+260(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+256(SB), Y3
+	VBROADCASTSS constants<>+260(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -17652,16 +19692,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+256(SB), Y9
+	VBROADCASTSS constants<>+260(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+256(SB), Y3
+	VBROADCASTSS constants<>+260(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -17694,16 +19734,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+248(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+256(SB), Y9
+	VBROADCASTSS constants<>+260(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+256(SB), Y3
+	VBROADCASTSS constants<>+260(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -17970,7 +20010,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+296(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -17978,7 +20018,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -17986,7 +20026,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -17994,7 +20034,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -18024,7 +20064,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+296(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -18032,7 +20072,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -18040,7 +20080,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -18048,7 +20088,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -18078,7 +20118,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+296(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -18086,7 +20126,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -18094,7 +20134,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -18102,7 +20142,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -18132,7 +20172,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+296(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -18140,7 +20180,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -18148,7 +20188,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -18156,7 +20196,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -18189,30 +20229,30 @@ DATA constants<>+28(SB)/4, $0x00000007
 DATA constants<>+32(SB)/4, $0x7fc00000
 DATA constants<>+36(SB)/4, $0x80000000
 DATA constants<>+40(SB)/4, $0x7fffffff
-DATA constants<>+44(SB)/4, $0xc2d20000
-DATA constants<>+48(SB)/4, $0x42d20000
-DATA constants<>+52(SB)/4, $0x3fb8aa3b
-DATA constants<>+56(SB)/4, $0xbf318000
-DATA constants<>+60(SB)/4, $0x395e8083
-DATA constants<>+64(SB)/4, $0x39500d01
-DATA constants<>+68(SB)/4, $0x3ab60b61
-DATA constants<>+72(SB)/4, $0x3c088889
-DATA constants<>+76(SB)/4, $0x3d2aaaab
-DATA constants<>+80(SB)/4, $0x3e2aaaab
-DATA constants<>+84(SB)/4, $0x3f000000
-DATA constants<>+88(SB)/4, $0x3f800000
-DATA constants<>+92(SB)/4, $0x4b00007f
-DATA constants<>+96(SB)/4, $0x7f800000
-DATA constants<>+100(SB)/4, $0x00800000
-DATA constants<>+104(SB)/4, $0x4b000000
-DATA constants<>+108(SB)/4, $0x3f3504f3
-DATA constants<>+112(SB)/4, $0x41b80000
-DATA constants<>+116(SB)/4, $0x3de38e39
-DATA constants<>+120(SB)/4, $0x3e124925
-DATA constants<>+124(SB)/4, $0x3e4ccccd
-DATA constants<>+128(SB)/4, $0x3eaaaaab
-DATA constants<>+132(SB)/4, $0x3f317218
-DATA constants<>+136(SB)/4, $0xff800000
+DATA constants<>+44(SB)/4, $0x7f800000
+DATA constants<>+48(SB)/4, $0x00800000
+DATA constants<>+52(SB)/4, $0x4b000000
+DATA constants<>+56(SB)/4, $0x3f3504f3
+DATA constants<>+60(SB)/4, $0x41b80000
+DATA constants<>+64(SB)/4, $0x3f800000
+DATA constants<>+68(SB)/4, $0x3de38e39
+DATA constants<>+72(SB)/4, $0x3e124925
+DATA constants<>+76(SB)/4, $0x3e4ccccd
+DATA constants<>+80(SB)/4, $0x3eaaaaab
+DATA constants<>+84(SB)/4, $0x3f317218
+DATA constants<>+88(SB)/4, $0xff800000
+DATA constants<>+92(SB)/4, $0xc2d20000
+DATA constants<>+96(SB)/4, $0x42d20000
+DATA constants<>+100(SB)/4, $0x3fb8aa3b
+DATA constants<>+104(SB)/4, $0xbf318000
+DATA constants<>+108(SB)/4, $0x395e8083
+DATA constants<>+112(SB)/4, $0x39500d01
+DATA constants<>+116(SB)/4, $0x3ab60b61
+DATA constants<>+120(SB)/4, $0x3c088889
+DATA constants<>+124(SB)/4, $0x3d2aaaab
+DATA constants<>+128(SB)/4, $0x3e2aaaab
+DATA constants<>+132(SB)/4, $0x3f000000
+DATA constants<>+136(SB)/4, $0x4b00007f
 DATA constants<>+140(SB)/4, $0xc11051ec
 DATA constants<>+144(SB)/4, $0x411051ec
 DATA constants<>+148(SB)/4, $0x3264d0ba
@@ -18236,21 +20276,22 @@ DATA constants<>+216(SB)/4, $0x3a985fca
 DATA constants<>+220(SB)/4, $0x3c754104
 DATA constants<>+224(SB)/4, $0x3de9b1ca
 DATA constants<>+228(SB)/4, $0x3f0087fe
-DATA constants<>+232(SB)/4, $0xc2b00f34
-DATA constants<>+236(SB)/4, $0x4b40007f
-DATA constants<>+240(SB)/4, $0x80808080
-DATA constants<>+244(SB)/4, $0x000000ff
-DATA constants<>+248(SB)/4, $0x40000000
-DATA constants<>+252(SB)/4, $0x00020002
-DATA constants<>+256(SB)/4, $0x40800000
-DATA constants<>+260(SB)/4, $0xc0800000
-DATA constants<>+264(SB)/4, $0xc0000000
-DATA constants<>+268(SB)/4, $0x40c00000
-DATA constants<>+272(SB)/4, $0xfffcfffc
-DATA constants<>+276(SB)/4, $0x00040004
-DATA constants<>+280(SB)/4, $0xfffefffe
-DATA constants<>+284(SB)/4, $0x00060006
-DATA constants<>+288(SB)/4, $0x41000000
-DATA constants<>+292(SB)/4, $0x44100000
-DATA constants<>+296(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $300
+DATA constants<>+232(SB)/4, $0x42b17218
+DATA constants<>+236(SB)/4, $0xc2b00f34
+DATA constants<>+240(SB)/4, $0x4b40007f
+DATA constants<>+244(SB)/4, $0x80808080
+DATA constants<>+248(SB)/4, $0x000000ff
+DATA constants<>+252(SB)/4, $0x40000000
+DATA constants<>+256(SB)/4, $0x00020002
+DATA constants<>+260(SB)/4, $0x40800000
+DATA constants<>+264(SB)/4, $0xc0800000
+DATA constants<>+268(SB)/4, $0xc0000000
+DATA constants<>+272(SB)/4, $0x40c00000
+DATA constants<>+276(SB)/4, $0xfffcfffc
+DATA constants<>+280(SB)/4, $0x00040004
+DATA constants<>+284(SB)/4, $0xfffefffe
+DATA constants<>+288(SB)/4, $0x00060006
+DATA constants<>+292(SB)/4, $0x41000000
+DATA constants<>+296(SB)/4, $0x44100000
+DATA constants<>+300(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $304

@@ -80,14 +80,14 @@ func avx512Kernels() kernels {
 			"floor":                 avx512_floor,
 			"ceil":                  avx512_ceil,
 			"round":                 avx512_round,
-			"exp":                   avx512_exp,
-			"log":                   avx512_log,
-			"tanh":                  avx512_tanh,
-			"erf":                   avx512_erf,
 			"eq":                    avx512_eq,
 			"lt":                    avx512_lt,
 			"le":                    avx512_le,
 			"select":                avx512_select,
+			"log":                   avx512_log,
+			"exp":                   avx512_exp,
+			"tanh":                  avx512_tanh,
+			"erf":                   avx512_erf,
 			"leaky":                 avx512_leaky,
 			"gelu":                  avx512_gelu,
 			"silu":                  avx512_silu,
@@ -95,8 +95,8 @@ func avx512Kernels() kernels {
 			"row_add":               avx512_row_add,
 			"row_max":               avx512_row_max,
 			"row_min":               avx512_row_min,
-			"softmax":               avx512_softmax,
 			"log_softmax":           avx512_log_softmax,
+			"softmax":               avx512_softmax,
 			"normalize":             avx512_normalize,
 			"normalize_rms":         avx512_normalize_rms,
 			"cast_float32_float32":  avx512_cast_float32_float32,
@@ -166,32 +166,40 @@ func avx512Kernels() kernels {
 			"winograd4_result_int32":   avx512_winograd4_result_int32,
 		},
 		lines: map[string]func(*Line){
-			"line3_by1_float32_float32": avx512_line3_by1_float32_float32,
-			"line3_by2_float32_float32": avx512_line3_by2_float32_float32,
-			"line5_by1_float32_float32": avx512_line5_by1_float32_float32,
-			"line5_by2_float32_float32": avx512_line5_by2_float32_float32,
-			"line3_by1_float16_float16": avx512_line3_by1_float16_float16,
-			"line3_by2_float16_float16": avx512_line3_by2_float16_float16,
-			"line3_by1_float16_float32": avx512_line3_by1_float16_float32,
-			"line3_by2_float16_float32": avx512_line3_by2_float16_float32,
-			"line5_by1_float16_float32": avx512_line5_by1_float16_float32,
-			"line5_by2_float16_float32": avx512_line5_by2_float16_float32,
-			"line3_by1_uint8_uint8":     avx512_line3_by1_uint8_uint8,
-			"line3_by2_uint8_uint8":     avx512_line3_by2_uint8_uint8,
-			"line3_by1_uint8_int8":      avx512_line3_by1_uint8_int8,
-			"line3_by2_uint8_int8":      avx512_line3_by2_uint8_int8,
-			"line3_by1_uint8_float32":   avx512_line3_by1_uint8_float32,
-			"line3_by2_uint8_float32":   avx512_line3_by2_uint8_float32,
-			"line5_by1_uint8_float32":   avx512_line5_by1_uint8_float32,
-			"line5_by2_uint8_float32":   avx512_line5_by2_uint8_float32,
-			"line3_by1_int8_uint8":      avx512_line3_by1_int8_uint8,
-			"line3_by2_int8_uint8":      avx512_line3_by2_int8_uint8,
-			"line3_by1_int8_int8":       avx512_line3_by1_int8_int8,
-			"line3_by2_int8_int8":       avx512_line3_by2_int8_int8,
-			"line3_by1_int8_float32":    avx512_line3_by1_int8_float32,
-			"line3_by2_int8_float32":    avx512_line3_by2_int8_float32,
-			"line5_by1_int8_float32":    avx512_line5_by1_int8_float32,
-			"line5_by2_int8_float32":    avx512_line5_by2_int8_float32,
+			"lanewise_line3_by1_float32_float32": avx512_lanewise_line3_by1_float32_float32,
+			"lanewise_line3_by2_float32_float32": avx512_lanewise_line3_by2_float32_float32,
+			"lanewise_line5_by1_float32_float32": avx512_lanewise_line5_by1_float32_float32,
+			"lanewise_line5_by2_float32_float32": avx512_lanewise_line5_by2_float32_float32,
+			"lanewise_line3_by1_float16_float16": avx512_lanewise_line3_by1_float16_float16,
+			"lanewise_line3_by2_float16_float16": avx512_lanewise_line3_by2_float16_float16,
+			"lanewise_line3_by1_float16_float32": avx512_lanewise_line3_by1_float16_float32,
+			"lanewise_line3_by2_float16_float32": avx512_lanewise_line3_by2_float16_float32,
+			"lanewise_line5_by1_float16_float32": avx512_lanewise_line5_by1_float16_float32,
+			"lanewise_line5_by2_float16_float32": avx512_lanewise_line5_by2_float16_float32,
+			"lanewise_line3_by1_uint8_uint8":     avx512_lanewise_line3_by1_uint8_uint8,
+			"lanewise_line3_by2_uint8_uint8":     avx512_lanewise_line3_by2_uint8_uint8,
+			"lanewise_line3_by1_uint8_int8":      avx512_lanewise_line3_by1_uint8_int8,
+			"lanewise_line3_by2_uint8_int8":      avx512_lanewise_line3_by2_uint8_int8,
+			"lanewise_line3_by1_uint8_float32":   avx512_lanewise_line3_by1_uint8_float32,
+			"lanewise_line3_by2_uint8_float32":   avx512_lanewise_line3_by2_uint8_float32,
+			"lanewise_line5_by1_uint8_float32":   avx512_lanewise_line5_by1_uint8_float32,
+			"lanewise_line5_by2_uint8_float32":   avx512_lanewise_line5_by2_uint8_float32,
+			"lanewise_line3_by1_int8_uint8":      avx512_lanewise_line3_by1_int8_uint8,
+			"lanewise_line3_by2_int8_uint8":      avx512_lanewise_line3_by2_int8_uint8,
+			"lanewise_line3_by1_int8_int8":       avx512_lanewise_line3_by1_int8_int8,
+			"lanewise_line3_by2_int8_int8":       avx512_lanewise_line3_by2_int8_int8,
+			"lanewise_line3_by1_int8_float32":    avx512_lanewise_line3_by1_int8_float32,
+			"lanewise_line3_by2_int8_float32":    avx512_lanewise_line3_by2_int8_float32,
+			"lanewise_line5_by1_int8_float32":    avx512_lanewise_line5_by1_int8_float32,
+			"lanewise_line5_by2_int8_float32":    avx512_lanewise_line5_by2_int8_float32,
+			"greatest_line2_by2_float32_float32": avx512_greatest_line2_by2_float32_float32,
+			"greatest_line3_by1_float32_float32": avx512_greatest_line3_by1_float32_float32,
+			"greatest_line3_by2_float32_float32": avx512_greatest_line3_by2_float32_float32,
+			"greatest_line5_by1_float32_float32": avx512_greatest_line5_by1_float32_float32,
+			"greatest_line2_by2_float16_float16": avx512_greatest_line2_by2_float16_float16,
+			"greatest_line3_by1_float16_float16": avx512_greatest_line3_by1_float16_float16,
+			"greatest_line3_by2_float16_float16": avx512_greatest_line3_by2_float16_float16,
+			"greatest_line5_by1_float16_float16": avx512_greatest_line5_by1_float16_float16,
 		},
 		Tiles: map[TileShape]func(*TileProduct){},
 	}
@@ -270,14 +278,14 @@ func avx512_sqrt(args *Block)
 func avx512_floor(args *Block)
 func avx512_ceil(args *Block)
 func avx512_round(args *Block)
-func avx512_exp(args *Block)
-func avx512_log(args *Block)
-func avx512_tanh(args *Block)
-func avx512_erf(args *Block)
 func avx512_eq(args *Block)
 func avx512_lt(args *Block)
 func avx512_le(args *Block)
 func avx512_select(args *Block)
+func avx512_log(args *Block)
+func avx512_exp(args *Block)
+func avx512_tanh(args *Block)
+func avx512_erf(args *Block)
 func avx512_leaky(args *Block)
 func avx512_gelu(args *Block)
 func avx512_silu(args *Block)
@@ -285,8 +293,8 @@ func avx512_sigmoid(args *Block)
 func avx512_row_add(args *Block)
 func avx512_row_max(args *Block)
 func avx512_row_min(args *Block)
-func avx512_softmax(args *Block)
 func avx512_log_softmax(args *Block)
+func avx512_softmax(args *Block)
 func avx512_normalize(args *Block)
 func avx512_normalize_rms(args *Block)
 func avx512_cast_float32_float32(args *Block)
@@ -340,32 +348,40 @@ func avx512_chain_uint8_uint8(args *Block)
 func avx512_scale_uint8_uint8(args *Block)
 func avx512_transpose(args *Block)
 func avx512_splat(args *Block)
-func avx512_line3_by1_float32_float32(args *Line)
-func avx512_line3_by2_float32_float32(args *Line)
-func avx512_line5_by1_float32_float32(args *Line)
-func avx512_line5_by2_float32_float32(args *Line)
-func avx512_line3_by1_float16_float16(args *Line)
-func avx512_line3_by2_float16_float16(args *Line)
-func avx512_line3_by1_float16_float32(args *Line)
-func avx512_line3_by2_float16_float32(args *Line)
-func avx512_line5_by1_float16_float32(args *Line)
-func avx512_line5_by2_float16_float32(args *Line)
-func avx512_line3_by1_uint8_uint8(args *Line)
-func avx512_line3_by2_uint8_uint8(args *Line)
-func avx512_line3_by1_uint8_int8(args *Line)
-func avx512_line3_by2_uint8_int8(args *Line)
-func avx512_line3_by1_uint8_float32(args *Line)
-func avx512_line3_by2_uint8_float32(args *Line)
-func avx512_line5_by1_uint8_float32(args *Line)
-func avx512_line5_by2_uint8_float32(args *Line)
-func avx512_line3_by1_int8_uint8(args *Line)
-func avx512_line3_by2_int8_uint8(args *Line)
-func avx512_line3_by1_int8_int8(args *Line)
-func avx512_line3_by2_int8_int8(args *Line)
-func avx512_line3_by1_int8_float32(args *Line)
-func avx512_line3_by2_int8_float32(args *Line)
-func avx512_line5_by1_int8_float32(args *Line)
-func avx512_line5_by2_int8_float32(args *Line)
+func avx512_lanewise_line3_by1_float32_float32(args *Line)
+func avx512_lanewise_line3_by2_float32_float32(args *Line)
+func avx512_lanewise_line5_by1_float32_float32(args *Line)
+func avx512_lanewise_line5_by2_float32_float32(args *Line)
+func avx512_lanewise_line3_by1_float16_float16(args *Line)
+func avx512_lanewise_line3_by2_float16_float16(args *Line)
+func avx512_lanewise_line3_by1_float16_float32(args *Line)
+func avx512_lanewise_line3_by2_float16_float32(args *Line)
+func avx512_lanewise_line5_by1_float16_float32(args *Line)
+func avx512_lanewise_line5_by2_float16_float32(args *Line)
+func avx512_lanewise_line3_by1_uint8_uint8(args *Line)
+func avx512_lanewise_line3_by2_uint8_uint8(args *Line)
+func avx512_lanewise_line3_by1_uint8_int8(args *Line)
+func avx512_lanewise_line3_by2_uint8_int8(args *Line)
+func avx512_lanewise_line3_by1_uint8_float32(args *Line)
+func avx512_lanewise_line3_by2_uint8_float32(args *Line)
+func avx512_lanewise_line5_by1_uint8_float32(args *Line)
+func avx512_lanewise_line5_by2_uint8_float32(args *Line)
+func avx512_lanewise_line3_by1_int8_uint8(args *Line)
+func avx512_lanewise_line3_by2_int8_uint8(args *Line)
+func avx512_lanewise_line3_by1_int8_int8(args *Line)
+func avx512_lanewise_line3_by2_int8_int8(args *Line)
+func avx512_lanewise_line3_by1_int8_float32(args *Line)
+func avx512_lanewise_line3_by2_int8_float32(args *Line)
+func avx512_lanewise_line5_by1_int8_float32(args *Line)
+func avx512_lanewise_line5_by2_int8_float32(args *Line)
+func avx512_greatest_line2_by2_float32_float32(args *Line)
+func avx512_greatest_line3_by1_float32_float32(args *Line)
+func avx512_greatest_line3_by2_float32_float32(args *Line)
+func avx512_greatest_line5_by1_float32_float32(args *Line)
+func avx512_greatest_line2_by2_float16_float16(args *Line)
+func avx512_greatest_line3_by1_float16_float16(args *Line)
+func avx512_greatest_line3_by2_float16_float16(args *Line)
+func avx512_greatest_line5_by1_float16_float16(args *Line)
 func avx512_winograd2_data_float32(args *Transform)
 func avx512_winograd2_filter_float32(args *Transform)
 func avx512_winograd2_data_int16(args *Transform)

@@ -106,29 +106,30 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VMOVUPS      (DX), Z9
+	VMOVUPS.Z    (DX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VMOVUPS      (DX), Z9
+	VMOVUPS.Z    (DX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VMOVUPS      (DX), Z9
+	VMOVUPS.Z    (DX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VMOVUPS      (DX), Z9
+	VMOVUPS.Z    (DX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VMOVUPS      (DX), Z9
+	VMOVUPS.Z    (DX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z4
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VMOVUPS      (DX), Z9
+	VMOVUPS.Z    (DX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VMOVUPS      (DX), Z9
+	VMOVUPS.Z    (DX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z6
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VMOVUPS      (DX), Z9
+	VMOVUPS.Z    (DX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
 	MOVQ         DX, 24(SP)
@@ -156,22 +157,23 @@ after_residual4:
 	VMINPS       Z7, Z9, Z7
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
-	VMOVUPS Z0, (DX)
+	VMOVUPS Z0, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z1, (DX)
+	VMOVUPS Z1, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z2, (DX)
+	VMOVUPS Z2, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z3, (DX)
+	VMOVUPS Z3, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z4, (DX)
+	VMOVUPS Z4, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z5, (DX)
+	VMOVUPS Z5, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z6, (DX)
+	VMOVUPS Z6, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z7, (DX)
+	VMOVUPS Z7, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -255,17 +257,18 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VMOVUPS      (DX), Z5
+	VMOVUPS.Z    (DX), K1, Z5
 	VFMADD231PS  Z4, Z5, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VMOVUPS      (DX), Z5
+	VMOVUPS.Z    (DX), K1, Z5
 	VFMADD231PS  Z4, Z5, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VMOVUPS      (DX), Z5
+	VMOVUPS.Z    (DX), K1, Z5
 	VFMADD231PS  Z4, Z5, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VMOVUPS      (DX), Z5
+	VMOVUPS.Z    (DX), K1, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	MOVQ         DX, 24(SP)
@@ -285,14 +288,15 @@ after_residual4:
 	VMINPS       Z3, Z5, Z3
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
-	VMOVUPS Z0, (DX)
+	VMOVUPS Z0, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z1, (DX)
+	VMOVUPS Z1, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z2, (DX)
+	VMOVUPS Z2, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z3, (DX)
+	VMOVUPS Z3, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -355,8 +359,9 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VMOVUPS      (DX), Z2
+	VMOVUPS.Z    (DX), K1, Z2
 	VFMADD231PS  Z1, Z2, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
 	MOVQ         DX, 24(SP)
@@ -370,8 +375,9 @@ after_residual4:
 	VMINPS       Z0, Z2, Z0
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
-	VMOVUPS Z0, (DX)
+	VMOVUPS Z0, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -510,45 +516,46 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VMOVUPS      (DX), Z17
 	VFMADD231PS  Z16, Z17, Z0
-	VMOVUPS      64(DX), Z17
+	VMOVUPS.Z    64(DX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VMOVUPS      64(DX), Z17
+	VMOVUPS.Z    64(DX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z17
 	VFMADD231PS  Z16, Z17, Z4
-	VMOVUPS      64(DX), Z17
+	VMOVUPS.Z    64(DX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VMOVUPS      64(DX), Z17
+	VMOVUPS.Z    64(DX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z17
 	VFMADD231PS  Z16, Z17, Z8
-	VMOVUPS      64(DX), Z17
+	VMOVUPS.Z    64(DX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z9
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VMOVUPS      64(DX), Z17
+	VMOVUPS.Z    64(DX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z17
 	VFMADD231PS  Z16, Z17, Z12
-	VMOVUPS      64(DX), Z17
+	VMOVUPS.Z    64(DX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z13
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VMOVUPS      64(DX), Z17
+	VMOVUPS.Z    64(DX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
 	MOVQ         DX, 24(SP)
@@ -592,30 +599,31 @@ after_residual4:
 	VMINPS       Z15, Z17, Z15
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z1, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z2, (DX)
-	VMOVUPS Z3, 64(DX)
+	VMOVUPS Z3, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
-	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z5, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
-	VMOVUPS Z7, 64(DX)
+	VMOVUPS Z7, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z8, (DX)
-	VMOVUPS Z9, 64(DX)
+	VMOVUPS Z9, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z10, (DX)
-	VMOVUPS Z11, 64(DX)
+	VMOVUPS Z11, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
-	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z13, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z14, (DX)
-	VMOVUPS Z15, 64(DX)
+	VMOVUPS Z15, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -714,25 +722,26 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VMOVUPS      (DX), Z9
 	VFMADD231PS  Z8, Z9, Z0
-	VMOVUPS      64(DX), Z9
+	VMOVUPS.Z    64(DX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z9
 	VFMADD231PS  Z8, Z9, Z2
-	VMOVUPS      64(DX), Z9
+	VMOVUPS.Z    64(DX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z9
 	VFMADD231PS  Z8, Z9, Z4
-	VMOVUPS      64(DX), Z9
+	VMOVUPS.Z    64(DX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z9
 	VFMADD231PS  Z8, Z9, Z6
-	VMOVUPS      64(DX), Z9
+	VMOVUPS.Z    64(DX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
 	MOVQ         DX, 24(SP)
@@ -760,18 +769,19 @@ after_residual4:
 	VMINPS       Z7, Z9, Z7
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z1, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z2, (DX)
-	VMOVUPS Z3, 64(DX)
+	VMOVUPS Z3, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
-	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z5, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
-	VMOVUPS Z7, 64(DX)
+	VMOVUPS Z7, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -840,10 +850,11 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VMOVUPS      (DX), Z3
 	VFMADD231PS  Z2, Z3, Z0
-	VMOVUPS      64(DX), Z3
+	VMOVUPS.Z    64(DX), K1, Z3
 	VFMADD231PS  Z2, Z3, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	MOVQ         DX, 24(SP)
@@ -859,9 +870,10 @@ after_residual4:
 	VMINPS       Z1, Z3, Z1
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z1, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -1002,47 +1014,48 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VMOVUPS      (DX), Z19
 	VFMADD231PS  Z18, Z19, Z0
 	VMOVUPS      64(DX), Z19
 	VFMADD231PS  Z18, Z19, Z1
-	VMOVUPS      128(DX), Z19
+	VMOVUPS.Z    128(DX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z19
 	VFMADD231PS  Z18, Z19, Z3
 	VMOVUPS      64(DX), Z19
 	VFMADD231PS  Z18, Z19, Z4
-	VMOVUPS      128(DX), Z19
+	VMOVUPS.Z    128(DX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z19
 	VFMADD231PS  Z18, Z19, Z6
 	VMOVUPS      64(DX), Z19
 	VFMADD231PS  Z18, Z19, Z7
-	VMOVUPS      128(DX), Z19
+	VMOVUPS.Z    128(DX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z19
 	VFMADD231PS  Z18, Z19, Z9
 	VMOVUPS      64(DX), Z19
 	VFMADD231PS  Z18, Z19, Z10
-	VMOVUPS      128(DX), Z19
+	VMOVUPS.Z    128(DX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z19
 	VFMADD231PS  Z18, Z19, Z12
 	VMOVUPS      64(DX), Z19
 	VFMADD231PS  Z18, Z19, Z13
-	VMOVUPS      128(DX), Z19
+	VMOVUPS.Z    128(DX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z14
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z19
 	VFMADD231PS  Z18, Z19, Z15
 	VMOVUPS      64(DX), Z19
 	VFMADD231PS  Z18, Z19, Z16
-	VMOVUPS      128(DX), Z19
+	VMOVUPS.Z    128(DX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z17
 	ADDQ         Product_ResidualStride+0(AX), DX
 	MOVQ         DX, 24(SP)
@@ -1090,30 +1103,31 @@ after_residual4:
 	VMINPS       Z17, Z19, Z17
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z3, (DX)
 	VMOVUPS Z4, 64(DX)
-	VMOVUPS Z5, 128(DX)
+	VMOVUPS Z5, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
 	VMOVUPS Z7, 64(DX)
-	VMOVUPS Z8, 128(DX)
+	VMOVUPS Z8, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z9, (DX)
 	VMOVUPS Z10, 64(DX)
-	VMOVUPS Z11, 128(DX)
+	VMOVUPS Z11, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
 	VMOVUPS Z13, 64(DX)
-	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z14, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z15, (DX)
 	VMOVUPS Z16, 64(DX)
-	VMOVUPS Z17, 128(DX)
+	VMOVUPS Z17, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -1228,33 +1242,34 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VMOVUPS      (DX), Z13
 	VFMADD231PS  Z12, Z13, Z0
 	VMOVUPS      64(DX), Z13
 	VFMADD231PS  Z12, Z13, Z1
-	VMOVUPS      128(DX), Z13
+	VMOVUPS.Z    128(DX), K1, Z13
 	VFMADD231PS  Z12, Z13, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z13
 	VFMADD231PS  Z12, Z13, Z3
 	VMOVUPS      64(DX), Z13
 	VFMADD231PS  Z12, Z13, Z4
-	VMOVUPS      128(DX), Z13
+	VMOVUPS.Z    128(DX), K1, Z13
 	VFMADD231PS  Z12, Z13, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z13
 	VFMADD231PS  Z12, Z13, Z6
 	VMOVUPS      64(DX), Z13
 	VFMADD231PS  Z12, Z13, Z7
-	VMOVUPS      128(DX), Z13
+	VMOVUPS.Z    128(DX), K1, Z13
 	VFMADD231PS  Z12, Z13, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z13
 	VFMADD231PS  Z12, Z13, Z9
 	VMOVUPS      64(DX), Z13
 	VFMADD231PS  Z12, Z13, Z10
-	VMOVUPS      128(DX), Z13
+	VMOVUPS.Z    128(DX), K1, Z13
 	VFMADD231PS  Z12, Z13, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
 	MOVQ         DX, 24(SP)
@@ -1290,22 +1305,23 @@ after_residual4:
 	VMINPS       Z11, Z13, Z11
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z3, (DX)
 	VMOVUPS Z4, 64(DX)
-	VMOVUPS Z5, 128(DX)
+	VMOVUPS Z5, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
 	VMOVUPS Z7, 64(DX)
-	VMOVUPS Z8, 128(DX)
+	VMOVUPS Z8, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z9, (DX)
 	VMOVUPS Z10, 64(DX)
-	VMOVUPS Z11, 128(DX)
+	VMOVUPS Z11, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -1381,12 +1397,13 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VMOVUPS      (DX), Z4
 	VFMADD231PS  Z3, Z4, Z0
 	VMOVUPS      64(DX), Z4
 	VFMADD231PS  Z3, Z4, Z1
-	VMOVUPS      128(DX), Z4
+	VMOVUPS.Z    128(DX), K1, Z4
 	VFMADD231PS  Z3, Z4, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
 	MOVQ         DX, 24(SP)
@@ -1404,10 +1421,11 @@ after_residual4:
 	VMINPS       Z2, Z4, Z2
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -1569,6 +1587,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VMOVUPS      (DX), Z25
 	VFMADD231PS  Z24, Z25, Z0
@@ -1576,7 +1595,7 @@ after_scale3:
 	VFMADD231PS  Z24, Z25, Z1
 	VMOVUPS      128(DX), Z25
 	VFMADD231PS  Z24, Z25, Z2
-	VMOVUPS      192(DX), Z25
+	VMOVUPS.Z    192(DX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z25
@@ -1585,7 +1604,7 @@ after_scale3:
 	VFMADD231PS  Z24, Z25, Z5
 	VMOVUPS      128(DX), Z25
 	VFMADD231PS  Z24, Z25, Z6
-	VMOVUPS      192(DX), Z25
+	VMOVUPS.Z    192(DX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z25
@@ -1594,7 +1613,7 @@ after_scale3:
 	VFMADD231PS  Z24, Z25, Z9
 	VMOVUPS      128(DX), Z25
 	VFMADD231PS  Z24, Z25, Z10
-	VMOVUPS      192(DX), Z25
+	VMOVUPS.Z    192(DX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z25
@@ -1603,7 +1622,7 @@ after_scale3:
 	VFMADD231PS  Z24, Z25, Z13
 	VMOVUPS      128(DX), Z25
 	VFMADD231PS  Z24, Z25, Z14
-	VMOVUPS      192(DX), Z25
+	VMOVUPS.Z    192(DX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z25
@@ -1612,7 +1631,7 @@ after_scale3:
 	VFMADD231PS  Z24, Z25, Z17
 	VMOVUPS      128(DX), Z25
 	VFMADD231PS  Z24, Z25, Z18
-	VMOVUPS      192(DX), Z25
+	VMOVUPS.Z    192(DX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z19
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z25
@@ -1621,7 +1640,7 @@ after_scale3:
 	VFMADD231PS  Z24, Z25, Z21
 	VMOVUPS      128(DX), Z25
 	VFMADD231PS  Z24, Z25, Z22
-	VMOVUPS      192(DX), Z25
+	VMOVUPS.Z    192(DX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z23
 	ADDQ         Product_ResidualStride+0(AX), DX
 	MOVQ         DX, 24(SP)
@@ -1681,36 +1700,37 @@ after_residual4:
 	VMINPS       Z23, Z25, Z23
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z3, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	VMOVUPS Z6, 128(DX)
-	VMOVUPS Z7, 192(DX)
+	VMOVUPS Z7, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z8, (DX)
 	VMOVUPS Z9, 64(DX)
 	VMOVUPS Z10, 128(DX)
-	VMOVUPS Z11, 192(DX)
+	VMOVUPS Z11, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
 	VMOVUPS Z13, 64(DX)
 	VMOVUPS Z14, 128(DX)
-	VMOVUPS Z15, 192(DX)
+	VMOVUPS Z15, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z16, (DX)
 	VMOVUPS Z17, 64(DX)
 	VMOVUPS Z18, 128(DX)
-	VMOVUPS Z19, 192(DX)
+	VMOVUPS Z19, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z20, (DX)
 	VMOVUPS Z21, 64(DX)
 	VMOVUPS Z22, 128(DX)
-	VMOVUPS Z23, 192(DX)
+	VMOVUPS Z23, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -1840,6 +1860,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VMOVUPS      (DX), Z17
 	VFMADD231PS  Z16, Z17, Z0
@@ -1847,7 +1868,7 @@ after_scale3:
 	VFMADD231PS  Z16, Z17, Z1
 	VMOVUPS      128(DX), Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VMOVUPS      192(DX), Z17
+	VMOVUPS.Z    192(DX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z17
@@ -1856,7 +1877,7 @@ after_scale3:
 	VFMADD231PS  Z16, Z17, Z5
 	VMOVUPS      128(DX), Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VMOVUPS      192(DX), Z17
+	VMOVUPS.Z    192(DX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z17
@@ -1865,7 +1886,7 @@ after_scale3:
 	VFMADD231PS  Z16, Z17, Z9
 	VMOVUPS      128(DX), Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VMOVUPS      192(DX), Z17
+	VMOVUPS.Z    192(DX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VMOVUPS      (DX), Z17
@@ -1874,7 +1895,7 @@ after_scale3:
 	VFMADD231PS  Z16, Z17, Z13
 	VMOVUPS      128(DX), Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VMOVUPS      192(DX), Z17
+	VMOVUPS.Z    192(DX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
 	MOVQ         DX, 24(SP)
@@ -1918,26 +1939,27 @@ after_residual4:
 	VMINPS       Z15, Z17, Z15
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z3, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	VMOVUPS Z6, 128(DX)
-	VMOVUPS Z7, 192(DX)
+	VMOVUPS Z7, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z8, (DX)
 	VMOVUPS Z9, 64(DX)
 	VMOVUPS Z10, 128(DX)
-	VMOVUPS Z11, 192(DX)
+	VMOVUPS Z11, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
 	VMOVUPS Z13, 64(DX)
 	VMOVUPS Z14, 128(DX)
-	VMOVUPS Z15, 192(DX)
+	VMOVUPS Z15, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -2019,6 +2041,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VMOVUPS      (DX), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -2026,7 +2049,7 @@ after_scale3:
 	VFMADD231PS  Z4, Z5, Z1
 	VMOVUPS      128(DX), Z5
 	VFMADD231PS  Z4, Z5, Z2
-	VMOVUPS      192(DX), Z5
+	VMOVUPS.Z    192(DX), K1, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	MOVQ         DX, 24(SP)
@@ -2046,11 +2069,12 @@ after_residual4:
 	VMINPS       Z3, Z5, Z3
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z3, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -2178,36 +2202,37 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2217,36 +2242,37 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2277,62 +2303,63 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
 	VPERMD    Z0, Z8, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2340,83 +2367,85 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
 	VPERMD    Z0, Z8, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
-	VMOVUPS Z0, (DX)
+	VMOVUPS Z0, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z1, (DX)
+	VMOVUPS Z1, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z2, (DX)
+	VMOVUPS Z2, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z3, (DX)
+	VMOVUPS Z3, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z4, (DX)
+	VMOVUPS Z4, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z5, (DX)
+	VMOVUPS Z5, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z6, (DX)
+	VMOVUPS Z6, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z7, (DX)
+	VMOVUPS Z7, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -2510,20 +2539,21 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVZXBD    (DX), Z5
+	VPMOVZXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z5
+	VPMOVZXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z5
+	VPMOVZXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z5
+	VPMOVZXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2533,20 +2563,21 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVSXBD    (DX), Z5
+	VPMOVSXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z5
+	VPMOVSXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z5
+	VPMOVSXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z5
+	VPMOVSXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2569,34 +2600,35 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
 	VPERMD    Z0, Z4, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2604,47 +2636,49 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
 	VPERMD    Z0, Z4, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
-	VMOVUPS Z0, (DX)
+	VMOVUPS Z0, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z1, (DX)
+	VMOVUPS Z1, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z2, (DX)
+	VMOVUPS Z2, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z3, (DX)
+	VMOVUPS Z3, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -2711,8 +2745,9 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVZXBD    (DX), Z2
+	VPMOVZXBD.Z  (DX), K1, Z2
 	VCVTDQ2PS    Z2, Z2
 	VFMADD231PS  Z1, Z2, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2722,8 +2757,9 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVSXBD    (DX), Z2
+	VPMOVSXBD.Z  (DX), K1, Z2
 	VCVTDQ2PS    Z2, Z2
 	VFMADD231PS  Z1, Z2, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2740,13 +2776,14 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2754,20 +2791,22 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
-	VMOVUPS Z0, (DX)
+	VMOVUPS Z0, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -2940,60 +2979,61 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z0
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z4
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z8
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z9
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z12
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z13
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3003,60 +3043,61 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z0
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z4
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z8
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z9
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z12
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z13
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3103,6 +3144,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -3110,7 +3152,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -3118,7 +3160,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -3126,7 +3168,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -3134,7 +3176,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -3142,7 +3184,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
@@ -3150,7 +3192,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -3158,7 +3200,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
@@ -3166,7 +3208,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3174,6 +3216,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -3181,7 +3224,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -3189,7 +3232,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -3197,7 +3240,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -3205,7 +3248,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -3213,7 +3256,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
@@ -3221,7 +3264,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -3229,7 +3272,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
@@ -3237,36 +3280,37 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z1, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z2, (DX)
-	VMOVUPS Z3, 64(DX)
+	VMOVUPS Z3, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
-	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z5, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
-	VMOVUPS Z7, 64(DX)
+	VMOVUPS Z7, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z8, (DX)
-	VMOVUPS Z9, 64(DX)
+	VMOVUPS Z9, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z10, (DX)
-	VMOVUPS Z11, 64(DX)
+	VMOVUPS Z11, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
-	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z13, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z14, (DX)
-	VMOVUPS Z15, 64(DX)
+	VMOVUPS Z15, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -3383,32 +3427,33 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
-	VPMOVZXBD    16(DX), Z9
+	VPMOVZXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
-	VPMOVZXBD    16(DX), Z9
+	VPMOVZXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
-	VPMOVZXBD    16(DX), Z9
+	VPMOVZXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
-	VPMOVZXBD    16(DX), Z9
+	VPMOVZXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3418,32 +3463,33 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
-	VPMOVSXBD    16(DX), Z9
+	VPMOVSXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
-	VPMOVSXBD    16(DX), Z9
+	VPMOVSXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
-	VPMOVSXBD    16(DX), Z9
+	VPMOVSXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
-	VPMOVSXBD    16(DX), Z9
+	VPMOVSXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3474,6 +3520,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -3481,7 +3528,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -3489,7 +3536,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -3497,7 +3544,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -3505,7 +3552,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3513,6 +3560,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -3520,7 +3568,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -3528,7 +3576,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -3536,7 +3584,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -3544,24 +3592,25 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z1, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z2, (DX)
-	VMOVUPS Z3, 64(DX)
+	VMOVUPS Z3, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
-	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z5, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
-	VMOVUPS Z7, 64(DX)
+	VMOVUPS Z7, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -3636,11 +3685,12 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z0
-	VPMOVZXBD    16(DX), Z3
+	VPMOVZXBD.Z  16(DX), K1, Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3650,11 +3700,12 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z0
-	VPMOVSXBD    16(DX), Z3
+	VPMOVSXBD.Z  16(DX), K1, Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3673,6 +3724,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -3680,7 +3732,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3688,6 +3740,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -3695,15 +3748,16 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z1, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -3882,6 +3936,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z19
 	VCVTDQ2PS    Z19, Z19
@@ -3889,7 +3944,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z1
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3899,7 +3954,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z4
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3909,7 +3964,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z7
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3919,7 +3974,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z10
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3929,7 +3984,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z13
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z14
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3939,7 +3994,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z16
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z17
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3949,6 +4004,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z19
 	VCVTDQ2PS    Z19, Z19
@@ -3956,7 +4012,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z1
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3966,7 +4022,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z4
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3976,7 +4032,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z7
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3986,7 +4042,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z10
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3996,7 +4052,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z13
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z14
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4006,7 +4062,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z16
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z17
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4055,176 +4111,167 @@ after_residual5:
 	VMINPS       Z17, Z19, Z17
 
 after_clamp6:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
-	JNE           after_codes8
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z12, Z12
-	VCVTPS2DQ     Z13, Z13
-	VCVTPS2DQ     Z14, Z14
-	VPACKSSDW     Z13, Z12, Z0
-	VPACKSSDW     Z14, Z14, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z15, Z15
-	VCVTPS2DQ     Z16, Z16
-	VCVTPS2DQ     Z17, Z17
-	VPACKSSDW     Z16, Z15, Z0
-	VPACKSSDW     Z17, Z17, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z14, Z14, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z15, Z15
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VPACKSSDW Z16, Z15, Z0
+	VPACKSSDW Z17, Z17, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes8:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
-	JNE           after_codes9
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z12, Z12
-	VCVTPS2DQ     Z13, Z13
-	VCVTPS2DQ     Z14, Z14
-	VPACKSSDW     Z13, Z12, Z0
-	VPACKSSDW     Z14, Z14, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z15, Z15
-	VCVTPS2DQ     Z16, Z16
-	VCVTPS2DQ     Z17, Z17
-	VPACKSSDW     Z16, Z15, Z0
-	VPACKSSDW     Z17, Z17, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z14, Z14, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z15, Z15
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VPACKSSDW Z16, Z15, Z0
+	VPACKSSDW Z17, Z17, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z3, (DX)
 	VMOVUPS Z4, 64(DX)
-	VMOVUPS Z5, 128(DX)
+	VMOVUPS Z5, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
 	VMOVUPS Z7, 64(DX)
-	VMOVUPS Z8, 128(DX)
+	VMOVUPS Z8, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z9, (DX)
 	VMOVUPS Z10, 64(DX)
-	VMOVUPS Z11, 128(DX)
+	VMOVUPS Z11, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
 	VMOVUPS Z13, 64(DX)
-	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z14, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z15, (DX)
 	VMOVUPS Z16, 64(DX)
-	VMOVUPS Z17, 128(DX)
+	VMOVUPS Z17, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -4365,6 +4412,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z13
 	VCVTDQ2PS    Z13, Z13
@@ -4372,7 +4420,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z1
-	VPMOVZXBD    32(DX), Z13
+	VPMOVZXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4382,7 +4430,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z4
-	VPMOVZXBD    32(DX), Z13
+	VPMOVZXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4392,7 +4440,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z7
-	VPMOVZXBD    32(DX), Z13
+	VPMOVZXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4402,7 +4450,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z10
-	VPMOVZXBD    32(DX), Z13
+	VPMOVZXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4412,6 +4460,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z13
 	VCVTDQ2PS    Z13, Z13
@@ -4419,7 +4468,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z1
-	VPMOVSXBD    32(DX), Z13
+	VPMOVSXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4429,7 +4478,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z4
-	VPMOVSXBD    32(DX), Z13
+	VPMOVSXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4439,7 +4488,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z7
-	VPMOVSXBD    32(DX), Z13
+	VPMOVSXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4449,7 +4498,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z10
-	VPMOVSXBD    32(DX), Z13
+	VPMOVSXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4486,124 +4535,119 @@ after_residual5:
 	VMINPS       Z11, Z13, Z11
 
 after_clamp6:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
-	JNE           after_codes8
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes8:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
-	JNE           after_codes9
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z3, (DX)
 	VMOVUPS Z4, 64(DX)
-	VMOVUPS Z5, 128(DX)
+	VMOVUPS Z5, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
 	VMOVUPS Z7, 64(DX)
-	VMOVUPS Z8, 128(DX)
+	VMOVUPS Z8, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z9, (DX)
 	VMOVUPS Z10, 64(DX)
-	VMOVUPS Z11, 128(DX)
+	VMOVUPS Z11, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -4687,6 +4731,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -4694,7 +4739,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z1
-	VPMOVZXBD    32(DX), Z4
+	VPMOVZXBD.Z  32(DX), K1, Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4704,6 +4749,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -4711,7 +4757,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z1
-	VPMOVSXBD    32(DX), Z4
+	VPMOVSXBD.Z  32(DX), K1, Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4730,46 +4776,47 @@ after_residual5:
 	VMINPS       Z2, Z4, Z2
 
 after_clamp6:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
-	JNE           after_codes8
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes8:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
-	JNE           after_codes9
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -4981,6 +5028,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z25
 	VCVTDQ2PS    Z25, Z25
@@ -4991,7 +5039,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z2
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5004,7 +5052,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z6
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5017,7 +5065,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z10
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5030,7 +5078,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z14
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5043,7 +5091,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z18
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z19
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5056,7 +5104,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z22
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z23
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5066,6 +5114,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z25
 	VCVTDQ2PS    Z25, Z25
@@ -5076,7 +5125,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z2
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5089,7 +5138,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z6
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5102,7 +5151,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z10
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5115,7 +5164,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z14
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5128,7 +5177,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z18
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z19
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5141,7 +5190,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z22
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z23
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5204,6 +5253,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -5214,7 +5264,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -5225,7 +5275,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -5236,7 +5286,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -5247,7 +5297,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -5258,7 +5308,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -5269,7 +5319,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5277,6 +5327,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -5287,7 +5338,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -5298,7 +5349,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -5309,7 +5360,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -5320,7 +5371,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -5331,7 +5382,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -5342,42 +5393,43 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z3, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	VMOVUPS Z6, 128(DX)
-	VMOVUPS Z7, 192(DX)
+	VMOVUPS Z7, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z8, (DX)
 	VMOVUPS Z9, 64(DX)
 	VMOVUPS Z10, 128(DX)
-	VMOVUPS Z11, 192(DX)
+	VMOVUPS Z11, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
 	VMOVUPS Z13, 64(DX)
 	VMOVUPS Z14, 128(DX)
-	VMOVUPS Z15, 192(DX)
+	VMOVUPS Z15, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z16, (DX)
 	VMOVUPS Z17, 64(DX)
 	VMOVUPS Z18, 128(DX)
-	VMOVUPS Z19, 192(DX)
+	VMOVUPS Z19, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z20, (DX)
 	VMOVUPS Z21, 64(DX)
 	VMOVUPS Z22, 128(DX)
-	VMOVUPS Z23, 192(DX)
+	VMOVUPS Z23, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -5541,6 +5593,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
@@ -5551,7 +5604,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVZXBD    48(DX), Z17
+	VPMOVZXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5564,7 +5617,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVZXBD    48(DX), Z17
+	VPMOVZXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5577,7 +5630,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVZXBD    48(DX), Z17
+	VPMOVZXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5590,7 +5643,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVZXBD    48(DX), Z17
+	VPMOVZXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5600,6 +5653,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
@@ -5610,7 +5664,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVSXBD    48(DX), Z17
+	VPMOVSXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5623,7 +5677,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVSXBD    48(DX), Z17
+	VPMOVSXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5636,7 +5690,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVSXBD    48(DX), Z17
+	VPMOVSXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5649,7 +5703,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVSXBD    48(DX), Z17
+	VPMOVSXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5696,6 +5750,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -5706,7 +5761,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -5717,7 +5772,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -5728,7 +5783,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -5739,7 +5794,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5747,6 +5802,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -5757,7 +5813,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -5768,7 +5824,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -5779,7 +5835,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -5790,32 +5846,33 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z3, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	VMOVUPS Z6, 128(DX)
-	VMOVUPS Z7, 192(DX)
+	VMOVUPS Z7, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z8, (DX)
 	VMOVUPS Z9, 64(DX)
 	VMOVUPS Z10, 128(DX)
-	VMOVUPS Z11, 192(DX)
+	VMOVUPS Z11, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
 	VMOVUPS Z13, 64(DX)
 	VMOVUPS Z14, 128(DX)
-	VMOVUPS Z15, 192(DX)
+	VMOVUPS Z15, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -5907,6 +5964,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z5
 	VCVTDQ2PS    Z5, Z5
@@ -5917,7 +5975,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
-	VPMOVZXBD    48(DX), Z5
+	VPMOVZXBD.Z  48(DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5927,6 +5985,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z5
 	VCVTDQ2PS    Z5, Z5
@@ -5937,7 +5996,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
-	VPMOVSXBD    48(DX), Z5
+	VPMOVSXBD.Z  48(DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5960,6 +6019,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -5970,7 +6030,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5978,6 +6038,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -5988,17 +6049,18 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z3, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -6110,29 +6172,30 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
-	VMOVUPS      (CX), Z9
+	VMOVUPS.Z    (CX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z0
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VMOVUPS      (CX), Z9
+	VMOVUPS.Z    (CX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VMOVUPS      (CX), Z9
+	VMOVUPS.Z    (CX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VMOVUPS      (CX), Z9
+	VMOVUPS.Z    (CX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VMOVUPS      (CX), Z9
+	VMOVUPS.Z    (CX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z4
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VMOVUPS      (CX), Z9
+	VMOVUPS.Z    (CX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VMOVUPS      (CX), Z9
+	VMOVUPS.Z    (CX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z6
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VMOVUPS      (CX), Z9
+	VMOVUPS.Z    (CX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
 	MOVQ         CX, 24(SP)
@@ -6160,22 +6223,23 @@ after_residual4:
 	VMINPS       Z7, Z9, Z7
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
-	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z1, (CX)
+	VMOVUPS Z1, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z2, (CX)
+	VMOVUPS Z2, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z3, (CX)
+	VMOVUPS Z3, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z4, (CX)
+	VMOVUPS Z4, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z5, (CX)
+	VMOVUPS Z5, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z6, (CX)
+	VMOVUPS Z6, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z7, (CX)
+	VMOVUPS Z7, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -6257,17 +6321,18 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
-	VMOVUPS      (CX), Z5
+	VMOVUPS.Z    (CX), K1, Z5
 	VFMADD231PS  Z4, Z5, Z0
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VMOVUPS      (CX), Z5
+	VMOVUPS.Z    (CX), K1, Z5
 	VFMADD231PS  Z4, Z5, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VMOVUPS      (CX), Z5
+	VMOVUPS.Z    (CX), K1, Z5
 	VFMADD231PS  Z4, Z5, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VMOVUPS      (CX), Z5
+	VMOVUPS.Z    (CX), K1, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
 	MOVQ         CX, 24(SP)
@@ -6287,14 +6352,15 @@ after_residual4:
 	VMINPS       Z3, Z5, Z3
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
-	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z1, (CX)
+	VMOVUPS Z1, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z2, (CX)
+	VMOVUPS Z2, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z3, (CX)
+	VMOVUPS Z3, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -6355,8 +6421,9 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
-	VMOVUPS      (CX), Z2
+	VMOVUPS.Z    (CX), K1, Z2
 	VFMADD231PS  Z1, Z2, Z0
 	ADDQ         Product_ResidualStride+0(AX), CX
 	MOVQ         CX, 24(SP)
@@ -6370,8 +6437,9 @@ after_residual4:
 	VMINPS       Z0, Z2, Z0
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
-	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -6516,45 +6584,46 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VMOVUPS      (CX), Z17
 	VFMADD231PS  Z16, Z17, Z0
-	VMOVUPS      64(CX), Z17
+	VMOVUPS.Z    64(CX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VMOVUPS      64(CX), Z17
+	VMOVUPS.Z    64(CX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z17
 	VFMADD231PS  Z16, Z17, Z4
-	VMOVUPS      64(CX), Z17
+	VMOVUPS.Z    64(CX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VMOVUPS      64(CX), Z17
+	VMOVUPS.Z    64(CX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z17
 	VFMADD231PS  Z16, Z17, Z8
-	VMOVUPS      64(CX), Z17
+	VMOVUPS.Z    64(CX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z9
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VMOVUPS      64(CX), Z17
+	VMOVUPS.Z    64(CX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z17
 	VFMADD231PS  Z16, Z17, Z12
-	VMOVUPS      64(CX), Z17
+	VMOVUPS.Z    64(CX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z13
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VMOVUPS      64(CX), Z17
+	VMOVUPS.Z    64(CX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), CX
 	MOVQ         CX, 24(SP)
@@ -6598,30 +6667,31 @@ after_residual4:
 	VMINPS       Z15, Z17, Z15
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z1, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
+	VMOVUPS Z3, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z5, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z7, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z8, (CX)
-	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z9, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z10, (CX)
-	VMOVUPS Z11, 64(CX)
+	VMOVUPS Z11, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z12, (CX)
-	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z13, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z14, (CX)
-	VMOVUPS Z15, 64(CX)
+	VMOVUPS Z15, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -6722,25 +6792,26 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VMOVUPS      (CX), Z9
 	VFMADD231PS  Z8, Z9, Z0
-	VMOVUPS      64(CX), Z9
+	VMOVUPS.Z    64(CX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z9
 	VFMADD231PS  Z8, Z9, Z2
-	VMOVUPS      64(CX), Z9
+	VMOVUPS.Z    64(CX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z9
 	VFMADD231PS  Z8, Z9, Z4
-	VMOVUPS      64(CX), Z9
+	VMOVUPS.Z    64(CX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z9
 	VFMADD231PS  Z8, Z9, Z6
-	VMOVUPS      64(CX), Z9
+	VMOVUPS.Z    64(CX), K1, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
 	MOVQ         CX, 24(SP)
@@ -6768,18 +6839,19 @@ after_residual4:
 	VMINPS       Z7, Z9, Z7
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z1, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
+	VMOVUPS Z3, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z5, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z7, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -6847,10 +6919,11 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VMOVUPS      (CX), Z3
 	VFMADD231PS  Z2, Z3, Z0
-	VMOVUPS      64(CX), Z3
+	VMOVUPS.Z    64(CX), K1, Z3
 	VFMADD231PS  Z2, Z3, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
 	MOVQ         CX, 24(SP)
@@ -6866,9 +6939,10 @@ after_residual4:
 	VMINPS       Z1, Z3, Z1
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z1, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -7018,47 +7092,48 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VMOVUPS      (CX), Z19
 	VFMADD231PS  Z18, Z19, Z0
 	VMOVUPS      64(CX), Z19
 	VFMADD231PS  Z18, Z19, Z1
-	VMOVUPS      128(CX), Z19
+	VMOVUPS.Z    128(CX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z19
 	VFMADD231PS  Z18, Z19, Z3
 	VMOVUPS      64(CX), Z19
 	VFMADD231PS  Z18, Z19, Z4
-	VMOVUPS      128(CX), Z19
+	VMOVUPS.Z    128(CX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z19
 	VFMADD231PS  Z18, Z19, Z6
 	VMOVUPS      64(CX), Z19
 	VFMADD231PS  Z18, Z19, Z7
-	VMOVUPS      128(CX), Z19
+	VMOVUPS.Z    128(CX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z8
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z19
 	VFMADD231PS  Z18, Z19, Z9
 	VMOVUPS      64(CX), Z19
 	VFMADD231PS  Z18, Z19, Z10
-	VMOVUPS      128(CX), Z19
+	VMOVUPS.Z    128(CX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z19
 	VFMADD231PS  Z18, Z19, Z12
 	VMOVUPS      64(CX), Z19
 	VFMADD231PS  Z18, Z19, Z13
-	VMOVUPS      128(CX), Z19
+	VMOVUPS.Z    128(CX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z14
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z19
 	VFMADD231PS  Z18, Z19, Z15
 	VMOVUPS      64(CX), Z19
 	VFMADD231PS  Z18, Z19, Z16
-	VMOVUPS      128(CX), Z19
+	VMOVUPS.Z    128(CX), K1, Z19
 	VFMADD231PS  Z18, Z19, Z17
 	ADDQ         Product_ResidualStride+0(AX), CX
 	MOVQ         CX, 24(SP)
@@ -7106,30 +7181,31 @@ after_residual4:
 	VMINPS       Z17, Z19, Z17
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z2, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z3, (CX)
 	VMOVUPS Z4, 64(CX)
-	VMOVUPS Z5, 128(CX)
+	VMOVUPS Z5, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z6, (CX)
 	VMOVUPS Z7, 64(CX)
-	VMOVUPS Z8, 128(CX)
+	VMOVUPS Z8, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z9, (CX)
 	VMOVUPS Z10, 64(CX)
-	VMOVUPS Z11, 128(CX)
+	VMOVUPS Z11, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z12, (CX)
 	VMOVUPS Z13, 64(CX)
-	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z14, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z15, (CX)
 	VMOVUPS Z16, 64(CX)
-	VMOVUPS Z17, 128(CX)
+	VMOVUPS Z17, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -7249,33 +7325,34 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VMOVUPS      (CX), Z13
 	VFMADD231PS  Z12, Z13, Z0
 	VMOVUPS      64(CX), Z13
 	VFMADD231PS  Z12, Z13, Z1
-	VMOVUPS      128(CX), Z13
+	VMOVUPS.Z    128(CX), K1, Z13
 	VFMADD231PS  Z12, Z13, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z13
 	VFMADD231PS  Z12, Z13, Z3
 	VMOVUPS      64(CX), Z13
 	VFMADD231PS  Z12, Z13, Z4
-	VMOVUPS      128(CX), Z13
+	VMOVUPS.Z    128(CX), K1, Z13
 	VFMADD231PS  Z12, Z13, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z13
 	VFMADD231PS  Z12, Z13, Z6
 	VMOVUPS      64(CX), Z13
 	VFMADD231PS  Z12, Z13, Z7
-	VMOVUPS      128(CX), Z13
+	VMOVUPS.Z    128(CX), K1, Z13
 	VFMADD231PS  Z12, Z13, Z8
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z13
 	VFMADD231PS  Z12, Z13, Z9
 	VMOVUPS      64(CX), Z13
 	VFMADD231PS  Z12, Z13, Z10
-	VMOVUPS      128(CX), Z13
+	VMOVUPS.Z    128(CX), K1, Z13
 	VFMADD231PS  Z12, Z13, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
 	MOVQ         CX, 24(SP)
@@ -7311,22 +7388,23 @@ after_residual4:
 	VMINPS       Z11, Z13, Z11
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z2, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z3, (CX)
 	VMOVUPS Z4, 64(CX)
-	VMOVUPS Z5, 128(CX)
+	VMOVUPS Z5, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z6, (CX)
 	VMOVUPS Z7, 64(CX)
-	VMOVUPS Z8, 128(CX)
+	VMOVUPS Z8, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z9, (CX)
 	VMOVUPS Z10, 64(CX)
-	VMOVUPS Z11, 128(CX)
+	VMOVUPS Z11, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -7401,12 +7479,13 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VMOVUPS      (CX), Z4
 	VFMADD231PS  Z3, Z4, Z0
 	VMOVUPS      64(CX), Z4
 	VFMADD231PS  Z3, Z4, Z1
-	VMOVUPS      128(CX), Z4
+	VMOVUPS.Z    128(CX), K1, Z4
 	VFMADD231PS  Z3, Z4, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
 	MOVQ         CX, 24(SP)
@@ -7424,10 +7503,11 @@ after_residual4:
 	VMINPS       Z2, Z4, Z2
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z2, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -7604,6 +7684,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VMOVUPS      (CX), Z25
 	VFMADD231PS  Z24, Z25, Z0
@@ -7611,7 +7692,7 @@ after_scale3:
 	VFMADD231PS  Z24, Z25, Z1
 	VMOVUPS      128(CX), Z25
 	VFMADD231PS  Z24, Z25, Z2
-	VMOVUPS      192(CX), Z25
+	VMOVUPS.Z    192(CX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z25
@@ -7620,7 +7701,7 @@ after_scale3:
 	VFMADD231PS  Z24, Z25, Z5
 	VMOVUPS      128(CX), Z25
 	VFMADD231PS  Z24, Z25, Z6
-	VMOVUPS      192(CX), Z25
+	VMOVUPS.Z    192(CX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z25
@@ -7629,7 +7710,7 @@ after_scale3:
 	VFMADD231PS  Z24, Z25, Z9
 	VMOVUPS      128(CX), Z25
 	VFMADD231PS  Z24, Z25, Z10
-	VMOVUPS      192(CX), Z25
+	VMOVUPS.Z    192(CX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z25
@@ -7638,7 +7719,7 @@ after_scale3:
 	VFMADD231PS  Z24, Z25, Z13
 	VMOVUPS      128(CX), Z25
 	VFMADD231PS  Z24, Z25, Z14
-	VMOVUPS      192(CX), Z25
+	VMOVUPS.Z    192(CX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z15
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z25
@@ -7647,7 +7728,7 @@ after_scale3:
 	VFMADD231PS  Z24, Z25, Z17
 	VMOVUPS      128(CX), Z25
 	VFMADD231PS  Z24, Z25, Z18
-	VMOVUPS      192(CX), Z25
+	VMOVUPS.Z    192(CX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z19
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z25
@@ -7656,7 +7737,7 @@ after_scale3:
 	VFMADD231PS  Z24, Z25, Z21
 	VMOVUPS      128(CX), Z25
 	VFMADD231PS  Z24, Z25, Z22
-	VMOVUPS      192(CX), Z25
+	VMOVUPS.Z    192(CX), K1, Z25
 	VFMADD231PS  Z24, Z25, Z23
 	ADDQ         Product_ResidualStride+0(AX), CX
 	MOVQ         CX, 24(SP)
@@ -7716,36 +7797,37 @@ after_residual4:
 	VMINPS       Z23, Z25, Z23
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
+	VMOVUPS Z3, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z4, (CX)
 	VMOVUPS Z5, 64(CX)
 	VMOVUPS Z6, 128(CX)
-	VMOVUPS Z7, 192(CX)
+	VMOVUPS Z7, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z8, (CX)
 	VMOVUPS Z9, 64(CX)
 	VMOVUPS Z10, 128(CX)
-	VMOVUPS Z11, 192(CX)
+	VMOVUPS Z11, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z12, (CX)
 	VMOVUPS Z13, 64(CX)
 	VMOVUPS Z14, 128(CX)
-	VMOVUPS Z15, 192(CX)
+	VMOVUPS Z15, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z16, (CX)
 	VMOVUPS Z17, 64(CX)
 	VMOVUPS Z18, 128(CX)
-	VMOVUPS Z19, 192(CX)
+	VMOVUPS Z19, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z20, (CX)
 	VMOVUPS Z21, 64(CX)
 	VMOVUPS Z22, 128(CX)
-	VMOVUPS Z23, 192(CX)
+	VMOVUPS Z23, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -7884,6 +7966,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VMOVUPS      (CX), Z17
 	VFMADD231PS  Z16, Z17, Z0
@@ -7891,7 +7974,7 @@ after_scale3:
 	VFMADD231PS  Z16, Z17, Z1
 	VMOVUPS      128(CX), Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VMOVUPS      192(CX), Z17
+	VMOVUPS.Z    192(CX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z17
@@ -7900,7 +7983,7 @@ after_scale3:
 	VFMADD231PS  Z16, Z17, Z5
 	VMOVUPS      128(CX), Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VMOVUPS      192(CX), Z17
+	VMOVUPS.Z    192(CX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z17
@@ -7909,7 +7992,7 @@ after_scale3:
 	VFMADD231PS  Z16, Z17, Z9
 	VMOVUPS      128(CX), Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VMOVUPS      192(CX), Z17
+	VMOVUPS.Z    192(CX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VMOVUPS      (CX), Z17
@@ -7918,7 +8001,7 @@ after_scale3:
 	VFMADD231PS  Z16, Z17, Z13
 	VMOVUPS      128(CX), Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VMOVUPS      192(CX), Z17
+	VMOVUPS.Z    192(CX), K1, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), CX
 	MOVQ         CX, 24(SP)
@@ -7962,26 +8045,27 @@ after_residual4:
 	VMINPS       Z15, Z17, Z15
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
+	VMOVUPS Z3, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z4, (CX)
 	VMOVUPS Z5, 64(CX)
 	VMOVUPS Z6, 128(CX)
-	VMOVUPS Z7, 192(CX)
+	VMOVUPS Z7, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z8, (CX)
 	VMOVUPS Z9, 64(CX)
 	VMOVUPS Z10, 128(CX)
-	VMOVUPS Z11, 192(CX)
+	VMOVUPS Z11, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z12, (CX)
 	VMOVUPS Z13, 64(CX)
 	VMOVUPS Z14, 128(CX)
-	VMOVUPS Z15, 192(CX)
+	VMOVUPS Z15, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -8063,6 +8147,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+1
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VMOVUPS      (CX), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -8070,7 +8155,7 @@ after_scale3:
 	VFMADD231PS  Z4, Z5, Z1
 	VMOVUPS      128(CX), Z5
 	VFMADD231PS  Z4, Z5, Z2
-	VMOVUPS      192(CX), Z5
+	VMOVUPS.Z    192(CX), K1, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
 	MOVQ         CX, 24(SP)
@@ -8090,11 +8175,12 @@ after_residual4:
 	VMINPS       Z3, Z5, Z3
 
 after_clamp5:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
+	VMOVUPS Z3, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -8158,10 +8244,11 @@ word2:
 	ADDQ         $+8, BX
 	CMPQ         BX, 32(SP)
 	JNE          word2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         16(SP), CX
-	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z0, K1, (CX)
 	ADDQ         Product_DstStride+0(AX), CX
-	VMOVUPS      Z1, (CX)
+	VMOVUPS      Z1, K1, (CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
 	ADDQ         $-1, 40(SP)
@@ -8214,8 +8301,9 @@ word2:
 	ADDQ         $+8, DX
 	CMPQ         DX, 32(SP)
 	JNE          word2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         16(SP), CX
-	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z0, K1, (CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
 	ADDQ         $-1, 40(SP)
@@ -8295,12 +8383,13 @@ word2:
 	ADDQ         $+8, BX
 	CMPQ         BX, 32(SP)
 	JNE          word2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
-	VMOVUPS      Z1, 64(CX)
+	VMOVUPS      Z1, K1, 64(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	VMOVUPS      Z2, (CX)
-	VMOVUPS      Z3, 64(CX)
+	VMOVUPS      Z3, K1, 64(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
 	ADDQ         $-1, 40(SP)
@@ -8361,9 +8450,10 @@ word2:
 	ADDQ         $+8, DX
 	CMPQ         DX, 32(SP)
 	JNE          word2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
-	VMOVUPS      Z1, 64(CX)
+	VMOVUPS      Z1, K1, 64(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
 	ADDQ         $-1, 40(SP)
@@ -8459,14 +8549,15 @@ word2:
 	ADDQ         $+8, BX
 	CMPQ         BX, 32(SP)
 	JNE          word2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z1, 64(CX)
-	VMOVUPS      Z2, 128(CX)
+	VMOVUPS      Z2, K1, 128(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	VMOVUPS      Z3, (CX)
 	VMOVUPS      Z4, 64(CX)
-	VMOVUPS      Z5, 128(CX)
+	VMOVUPS      Z5, K1, 128(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
 	ADDQ         $-1, 40(SP)
@@ -8535,10 +8626,11 @@ word2:
 	ADDQ         $+8, DX
 	CMPQ         DX, 32(SP)
 	JNE          word2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z1, 64(CX)
-	VMOVUPS      Z2, 128(CX)
+	VMOVUPS      Z2, K1, 128(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
 	ADDQ         $-1, 40(SP)
@@ -8650,16 +8742,17 @@ word2:
 	ADDQ         $+8, BX
 	CMPQ         BX, 32(SP)
 	JNE          word2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z1, 64(CX)
 	VMOVUPS      Z2, 128(CX)
-	VMOVUPS      Z3, 192(CX)
+	VMOVUPS      Z3, K1, 192(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	VMOVUPS      Z4, (CX)
 	VMOVUPS      Z5, 64(CX)
 	VMOVUPS      Z6, 128(CX)
-	VMOVUPS      Z7, 192(CX)
+	VMOVUPS      Z7, K1, 192(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
 	ADDQ         $-1, 40(SP)
@@ -8736,11 +8829,12 @@ word2:
 	ADDQ         $+8, DX
 	CMPQ         DX, 32(SP)
 	JNE          word2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         16(SP), CX
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z1, 64(CX)
 	VMOVUPS      Z2, 128(CX)
-	VMOVUPS      Z3, 192(CX)
+	VMOVUPS      Z3, K1, 192(CX)
 	ADDQ         Product_DstStride+0(AX), CX
 	MOVQ         CX, 16(SP)
 	ADDQ         $-1, 40(SP)
@@ -8794,10 +8888,11 @@ word2:
 	ADDQ    $+8, BX
 	CMPQ    BX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
-	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z1, (CX)
+	VMOVUPS Z1, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -8845,8 +8940,9 @@ word2:
 	ADDQ    $+8, DX
 	CMPQ    DX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
-	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -8906,12 +9002,13 @@ word2:
 	ADDQ    $+8, BX
 	CMPQ    BX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z1, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
+	VMOVUPS Z3, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -8962,9 +9059,10 @@ word2:
 	ADDQ    $+8, DX
 	CMPQ    DX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z1, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -9030,14 +9128,15 @@ word2:
 	ADDQ    $+8, BX
 	CMPQ    BX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z2, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z3, (CX)
 	VMOVUPS Z4, 64(CX)
-	VMOVUPS Z5, 128(CX)
+	VMOVUPS Z5, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -9091,10 +9190,11 @@ word2:
 	ADDQ    $+8, DX
 	CMPQ    DX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z2, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -9166,16 +9266,17 @@ word2:
 	ADDQ    $+8, BX
 	CMPQ    BX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
+	VMOVUPS Z3, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z4, (CX)
 	VMOVUPS Z5, 64(CX)
 	VMOVUPS Z6, 128(CX)
-	VMOVUPS Z7, 192(CX)
+	VMOVUPS Z7, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -9232,11 +9333,12 @@ word2:
 	ADDQ    $+8, DX
 	CMPQ    DX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
+	VMOVUPS Z3, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -9290,10 +9392,11 @@ word2:
 	ADDQ    $+8, BX
 	CMPQ    BX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
-	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z1, (CX)
+	VMOVUPS Z1, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -9341,8 +9444,9 @@ word2:
 	ADDQ    $+8, DX
 	CMPQ    DX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
-	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -9402,12 +9506,13 @@ word2:
 	ADDQ    $+8, BX
 	CMPQ    BX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z1, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
+	VMOVUPS Z3, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -9458,9 +9563,10 @@ word2:
 	ADDQ    $+8, DX
 	CMPQ    DX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z1, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -9526,14 +9632,15 @@ word2:
 	ADDQ    $+8, BX
 	CMPQ    BX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z2, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z3, (CX)
 	VMOVUPS Z4, 64(CX)
-	VMOVUPS Z5, 128(CX)
+	VMOVUPS Z5, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -9587,10 +9694,11 @@ word2:
 	ADDQ    $+8, DX
 	CMPQ    DX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z2, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -9662,16 +9770,17 @@ word2:
 	ADDQ    $+8, BX
 	CMPQ    BX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
+	VMOVUPS Z3, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z4, (CX)
 	VMOVUPS Z5, 64(CX)
 	VMOVUPS Z6, 128(CX)
-	VMOVUPS Z7, 192(CX)
+	VMOVUPS Z7, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -9728,11 +9837,12 @@ word2:
 	ADDQ    $+8, DX
 	CMPQ    DX, 32(SP)
 	JNE     word2
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
+	VMOVUPS Z3, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 	ADDQ    $-1, 40(SP)
@@ -10417,528 +10527,6 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx512_exp(args *byte)
-TEXT ·avx512_exp(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-15, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+76(SB), Z1
-	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+80(SB), Z1
-	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+84(SB), Z1
-	VMULPS       Z1, Z0, Z1
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+88(SB), Z2
-	VMOVAPS      Z1, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+92(SB), Z0
-	VMOVAPS      Z1, Z2
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSS constants<>+96(SB), Z0
-	VBROADCASTSS constants<>+100(SB), Z3
-	VMOVAPS      Z2, Z4
-	VFMADD213PS  Z3, Z0, Z4
-	VBROADCASTSS constants<>+104(SB), Z0
-	VMOVAPS      Z4, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+108(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+112(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+116(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+120(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+120(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+116(SB), Z0
-	VMULPS       Z0, Z1, Z0
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VBROADCASTSS constants<>+124(SB), Z2
-	VADDPS       Z2, Z0, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VMULPS       Z2, Z3, Z2
-	VSUBPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+124(SB), Z1
-	VADDPS       Z1, Z0, Z0
-	VPSLLD       $0x17, Z0, Z0
-	VMULPS       Z0, Z2, Z0
-	VMOVUPS      Z0, (CX)(SI*4)
-	ADDQ         $+16, SI
-	CMPQ         SI, DI
-	JLT          vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+76(SB), Z1
-	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+80(SB), Z1
-	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+84(SB), Z1
-	VMULPS       Z1, Z0, Z1
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+88(SB), Z2
-	VMOVAPS      Z1, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+92(SB), Z0
-	VMOVAPS      Z1, Z2
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSS constants<>+96(SB), Z0
-	VBROADCASTSS constants<>+100(SB), Z3
-	VMOVAPS      Z2, Z4
-	VFMADD213PS  Z3, Z0, Z4
-	VBROADCASTSS constants<>+104(SB), Z0
-	VMOVAPS      Z4, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+108(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+112(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+116(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+120(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+120(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+116(SB), Z0
-	VMULPS       Z0, Z1, Z0
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VBROADCASTSS constants<>+124(SB), Z2
-	VADDPS       Z2, Z0, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VMULPS       Z2, Z3, Z2
-	VSUBPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+124(SB), Z1
-	VADDPS       Z1, Z0, Z0
-	VPSLLD       $0x17, Z0, Z0
-	VMULPS       Z0, Z2, Z0
-	VMOVUPS      Z0, K1, (CX)(SI*4)
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_log(args *byte)
-TEXT ·avx512_log(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-15, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS      (DX)(SI*4), Z0
-	VXORPS       Z1, Z1, Z1
-	VCMPPS       $0x11, Z0, Z1, K1
-	VBROADCASTSS constants<>+128(SB), Z1
-	VCMPPS       $0x11, Z1, Z0, K2
-	VBROADCASTSS constants<>+132(SB), Z1
-	VCMPPS       $0x11, Z1, Z0, K3
-	VBROADCASTSS constants<>+136(SB), Z1
-	VMULPS       Z1, Z0, Z1
-	VBLENDMPS    Z1, Z0, K3, Z2
-	VBROADCASTSS constants<>+140(SB), Z1
-	VPSUBD       Z1, Z2, Z1
-	VPSRAD       $0x17, Z1, Z1
-	VCVTDQ2PS    Z1, Z12
-	VBROADCASTSS constants<>+144(SB), Z13
-	VXORPS       Z14, Z14, Z14
-	VBLENDMPS    Z13, Z14, K3, Z3
-	VSUBPS       Z3, Z12, Z12
-	VPSLLD       $0x17, Z1, Z1
-	VPSUBD       Z1, Z2, Z1
-	VBROADCASTSS constants<>+120(SB), Z13
-	VSUBPS       Z13, Z1, Z13
-	VBROADCASTSS constants<>+120(SB), Z14
-	VADDPS       Z14, Z1, Z1
-	VDIVPS       Z1, Z13, Z1
-	VMULPS       Z1, Z1, Z13
-	VBROADCASTSS constants<>+148(SB), Z14
-	VBROADCASTSS constants<>+152(SB), Z15
-	VMOVAPS      Z13, Z16
-	VFMADD213PS  Z15, Z14, Z16
-	VBROADCASTSS constants<>+156(SB), Z14
-	VMOVAPS      Z16, Z15
-	VFMADD213PS  Z14, Z13, Z15
-	VBROADCASTSS constants<>+160(SB), Z14
-	VMOVAPS      Z15, Z15
-	VFMADD213PS  Z14, Z13, Z15
-	VBROADCASTSS constants<>+120(SB), Z14
-	VMOVAPS      Z15, Z15
-	VFMADD213PS  Z14, Z13, Z15
-	VADDPS       Z1, Z1, Z1
-	VMULPS       Z1, Z15, Z1
-	VBROADCASTSS constants<>+164(SB), Z13
-	VMOVAPS      Z12, Z12
-	VFMADD213PS  Z1, Z13, Z12
-	VBLENDMPS    Z12, Z0, K2, Z4
-	VXORPS       Z1, Z1, Z1
-	VCMPPS       $0x00, Z1, Z0, K2
-	VBROADCASTSS constants<>+168(SB), Z0
-	VBROADCASTSS constants<>+64(SB), Z1
-	VBLENDMPS    Z0, Z1, K2, Z5
-	VBLENDMPS    Z4, Z5, K1, Z6
-	VMOVUPS      Z6, (CX)(SI*4)
-	ADDQ         $+16, SI
-	CMPQ         SI, DI
-	JLT          vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VXORPS       Z1, Z1, Z1
-	VCMPPS       $0x11, Z0, Z1, K2
-	VBROADCASTSS constants<>+128(SB), Z1
-	VCMPPS       $0x11, Z1, Z0, K3
-	VBROADCASTSS constants<>+132(SB), Z1
-	VCMPPS       $0x11, Z1, Z0, K4
-	VBROADCASTSS constants<>+136(SB), Z1
-	VMULPS       Z1, Z0, Z1
-	VBLENDMPS    Z1, Z0, K4, Z7
-	VBROADCASTSS constants<>+140(SB), Z1
-	VPSUBD       Z1, Z7, Z1
-	VPSRAD       $0x17, Z1, Z1
-	VCVTDQ2PS    Z1, Z12
-	VBROADCASTSS constants<>+144(SB), Z13
-	VXORPS       Z14, Z14, Z14
-	VBLENDMPS    Z13, Z14, K4, Z8
-	VSUBPS       Z8, Z12, Z12
-	VPSLLD       $0x17, Z1, Z1
-	VPSUBD       Z1, Z7, Z1
-	VBROADCASTSS constants<>+120(SB), Z13
-	VSUBPS       Z13, Z1, Z13
-	VBROADCASTSS constants<>+120(SB), Z14
-	VADDPS       Z14, Z1, Z1
-	VDIVPS       Z1, Z13, Z1
-	VMULPS       Z1, Z1, Z13
-	VBROADCASTSS constants<>+148(SB), Z14
-	VBROADCASTSS constants<>+152(SB), Z15
-	VMOVAPS      Z13, Z16
-	VFMADD213PS  Z15, Z14, Z16
-	VBROADCASTSS constants<>+156(SB), Z14
-	VMOVAPS      Z16, Z15
-	VFMADD213PS  Z14, Z13, Z15
-	VBROADCASTSS constants<>+160(SB), Z14
-	VMOVAPS      Z15, Z15
-	VFMADD213PS  Z14, Z13, Z15
-	VBROADCASTSS constants<>+120(SB), Z14
-	VMOVAPS      Z15, Z15
-	VFMADD213PS  Z14, Z13, Z15
-	VADDPS       Z1, Z1, Z1
-	VMULPS       Z1, Z15, Z1
-	VBROADCASTSS constants<>+164(SB), Z13
-	VMOVAPS      Z12, Z12
-	VFMADD213PS  Z1, Z13, Z12
-	VBLENDMPS    Z12, Z0, K3, Z9
-	VXORPS       Z1, Z1, Z1
-	VCMPPS       $0x00, Z1, Z0, K3
-	VBROADCASTSS constants<>+168(SB), Z0
-	VBROADCASTSS constants<>+64(SB), Z1
-	VBLENDMPS    Z0, Z1, K3, Z10
-	VBLENDMPS    Z9, Z10, K2, Z11
-	VMOVUPS      Z11, K1, (CX)(SI*4)
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_tanh(args *byte)
-TEXT ·avx512_tanh(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-15, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+172(SB), Z1
-	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+176(SB), Z1
-	VMINPS       Z0, Z1, Z0
-	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+180(SB), Z2
-	VBROADCASTSS constants<>+184(SB), Z3
-	VMOVAPS      Z1, Z4
-	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+188(SB), Z2
-	VMOVAPS      Z4, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+192(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS constants<>+196(SB), Z2
-	VBROADCASTSS constants<>+200(SB), Z3
-	VMOVAPS      Z1, Z4
-	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+204(SB), Z2
-	VMOVAPS      Z4, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+208(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VDIVPS       Z3, Z0, Z0
-	VMOVUPS      Z0, (CX)(SI*4)
-	ADDQ         $+16, SI
-	CMPQ         SI, DI
-	JLT          vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+172(SB), Z1
-	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+176(SB), Z1
-	VMINPS       Z0, Z1, Z0
-	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+180(SB), Z2
-	VBROADCASTSS constants<>+184(SB), Z3
-	VMOVAPS      Z1, Z4
-	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+188(SB), Z2
-	VMOVAPS      Z4, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+192(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS constants<>+196(SB), Z2
-	VBROADCASTSS constants<>+200(SB), Z3
-	VMOVAPS      Z1, Z4
-	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+204(SB), Z2
-	VMOVAPS      Z4, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+208(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VDIVPS       Z3, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)(SI*4)
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_erf(args *byte)
-TEXT ·avx512_erf(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	MOVQ $+0, SI
-	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-15, DI
-	CMPQ SI, DI
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+212(SB), Z1
-	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+216(SB), Z1
-	VMINPS       Z0, Z1, Z0
-	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+220(SB), Z2
-	VBROADCASTSS constants<>+224(SB), Z3
-	VMOVAPS      Z1, Z4
-	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+228(SB), Z2
-	VMOVAPS      Z4, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+232(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+236(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+240(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS constants<>+244(SB), Z2
-	VBROADCASTSS constants<>+248(SB), Z3
-	VMOVAPS      Z1, Z4
-	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+252(SB), Z2
-	VMOVAPS      Z4, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+256(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+260(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VDIVPS       Z3, Z0, Z0
-	VMOVUPS      Z0, (CX)(SI*4)
-	ADDQ         $+16, SI
-	CMPQ         SI, DI
-	JLT          vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+212(SB), Z1
-	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+216(SB), Z1
-	VMINPS       Z0, Z1, Z0
-	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+220(SB), Z2
-	VBROADCASTSS constants<>+224(SB), Z3
-	VMOVAPS      Z1, Z4
-	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+228(SB), Z2
-	VMOVAPS      Z4, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+232(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+236(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+240(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS constants<>+244(SB), Z2
-	VBROADCASTSS constants<>+248(SB), Z3
-	VMOVAPS      Z1, Z4
-	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+252(SB), Z2
-	VMOVAPS      Z4, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+256(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+260(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z1, Z3
-	VDIVPS       Z3, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)(SI*4)
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
 // func avx512_eq(args *byte)
 TEXT ·avx512_eq(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -11175,6 +10763,935 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_log(args *byte)
+TEXT ·avx512_log(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x11, Z0, Z1, K1
+	VBROADCASTSS constants<>+76(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K2
+	VBROADCASTSS constants<>+80(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K3
+	VBROADCASTSS constants<>+84(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VBLENDMPS    Z1, Z0, K3, Z2
+	VBROADCASTSS constants<>+88(SB), Z1
+	VPSUBD       Z1, Z2, Z1
+	VPSRAD       $0x17, Z1, Z1
+	VCVTDQ2PS    Z1, Z12
+	VBROADCASTSS constants<>+92(SB), Z13
+	VXORPS       Z14, Z14, Z14
+	VBLENDMPS    Z13, Z14, K3, Z3
+	VSUBPS       Z3, Z12, Z12
+	VPSLLD       $0x17, Z1, Z1
+	VPSUBD       Z1, Z2, Z1
+	VBROADCASTSS constants<>+96(SB), Z13
+	VSUBPS       Z13, Z1, Z13
+	VBROADCASTSS constants<>+96(SB), Z14
+	VADDPS       Z14, Z1, Z1
+	VDIVPS       Z1, Z13, Z1
+	VMULPS       Z1, Z1, Z13
+	VBROADCASTSS constants<>+100(SB), Z14
+	VBROADCASTSS constants<>+104(SB), Z15
+	VMOVAPS      Z13, Z16
+	VFMADD213PS  Z15, Z14, Z16
+	VBROADCASTSS constants<>+108(SB), Z14
+	VMOVAPS      Z16, Z15
+	VFMADD213PS  Z14, Z13, Z15
+	VBROADCASTSS constants<>+112(SB), Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z14, Z13, Z15
+	VBROADCASTSS constants<>+96(SB), Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z14, Z13, Z15
+	VADDPS       Z1, Z1, Z1
+	VMULPS       Z1, Z15, Z1
+	VBROADCASTSS constants<>+116(SB), Z13
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z1, Z13, Z12
+	VBLENDMPS    Z12, Z0, K2, Z4
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x00, Z1, Z0, K2
+	VBROADCASTSS constants<>+120(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z1
+	VBLENDMPS    Z0, Z1, K2, Z5
+	VBLENDMPS    Z4, Z5, K1, Z6
+	VMOVUPS      Z6, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x11, Z0, Z1, K2
+	VBROADCASTSS constants<>+76(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K3
+	VBROADCASTSS constants<>+80(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K4
+	VBROADCASTSS constants<>+84(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VBLENDMPS    Z1, Z0, K4, Z7
+	VBROADCASTSS constants<>+88(SB), Z1
+	VPSUBD       Z1, Z7, Z1
+	VPSRAD       $0x17, Z1, Z1
+	VCVTDQ2PS    Z1, Z12
+	VBROADCASTSS constants<>+92(SB), Z13
+	VXORPS       Z14, Z14, Z14
+	VBLENDMPS    Z13, Z14, K4, Z8
+	VSUBPS       Z8, Z12, Z12
+	VPSLLD       $0x17, Z1, Z1
+	VPSUBD       Z1, Z7, Z1
+	VBROADCASTSS constants<>+96(SB), Z13
+	VSUBPS       Z13, Z1, Z13
+	VBROADCASTSS constants<>+96(SB), Z14
+	VADDPS       Z14, Z1, Z1
+	VDIVPS       Z1, Z13, Z1
+	VMULPS       Z1, Z1, Z13
+	VBROADCASTSS constants<>+100(SB), Z14
+	VBROADCASTSS constants<>+104(SB), Z15
+	VMOVAPS      Z13, Z16
+	VFMADD213PS  Z15, Z14, Z16
+	VBROADCASTSS constants<>+108(SB), Z14
+	VMOVAPS      Z16, Z15
+	VFMADD213PS  Z14, Z13, Z15
+	VBROADCASTSS constants<>+112(SB), Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z14, Z13, Z15
+	VBROADCASTSS constants<>+96(SB), Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z14, Z13, Z15
+	VADDPS       Z1, Z1, Z1
+	VMULPS       Z1, Z15, Z1
+	VBROADCASTSS constants<>+116(SB), Z13
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z1, Z13, Z12
+	VBLENDMPS    Z12, Z0, K3, Z9
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x00, Z1, Z0, K3
+	VBROADCASTSS constants<>+120(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z1
+	VBLENDMPS    Z0, Z1, K3, Z10
+	VBLENDMPS    Z9, Z10, K2, Z11
+	VMOVUPS      Z11, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_exp(args *byte)
+TEXT ·avx512_exp(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-63, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VMOVUPS      64(DX)(SI*4), Z1
+	VMOVUPS      128(DX)(SI*4), Z2
+	VMOVUPS      192(DX)(SI*4), Z3
+	VBROADCASTSS constants<>+124(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+128(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+132(SB), Z4
+	VMULPS       Z4, Z0, Z5
+	VMULPS       Z4, Z1, Z6
+	VMULPS       Z4, Z2, Z7
+	VMULPS       Z4, Z3, Z4
+	VRNDSCALEPS  $0x08, Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z7
+	VRNDSCALEPS  $0x08, Z4, Z4
+	VBROADCASTSS constants<>+136(SB), Z8
+	VMOVAPS      Z5, Z9
+	VFMADD213PS  Z0, Z8, Z9
+	VMOVAPS      Z6, Z0
+	VFMADD213PS  Z1, Z8, Z0
+	VMOVAPS      Z7, Z1
+	VFMADD213PS  Z2, Z8, Z1
+	VMOVAPS      Z4, Z2
+	VFMADD213PS  Z3, Z8, Z2
+	VBROADCASTSS constants<>+140(SB), Z3
+	VMOVAPS      Z5, Z8
+	VFMADD213PS  Z9, Z3, Z8
+	VMOVAPS      Z6, Z9
+	VFMADD213PS  Z0, Z3, Z9
+	VMOVAPS      Z7, Z0
+	VFMADD213PS  Z1, Z3, Z0
+	VMOVAPS      Z4, Z1
+	VFMADD213PS  Z2, Z3, Z1
+	VBROADCASTSS constants<>+144(SB), Z2
+	VBROADCASTSS constants<>+148(SB), Z3
+	VMOVAPS      Z8, Z10
+	VFMADD213PS  Z3, Z2, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD213PS  Z3, Z2, Z11
+	VMOVAPS      Z0, Z12
+	VFMADD213PS  Z3, Z2, Z12
+	VMOVAPS      Z1, Z13
+	VFMADD213PS  Z3, Z2, Z13
+	VBROADCASTSS constants<>+152(SB), Z2
+	VMOVAPS      Z10, Z3
+	VFMADD213PS  Z2, Z8, Z3
+	VMOVAPS      Z11, Z10
+	VFMADD213PS  Z2, Z9, Z10
+	VMOVAPS      Z12, Z11
+	VFMADD213PS  Z2, Z0, Z11
+	VMOVAPS      Z13, Z12
+	VFMADD213PS  Z2, Z1, Z12
+	VBROADCASTSS constants<>+156(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z8, Z3
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z2, Z9, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z2, Z0, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z2, Z1, Z12
+	VBROADCASTSS constants<>+160(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z8, Z3
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z2, Z9, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z2, Z0, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z2, Z1, Z12
+	VBROADCASTSS constants<>+164(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z8, Z3
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z2, Z9, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z2, Z0, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z2, Z1, Z12
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z8, Z3
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z2, Z9, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z2, Z0, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z2, Z1, Z12
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z8, Z3
+	VMOVAPS      Z10, Z8
+	VFMADD213PS  Z2, Z9, Z8
+	VMOVAPS      Z11, Z9
+	VFMADD213PS  Z2, Z0, Z9
+	VMOVAPS      Z12, Z0
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constants<>+164(SB), Z1
+	VMULPS       Z1, Z5, Z2
+	VMULPS       Z1, Z6, Z10
+	VMULPS       Z1, Z7, Z11
+	VMULPS       Z1, Z4, Z1
+	VRNDSCALEPS  $0x08, Z2, Z2
+	VRNDSCALEPS  $0x08, Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z11
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VBROADCASTSS constants<>+168(SB), Z12
+	VADDPS       Z12, Z2, Z13
+	VADDPS       Z12, Z10, Z14
+	VADDPS       Z12, Z11, Z15
+	VADDPS       Z12, Z1, Z12
+	VPSLLD       $0x17, Z13, Z13
+	VPSLLD       $0x17, Z14, Z14
+	VPSLLD       $0x17, Z15, Z15
+	VPSLLD       $0x17, Z12, Z12
+	VMULPS       Z13, Z3, Z3
+	VMULPS       Z14, Z8, Z8
+	VMULPS       Z15, Z9, Z9
+	VMULPS       Z12, Z0, Z0
+	VSUBPS       Z2, Z5, Z2
+	VSUBPS       Z10, Z6, Z5
+	VSUBPS       Z11, Z7, Z6
+	VSUBPS       Z1, Z4, Z1
+	VBROADCASTSS constants<>+168(SB), Z4
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z4, Z5, Z5
+	VADDPS       Z4, Z6, Z6
+	VADDPS       Z4, Z1, Z1
+	VPSLLD       $0x17, Z2, Z2
+	VPSLLD       $0x17, Z5, Z4
+	VPSLLD       $0x17, Z6, Z5
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z2, Z3, Z2
+	VMULPS       Z4, Z8, Z3
+	VMULPS       Z5, Z9, Z4
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z2, (CX)(SI*4)
+	VMOVUPS      Z3, 64(CX)(SI*4)
+	VMOVUPS      Z4, 128(CX)(SI*4)
+	VMOVUPS      Z0, 192(CX)(SI*4)
+	ADDQ         $+64, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+124(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+128(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+132(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VBROADCASTSS constants<>+136(SB), Z2
+	VMOVAPS      Z1, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+140(SB), Z0
+	VMOVAPS      Z1, Z2
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+144(SB), Z0
+	VBROADCASTSS constants<>+148(SB), Z3
+	VMOVAPS      Z2, Z4
+	VFMADD213PS  Z3, Z0, Z4
+	VBROADCASTSS constants<>+152(SB), Z0
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+156(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+160(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+164(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+96(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+96(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+164(SB), Z0
+	VMULPS       Z0, Z1, Z0
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VBROADCASTSS constants<>+168(SB), Z2
+	VADDPS       Z2, Z0, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z3, Z2
+	VSUBPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+168(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VPSLLD       $0x17, Z0, Z0
+	VMULPS       Z0, Z2, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+124(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+128(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+132(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VRNDSCALEPS  $0x08, Z1, Z1
+	VBROADCASTSS constants<>+136(SB), Z2
+	VMOVAPS      Z1, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+140(SB), Z0
+	VMOVAPS      Z1, Z2
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+144(SB), Z0
+	VBROADCASTSS constants<>+148(SB), Z3
+	VMOVAPS      Z2, Z4
+	VFMADD213PS  Z3, Z0, Z4
+	VBROADCASTSS constants<>+152(SB), Z0
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+156(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+160(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+164(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+96(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+96(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+164(SB), Z0
+	VMULPS       Z0, Z1, Z0
+	VRNDSCALEPS  $0x08, Z0, Z0
+	VBROADCASTSS constants<>+168(SB), Z2
+	VADDPS       Z2, Z0, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z3, Z2
+	VSUBPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+168(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VPSLLD       $0x17, Z0, Z0
+	VMULPS       Z0, Z2, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_tanh(args *byte)
+TEXT ·avx512_tanh(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-63, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VMOVUPS      64(DX)(SI*4), Z1
+	VMOVUPS      128(DX)(SI*4), Z2
+	VMOVUPS      192(DX)(SI*4), Z3
+	VBROADCASTSS constants<>+172(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+176(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMULPS       Z0, Z0, Z4
+	VMULPS       Z1, Z1, Z5
+	VMULPS       Z2, Z2, Z6
+	VMULPS       Z3, Z3, Z7
+	VBROADCASTSS constants<>+180(SB), Z8
+	VBROADCASTSS constants<>+184(SB), Z9
+	VMOVAPS      Z4, Z10
+	VFMADD213PS  Z9, Z8, Z10
+	VMOVAPS      Z5, Z11
+	VFMADD213PS  Z9, Z8, Z11
+	VMOVAPS      Z6, Z12
+	VFMADD213PS  Z9, Z8, Z12
+	VMOVAPS      Z7, Z13
+	VFMADD213PS  Z9, Z8, Z13
+	VBROADCASTSS constants<>+188(SB), Z8
+	VMOVAPS      Z10, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z11, Z10
+	VFMADD213PS  Z8, Z5, Z10
+	VMOVAPS      Z12, Z11
+	VFMADD213PS  Z8, Z6, Z11
+	VMOVAPS      Z13, Z12
+	VFMADD213PS  Z8, Z7, Z12
+	VBROADCASTSS constants<>+192(SB), Z8
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z8, Z5, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z8, Z6, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z8, Z7, Z12
+	VBROADCASTSS constants<>+96(SB), Z8
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z8, Z5, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z8, Z6, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z8, Z7, Z12
+	VMULPS       Z0, Z9, Z0
+	VMULPS       Z1, Z10, Z1
+	VMULPS       Z2, Z11, Z2
+	VMULPS       Z3, Z12, Z3
+	VBROADCASTSS constants<>+196(SB), Z8
+	VBROADCASTSS constants<>+200(SB), Z9
+	VMOVAPS      Z4, Z10
+	VFMADD213PS  Z9, Z8, Z10
+	VMOVAPS      Z5, Z11
+	VFMADD213PS  Z9, Z8, Z11
+	VMOVAPS      Z6, Z12
+	VFMADD213PS  Z9, Z8, Z12
+	VMOVAPS      Z7, Z13
+	VFMADD213PS  Z9, Z8, Z13
+	VBROADCASTSS constants<>+204(SB), Z8
+	VMOVAPS      Z10, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z11, Z10
+	VFMADD213PS  Z8, Z5, Z10
+	VMOVAPS      Z12, Z11
+	VFMADD213PS  Z8, Z6, Z11
+	VMOVAPS      Z13, Z12
+	VFMADD213PS  Z8, Z7, Z12
+	VBROADCASTSS constants<>+208(SB), Z8
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z8, Z5, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z8, Z6, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z8, Z7, Z12
+	VBROADCASTSS constants<>+96(SB), Z8
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z10, Z4
+	VFMADD213PS  Z8, Z5, Z4
+	VMOVAPS      Z11, Z5
+	VFMADD213PS  Z8, Z6, Z5
+	VMOVAPS      Z12, Z6
+	VFMADD213PS  Z8, Z7, Z6
+	VDIVPS       Z9, Z0, Z0
+	VDIVPS       Z4, Z1, Z1
+	VDIVPS       Z5, Z2, Z2
+	VDIVPS       Z6, Z3, Z3
+	VMOVUPS      Z0, (CX)(SI*4)
+	VMOVUPS      Z1, 64(CX)(SI*4)
+	VMOVUPS      Z2, 128(CX)(SI*4)
+	VMOVUPS      Z3, 192(CX)(SI*4)
+	ADDQ         $+64, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+172(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+176(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+180(SB), Z2
+	VBROADCASTSS constants<>+184(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+188(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+192(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VMULPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+196(SB), Z2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+204(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+208(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VDIVPS       Z3, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+172(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+176(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+180(SB), Z2
+	VBROADCASTSS constants<>+184(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+188(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+192(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VMULPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+196(SB), Z2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+204(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+208(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VDIVPS       Z3, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_erf(args *byte)
+TEXT ·avx512_erf(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-63, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VMOVUPS      64(DX)(SI*4), Z1
+	VMOVUPS      128(DX)(SI*4), Z2
+	VMOVUPS      192(DX)(SI*4), Z3
+	VBROADCASTSS constants<>+212(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+216(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMULPS       Z0, Z0, Z4
+	VMULPS       Z1, Z1, Z5
+	VMULPS       Z2, Z2, Z6
+	VMULPS       Z3, Z3, Z7
+	VBROADCASTSS constants<>+220(SB), Z8
+	VBROADCASTSS constants<>+224(SB), Z9
+	VMOVAPS      Z4, Z10
+	VFMADD213PS  Z9, Z8, Z10
+	VMOVAPS      Z5, Z11
+	VFMADD213PS  Z9, Z8, Z11
+	VMOVAPS      Z6, Z12
+	VFMADD213PS  Z9, Z8, Z12
+	VMOVAPS      Z7, Z13
+	VFMADD213PS  Z9, Z8, Z13
+	VBROADCASTSS constants<>+228(SB), Z8
+	VMOVAPS      Z10, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z11, Z10
+	VFMADD213PS  Z8, Z5, Z10
+	VMOVAPS      Z12, Z11
+	VFMADD213PS  Z8, Z6, Z11
+	VMOVAPS      Z13, Z12
+	VFMADD213PS  Z8, Z7, Z12
+	VBROADCASTSS constants<>+232(SB), Z8
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z8, Z5, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z8, Z6, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z8, Z7, Z12
+	VBROADCASTSS constants<>+236(SB), Z8
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z8, Z5, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z8, Z6, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z8, Z7, Z12
+	VBROADCASTSS constants<>+240(SB), Z8
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z8, Z5, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z8, Z6, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z8, Z7, Z12
+	VMULPS       Z0, Z9, Z0
+	VMULPS       Z1, Z10, Z1
+	VMULPS       Z2, Z11, Z2
+	VMULPS       Z3, Z12, Z3
+	VBROADCASTSS constants<>+244(SB), Z8
+	VBROADCASTSS constants<>+248(SB), Z9
+	VMOVAPS      Z4, Z10
+	VFMADD213PS  Z9, Z8, Z10
+	VMOVAPS      Z5, Z11
+	VFMADD213PS  Z9, Z8, Z11
+	VMOVAPS      Z6, Z12
+	VFMADD213PS  Z9, Z8, Z12
+	VMOVAPS      Z7, Z13
+	VFMADD213PS  Z9, Z8, Z13
+	VBROADCASTSS constants<>+252(SB), Z8
+	VMOVAPS      Z10, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z11, Z10
+	VFMADD213PS  Z8, Z5, Z10
+	VMOVAPS      Z12, Z11
+	VFMADD213PS  Z8, Z6, Z11
+	VMOVAPS      Z13, Z12
+	VFMADD213PS  Z8, Z7, Z12
+	VBROADCASTSS constants<>+256(SB), Z8
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z8, Z5, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z8, Z6, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z8, Z7, Z12
+	VBROADCASTSS constants<>+260(SB), Z8
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z8, Z5, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z8, Z6, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z8, Z7, Z12
+	VBROADCASTSS constants<>+96(SB), Z8
+	VMOVAPS      Z9, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z10, Z4
+	VFMADD213PS  Z8, Z5, Z4
+	VMOVAPS      Z11, Z5
+	VFMADD213PS  Z8, Z6, Z5
+	VMOVAPS      Z12, Z6
+	VFMADD213PS  Z8, Z7, Z6
+	VDIVPS       Z9, Z0, Z0
+	VDIVPS       Z4, Z1, Z1
+	VDIVPS       Z5, Z2, Z2
+	VDIVPS       Z6, Z3, Z3
+	VMOVUPS      Z0, (CX)(SI*4)
+	VMOVUPS      Z1, 64(CX)(SI*4)
+	VMOVUPS      Z2, 128(CX)(SI*4)
+	VMOVUPS      Z3, 192(CX)(SI*4)
+	ADDQ         $+64, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+212(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+216(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+220(SB), Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+232(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+236(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+240(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VMULPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+244(SB), Z2
+	VBROADCASTSS constants<>+248(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+252(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+256(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+260(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VDIVPS       Z3, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+212(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+216(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+220(SB), Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+228(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+232(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+236(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+240(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VMULPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+244(SB), Z2
+	VBROADCASTSS constants<>+248(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+252(SB), Z2
+	VMOVAPS      Z4, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+256(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+260(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VDIVPS       Z3, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_leaky(args *byte)
 TEXT ·avx512_leaky(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -11186,27 +11703,63 @@ TEXT ·avx512_leaky(SB), NOSPLIT, $0-8
 row1:
 	MOVQ $+0, DI
 	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-15, R8
+	ADDQ $-63, R8
 	CMPQ DI, R8
 	JGE  after_vector2
 
 vector3:
 	VMOVUPS   (DX)(DI*4), Z0
-	VMOVUPS   (BX)(DI*4), Z1
-	VXORPS    Z2, Z2, Z2
-	VCMPPS    $0x11, Z2, Z0, K1
-	VMULPS    Z1, Z0, Z1
-	VBLENDMPS Z1, Z0, K1, Z3
-	VMOVUPS   Z3, (CX)(DI*4)
-	ADDQ      $+16, DI
+	VMOVUPS   64(DX)(DI*4), Z1
+	VMOVUPS   128(DX)(DI*4), Z2
+	VMOVUPS   192(DX)(DI*4), Z3
+	VMOVUPS   (BX)(DI*4), Z4
+	VMOVUPS   64(BX)(DI*4), Z5
+	VMOVUPS   128(BX)(DI*4), Z6
+	VMOVUPS   192(BX)(DI*4), Z7
+	VXORPS    Z8, Z8, Z8
+	VCMPPS    $0x11, Z8, Z0, K1
+	VCMPPS    $0x11, Z8, Z1, K2
+	VCMPPS    $0x11, Z8, Z2, K3
+	VCMPPS    $0x11, Z8, Z3, K4
+	VMULPS    Z4, Z0, Z4
+	VMULPS    Z5, Z1, Z5
+	VMULPS    Z6, Z2, Z6
+	VMULPS    Z7, Z3, Z7
+	VBLENDMPS Z4, Z0, K1, Z9
+	VBLENDMPS Z5, Z1, K2, Z10
+	VBLENDMPS Z6, Z2, K3, Z11
+	VBLENDMPS Z7, Z3, K4, Z12
+	VMOVUPS   Z9, (CX)(DI*4)
+	VMOVUPS   Z10, 64(CX)(DI*4)
+	VMOVUPS   Z11, 128(CX)(DI*4)
+	VMOVUPS   Z12, 192(CX)(DI*4)
+	ADDQ      $+64, DI
 	CMPQ      DI, R8
 	JLT       vector3
 
 after_vector2:
-	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector4
 
-rest5:
+vector5:
+	VMOVUPS   (DX)(DI*4), Z0
+	VMOVUPS   (BX)(DI*4), Z1
+	VXORPS    Z2, Z2, Z2
+	VCMPPS    $0x11, Z2, Z0, K1
+	VMULPS    Z1, Z0, Z1
+	VBLENDMPS Z1, Z0, K1, Z13
+	VMOVUPS   Z13, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, R8
+	JLT       vector5
+
+after_vector4:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
 	MOVQ      Block_Columns+0(AX), R8
 	ANDQ      $+15, R8
 	MOVQ      $-1, R9
@@ -11217,13 +11770,13 @@ rest5:
 	VXORPS    Z2, Z2, Z2
 	VCMPPS    $0x11, Z2, Z0, K2
 	VMULPS    Z1, Z0, Z1
-	VBLENDMPS Z1, Z0, K2, Z4
-	VMOVUPS   Z4, K1, (CX)(DI*4)
+	VBLENDMPS Z1, Z0, K2, Z14
+	VMOVUPS   Z14, K1, (CX)(DI*4)
 	ADDQ      $+16, DI
 	CMPQ      DI, Block_Columns+0(AX)
-	JLT       rest5
+	JLT       rest7
 
-after_rest4:
+after_rest6:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
 	ADDQ Block_BStride+0(AX), BX
@@ -11243,13 +11796,165 @@ TEXT ·avx512_gelu(SB), NOSPLIT, $0-8
 row1:
 	MOVQ $+0, SI
 	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-15, DI
+	ADDQ $-63, DI
 	CMPQ SI, DI
 	JGE  after_vector2
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+140(SB), Z1
+	VMOVUPS      64(DX)(SI*4), Z1
+	VMOVUPS      128(DX)(SI*4), Z2
+	VMOVUPS      192(DX)(SI*4), Z3
+	VBROADCASTSS constants<>+88(SB), Z4
+	VMULPS       Z4, Z0, Z5
+	VMULPS       Z4, Z1, Z6
+	VMULPS       Z4, Z2, Z7
+	VMULPS       Z4, Z3, Z4
+	VBROADCASTSS constants<>+212(SB), Z8
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMAXPS       Z4, Z8, Z4
+	VBROADCASTSS constants<>+216(SB), Z8
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z4, Z8, Z4
+	VMULPS       Z5, Z5, Z8
+	VMULPS       Z6, Z6, Z9
+	VMULPS       Z7, Z7, Z10
+	VMULPS       Z4, Z4, Z11
+	VBROADCASTSS constants<>+220(SB), Z12
+	VBROADCASTSS constants<>+224(SB), Z13
+	VMOVAPS      Z8, Z14
+	VFMADD213PS  Z13, Z12, Z14
+	VMOVAPS      Z9, Z15
+	VFMADD213PS  Z13, Z12, Z15
+	VMOVAPS      Z10, Z16
+	VFMADD213PS  Z13, Z12, Z16
+	VMOVAPS      Z11, Z17
+	VFMADD213PS  Z13, Z12, Z17
+	VBROADCASTSS constants<>+228(SB), Z12
+	VMOVAPS      Z14, Z13
+	VFMADD213PS  Z12, Z8, Z13
+	VMOVAPS      Z15, Z14
+	VFMADD213PS  Z12, Z9, Z14
+	VMOVAPS      Z16, Z15
+	VFMADD213PS  Z12, Z10, Z15
+	VMOVAPS      Z17, Z16
+	VFMADD213PS  Z12, Z11, Z16
+	VBROADCASTSS constants<>+232(SB), Z12
+	VMOVAPS      Z13, Z13
+	VFMADD213PS  Z12, Z8, Z13
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z12, Z9, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z12, Z10, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z12, Z11, Z16
+	VBROADCASTSS constants<>+236(SB), Z12
+	VMOVAPS      Z13, Z13
+	VFMADD213PS  Z12, Z8, Z13
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z12, Z9, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z12, Z10, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z12, Z11, Z16
+	VBROADCASTSS constants<>+240(SB), Z12
+	VMOVAPS      Z13, Z13
+	VFMADD213PS  Z12, Z8, Z13
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z12, Z9, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z12, Z10, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z12, Z11, Z16
+	VMULPS       Z5, Z13, Z5
+	VMULPS       Z6, Z14, Z6
+	VMULPS       Z7, Z15, Z7
+	VMULPS       Z4, Z16, Z4
+	VBROADCASTSS constants<>+244(SB), Z12
+	VBROADCASTSS constants<>+248(SB), Z13
+	VMOVAPS      Z8, Z14
+	VFMADD213PS  Z13, Z12, Z14
+	VMOVAPS      Z9, Z15
+	VFMADD213PS  Z13, Z12, Z15
+	VMOVAPS      Z10, Z16
+	VFMADD213PS  Z13, Z12, Z16
+	VMOVAPS      Z11, Z17
+	VFMADD213PS  Z13, Z12, Z17
+	VBROADCASTSS constants<>+252(SB), Z12
+	VMOVAPS      Z14, Z13
+	VFMADD213PS  Z12, Z8, Z13
+	VMOVAPS      Z15, Z14
+	VFMADD213PS  Z12, Z9, Z14
+	VMOVAPS      Z16, Z15
+	VFMADD213PS  Z12, Z10, Z15
+	VMOVAPS      Z17, Z16
+	VFMADD213PS  Z12, Z11, Z16
+	VBROADCASTSS constants<>+256(SB), Z12
+	VMOVAPS      Z13, Z13
+	VFMADD213PS  Z12, Z8, Z13
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z12, Z9, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z12, Z10, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z12, Z11, Z16
+	VBROADCASTSS constants<>+260(SB), Z12
+	VMOVAPS      Z13, Z13
+	VFMADD213PS  Z12, Z8, Z13
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z12, Z9, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z12, Z10, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z12, Z11, Z16
+	VBROADCASTSS constants<>+96(SB), Z12
+	VMOVAPS      Z13, Z13
+	VFMADD213PS  Z12, Z8, Z13
+	VMOVAPS      Z14, Z8
+	VFMADD213PS  Z12, Z9, Z8
+	VMOVAPS      Z15, Z9
+	VFMADD213PS  Z12, Z10, Z9
+	VMOVAPS      Z16, Z10
+	VFMADD213PS  Z12, Z11, Z10
+	VDIVPS       Z13, Z5, Z5
+	VDIVPS       Z8, Z6, Z6
+	VDIVPS       Z9, Z7, Z7
+	VDIVPS       Z10, Z4, Z4
+	VBROADCASTSS constants<>+164(SB), Z8
+	VBROADCASTSS constants<>+164(SB), Z9
+	VMOVAPS      Z5, Z5
+	VFMADD213PS  Z9, Z8, Z5
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z9, Z8, Z6
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z9, Z8, Z7
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z9, Z8, Z4
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z6, Z1, Z1
+	VMULPS       Z7, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VMOVUPS      Z0, (CX)(SI*4)
+	VMOVUPS      Z1, 64(CX)(SI*4)
+	VMOVUPS      Z2, 128(CX)(SI*4)
+	VMOVUPS      Z3, 192(CX)(SI*4)
+	ADDQ         $+64, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+88(SB), Z1
 	VMULPS       Z1, Z0, Z1
 	VBROADCASTSS constants<>+212(SB), Z2
 	VMAXPS       Z1, Z2, Z1
@@ -11286,32 +11991,32 @@ vector3:
 	VBROADCASTSS constants<>+260(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+96(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
 	VDIVPS       Z4, Z1, Z1
-	VBROADCASTSS constants<>+116(SB), Z2
-	VBROADCASTSS constants<>+116(SB), Z3
+	VBROADCASTSS constants<>+164(SB), Z2
+	VBROADCASTSS constants<>+164(SB), Z3
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z3, Z2, Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
 	CMPQ         SI, DI
-	JLT          vector3
+	JLT          vector5
 
-after_vector2:
+after_vector4:
 	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
+	JGE  after_rest6
 
-rest5:
+rest7:
 	MOVQ         Block_Columns+0(AX), DI
 	ANDQ         $+15, DI
 	MOVQ         $-1, R8
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+140(SB), Z1
+	VBROADCASTSS constants<>+88(SB), Z1
 	VMULPS       Z1, Z0, Z1
 	VBROADCASTSS constants<>+212(SB), Z2
 	VMAXPS       Z1, Z2, Z1
@@ -11348,21 +12053,21 @@ rest5:
 	VBROADCASTSS constants<>+260(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+96(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
 	VDIVPS       Z4, Z1, Z1
-	VBROADCASTSS constants<>+116(SB), Z2
-	VBROADCASTSS constants<>+116(SB), Z3
+	VBROADCASTSS constants<>+164(SB), Z2
+	VBROADCASTSS constants<>+164(SB), Z3
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z3, Z2, Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
 	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
+	JLT          rest7
 
-after_rest4:
+after_rest6:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
 	ADDQ $-1, BX
@@ -11381,76 +12086,210 @@ TEXT ·avx512_silu(SB), NOSPLIT, $0-8
 row1:
 	MOVQ $+0, SI
 	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-15, DI
+	ADDQ $-63, DI
 	CMPQ SI, DI
 	JGE  after_vector2
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
+	VMOVUPS      64(DX)(SI*4), Z1
+	VMOVUPS      128(DX)(SI*4), Z2
+	VMOVUPS      192(DX)(SI*4), Z3
+	VBROADCASTSS constants<>+68(SB), Z4
+	VXORPS       Z4, Z0, Z5
+	VXORPS       Z4, Z1, Z6
+	VXORPS       Z4, Z2, Z7
+	VXORPS       Z4, Z3, Z4
+	VBROADCASTSS constants<>+264(SB), Z8
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z4, Z8, Z4
+	VBROADCASTSS constants<>+268(SB), Z8
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMAXPS       Z4, Z8, Z4
+	VBROADCASTSS constants<>+132(SB), Z8
+	VBROADCASTSS constants<>+272(SB), Z9
+	VMOVAPS      Z5, Z10
+	VFMADD213PS  Z9, Z8, Z10
+	VMOVAPS      Z6, Z11
+	VFMADD213PS  Z9, Z8, Z11
+	VMOVAPS      Z7, Z12
+	VFMADD213PS  Z9, Z8, Z12
+	VMOVAPS      Z4, Z13
+	VFMADD213PS  Z9, Z8, Z13
+	VBROADCASTSS constants<>+272(SB), Z8
+	VSUBPS       Z8, Z10, Z9
+	VSUBPS       Z8, Z11, Z14
+	VSUBPS       Z8, Z12, Z15
+	VSUBPS       Z8, Z13, Z8
+	VBROADCASTSS constants<>+140(SB), Z16
+	VBROADCASTSS constants<>+136(SB), Z17
+	VMOVAPS      Z9, Z18
+	VFMADD213PS  Z5, Z17, Z18
+	VMOVAPS      Z14, Z5
+	VFMADD213PS  Z6, Z17, Z5
+	VMOVAPS      Z15, Z6
+	VFMADD213PS  Z7, Z17, Z6
+	VMOVAPS      Z8, Z7
+	VFMADD213PS  Z4, Z17, Z7
+	VMOVAPS      Z9, Z4
+	VFMADD213PS  Z18, Z16, Z4
+	VMOVAPS      Z14, Z9
+	VFMADD213PS  Z5, Z16, Z9
+	VMOVAPS      Z15, Z5
+	VFMADD213PS  Z6, Z16, Z5
+	VMOVAPS      Z8, Z6
+	VFMADD213PS  Z7, Z16, Z6
+	VBROADCASTSS constants<>+148(SB), Z7
+	VBROADCASTSS constants<>+152(SB), Z8
+	VMOVAPS      Z7, Z14
+	VFMADD213PS  Z8, Z4, Z14
+	VMOVAPS      Z7, Z15
+	VFMADD213PS  Z8, Z9, Z15
+	VMOVAPS      Z7, Z16
+	VFMADD213PS  Z8, Z5, Z16
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z8, Z6, Z7
+	VBROADCASTSS constants<>+156(SB), Z8
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z8, Z4, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z8, Z9, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z8, Z5, Z16
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z8, Z6, Z7
+	VBROADCASTSS constants<>+160(SB), Z8
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z8, Z4, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z8, Z9, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z8, Z5, Z16
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z8, Z6, Z7
+	VBROADCASTSS constants<>+164(SB), Z8
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z8, Z4, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z8, Z9, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z8, Z5, Z16
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z8, Z6, Z7
+	VBROADCASTSS constants<>+96(SB), Z8
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z8, Z4, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z8, Z9, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z8, Z5, Z16
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z8, Z6, Z7
+	VBROADCASTSS constants<>+96(SB), Z8
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z8, Z4, Z14
+	VMOVAPS      Z15, Z4
+	VFMADD213PS  Z8, Z9, Z4
+	VMOVAPS      Z16, Z9
+	VFMADD213PS  Z8, Z5, Z9
+	VMOVAPS      Z7, Z5
+	VFMADD213PS  Z8, Z6, Z5
+	VPSLLD       $0x17, Z10, Z6
+	VPSLLD       $0x17, Z11, Z7
+	VPSLLD       $0x17, Z12, Z8
+	VPSLLD       $0x17, Z13, Z10
+	VMULPS       Z6, Z14, Z6
+	VMULPS       Z7, Z4, Z4
+	VMULPS       Z8, Z9, Z7
+	VMULPS       Z10, Z5, Z5
+	VBROADCASTSS constants<>+96(SB), Z8
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z8, Z7, Z7
+	VADDPS       Z8, Z5, Z5
+	VBROADCASTSS constants<>+96(SB), Z8
+	VDIVPS       Z6, Z8, Z6
+	VDIVPS       Z4, Z8, Z4
+	VDIVPS       Z7, Z8, Z7
+	VDIVPS       Z5, Z8, Z5
+	VMULPS       Z6, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VMULPS       Z7, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VMOVUPS      Z0, (CX)(SI*4)
+	VMOVUPS      Z1, 64(CX)(SI*4)
+	VMOVUPS      Z2, 128(CX)(SI*4)
+	VMOVUPS      Z3, 192(CX)(SI*4)
+	ADDQ         $+64, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Z0
 	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+76(SB), Z2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+80(SB), Z2
+	VBROADCASTSS constants<>+264(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+84(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VBROADCASTSS constants<>+88(SB), Z3
-	VMOVAPS      Z2, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+92(SB), Z1
-	VMOVAPS      Z2, Z3
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+96(SB), Z1
-	VBROADCASTSS constants<>+100(SB), Z4
-	VMOVAPS      Z3, Z5
-	VFMADD213PS  Z4, Z1, Z5
-	VBROADCASTSS constants<>+104(SB), Z1
-	VMOVAPS      Z5, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+108(SB), Z1
-	VMOVAPS      Z4, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+112(SB), Z1
-	VMOVAPS      Z4, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+116(SB), Z1
-	VMOVAPS      Z4, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+120(SB), Z1
-	VMOVAPS      Z4, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+120(SB), Z1
-	VMOVAPS      Z4, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+116(SB), Z1
+	VBROADCASTSS constants<>+268(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+132(SB), Z2
+	VBROADCASTSS constants<>+272(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+272(SB), Z2
+	VSUBPS       Z2, Z4, Z2
+	VBROADCASTSS constants<>+140(SB), Z3
+	VBROADCASTSS constants<>+136(SB), Z5
+	VMOVAPS      Z2, Z6
+	VFMADD213PS  Z1, Z5, Z6
+	VMOVAPS      Z2, Z1
+	VFMADD213PS  Z6, Z3, Z1
+	VBROADCASTSS constants<>+148(SB), Z2
+	VBROADCASTSS constants<>+152(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+156(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+164(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VPSLLD       $0x17, Z4, Z1
 	VMULPS       Z1, Z2, Z1
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+124(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VMULPS       Z3, Z4, Z3
-	VSUBPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+124(SB), Z2
+	VBROADCASTSS constants<>+96(SB), Z2
 	VADDPS       Z2, Z1, Z1
-	VPSLLD       $0x17, Z1, Z1
-	VMULPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+120(SB), Z2
-	VADDPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+96(SB), Z2
 	VDIVPS       Z1, Z2, Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
 	CMPQ         SI, DI
-	JLT          vector3
+	JLT          vector5
 
-after_vector2:
+after_vector4:
 	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
+	JGE  after_rest6
 
-rest5:
+rest7:
 	MOVQ         Block_Columns+0(AX), DI
 	ANDQ         $+15, DI
 	MOVQ         $-1, R8
@@ -11459,64 +12298,54 @@ rest5:
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
 	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+76(SB), Z2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+80(SB), Z2
+	VBROADCASTSS constants<>+264(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+84(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VBROADCASTSS constants<>+88(SB), Z3
-	VMOVAPS      Z2, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+92(SB), Z1
-	VMOVAPS      Z2, Z3
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+96(SB), Z1
-	VBROADCASTSS constants<>+100(SB), Z4
-	VMOVAPS      Z3, Z5
-	VFMADD213PS  Z4, Z1, Z5
-	VBROADCASTSS constants<>+104(SB), Z1
-	VMOVAPS      Z5, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+108(SB), Z1
-	VMOVAPS      Z4, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+112(SB), Z1
-	VMOVAPS      Z4, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+116(SB), Z1
-	VMOVAPS      Z4, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+120(SB), Z1
-	VMOVAPS      Z4, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+120(SB), Z1
-	VMOVAPS      Z4, Z4
-	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+116(SB), Z1
+	VBROADCASTSS constants<>+268(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+132(SB), Z2
+	VBROADCASTSS constants<>+272(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+272(SB), Z2
+	VSUBPS       Z2, Z4, Z2
+	VBROADCASTSS constants<>+140(SB), Z3
+	VBROADCASTSS constants<>+136(SB), Z5
+	VMOVAPS      Z2, Z6
+	VFMADD213PS  Z1, Z5, Z6
+	VMOVAPS      Z2, Z1
+	VFMADD213PS  Z6, Z3, Z1
+	VBROADCASTSS constants<>+148(SB), Z2
+	VBROADCASTSS constants<>+152(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+156(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+164(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VPSLLD       $0x17, Z4, Z1
 	VMULPS       Z1, Z2, Z1
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+124(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VMULPS       Z3, Z4, Z3
-	VSUBPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+124(SB), Z2
+	VBROADCASTSS constants<>+96(SB), Z2
 	VADDPS       Z2, Z1, Z1
-	VPSLLD       $0x17, Z1, Z1
-	VMULPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+120(SB), Z2
-	VADDPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+96(SB), Z2
 	VDIVPS       Z1, Z2, Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
 	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
+	JLT          rest7
 
-after_rest4:
+after_rest6:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
 	ADDQ $-1, BX
@@ -11535,75 +12364,205 @@ TEXT ·avx512_sigmoid(SB), NOSPLIT, $0-8
 row1:
 	MOVQ $+0, SI
 	MOVQ Block_Columns+0(AX), DI
-	ADDQ $-15, DI
+	ADDQ $-63, DI
 	CMPQ SI, DI
 	JGE  after_vector2
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+68(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+76(SB), Z1
-	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+80(SB), Z1
-	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+84(SB), Z1
-	VMULPS       Z1, Z0, Z1
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+88(SB), Z2
-	VMOVAPS      Z1, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+92(SB), Z0
-	VMOVAPS      Z1, Z2
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSS constants<>+96(SB), Z0
-	VBROADCASTSS constants<>+100(SB), Z3
-	VMOVAPS      Z2, Z4
-	VFMADD213PS  Z3, Z0, Z4
-	VBROADCASTSS constants<>+104(SB), Z0
-	VMOVAPS      Z4, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+108(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+112(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+116(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+120(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+120(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+116(SB), Z0
-	VMULPS       Z0, Z1, Z0
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VBROADCASTSS constants<>+124(SB), Z2
-	VADDPS       Z2, Z0, Z2
-	VPSLLD       $0x17, Z2, Z2
+	VMOVUPS      64(DX)(SI*4), Z1
+	VMOVUPS      128(DX)(SI*4), Z2
+	VMOVUPS      192(DX)(SI*4), Z3
+	VBROADCASTSS constants<>+68(SB), Z4
+	VXORPS       Z4, Z0, Z0
+	VXORPS       Z4, Z1, Z1
+	VXORPS       Z4, Z2, Z2
+	VXORPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+264(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+268(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+132(SB), Z4
+	VBROADCASTSS constants<>+272(SB), Z5
+	VMOVAPS      Z0, Z6
+	VFMADD213PS  Z5, Z4, Z6
+	VMOVAPS      Z1, Z7
+	VFMADD213PS  Z5, Z4, Z7
+	VMOVAPS      Z2, Z8
+	VFMADD213PS  Z5, Z4, Z8
+	VMOVAPS      Z3, Z9
+	VFMADD213PS  Z5, Z4, Z9
+	VBROADCASTSS constants<>+272(SB), Z4
+	VSUBPS       Z4, Z6, Z5
+	VSUBPS       Z4, Z7, Z10
+	VSUBPS       Z4, Z8, Z11
+	VSUBPS       Z4, Z9, Z4
+	VBROADCASTSS constants<>+140(SB), Z12
+	VBROADCASTSS constants<>+136(SB), Z13
+	VMOVAPS      Z5, Z14
+	VFMADD213PS  Z0, Z13, Z14
+	VMOVAPS      Z10, Z0
+	VFMADD213PS  Z1, Z13, Z0
+	VMOVAPS      Z11, Z1
+	VFMADD213PS  Z2, Z13, Z1
+	VMOVAPS      Z4, Z2
+	VFMADD213PS  Z3, Z13, Z2
+	VMOVAPS      Z5, Z3
+	VFMADD213PS  Z14, Z12, Z3
+	VMOVAPS      Z10, Z5
+	VFMADD213PS  Z0, Z12, Z5
+	VMOVAPS      Z11, Z0
+	VFMADD213PS  Z1, Z12, Z0
+	VMOVAPS      Z4, Z1
+	VFMADD213PS  Z2, Z12, Z1
+	VBROADCASTSS constants<>+148(SB), Z2
+	VBROADCASTSS constants<>+152(SB), Z4
+	VMOVAPS      Z2, Z10
+	VFMADD213PS  Z4, Z3, Z10
+	VMOVAPS      Z2, Z11
+	VFMADD213PS  Z4, Z5, Z11
+	VMOVAPS      Z2, Z12
+	VFMADD213PS  Z4, Z0, Z12
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z1, Z2
+	VBROADCASTSS constants<>+156(SB), Z4
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z4, Z3, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z4, Z5, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z4, Z0, Z12
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z1, Z2
+	VBROADCASTSS constants<>+160(SB), Z4
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z4, Z3, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z4, Z5, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z4, Z0, Z12
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z1, Z2
+	VBROADCASTSS constants<>+164(SB), Z4
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z4, Z3, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z4, Z5, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z4, Z0, Z12
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z4
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z4, Z3, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z4, Z5, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z4, Z0, Z12
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z4
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z4, Z3, Z10
+	VMOVAPS      Z11, Z3
+	VFMADD213PS  Z4, Z5, Z3
+	VMOVAPS      Z12, Z5
+	VFMADD213PS  Z4, Z0, Z5
+	VMOVAPS      Z2, Z0
+	VFMADD213PS  Z4, Z1, Z0
+	VPSLLD       $0x17, Z6, Z1
+	VPSLLD       $0x17, Z7, Z2
+	VPSLLD       $0x17, Z8, Z4
+	VPSLLD       $0x17, Z9, Z6
+	VMULPS       Z1, Z10, Z1
 	VMULPS       Z2, Z3, Z2
-	VSUBPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+124(SB), Z1
-	VADDPS       Z1, Z0, Z0
-	VPSLLD       $0x17, Z0, Z0
-	VMULPS       Z0, Z2, Z0
-	VBROADCASTSS constants<>+120(SB), Z1
-	VADDPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+120(SB), Z1
-	VDIVPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (CX)(SI*4)
-	ADDQ         $+16, SI
+	VMULPS       Z4, Z5, Z3
+	VMULPS       Z6, Z0, Z0
+	VBROADCASTSS constants<>+96(SB), Z4
+	VADDPS       Z4, Z1, Z1
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z4, Z3, Z3
+	VADDPS       Z4, Z0, Z0
+	VBROADCASTSS constants<>+96(SB), Z4
+	VDIVPS       Z1, Z4, Z1
+	VDIVPS       Z2, Z4, Z2
+	VDIVPS       Z3, Z4, Z3
+	VDIVPS       Z0, Z4, Z0
+	VMOVUPS      Z1, (CX)(SI*4)
+	VMOVUPS      Z2, 64(CX)(SI*4)
+	VMOVUPS      Z3, 128(CX)(SI*4)
+	VMOVUPS      Z0, 192(CX)(SI*4)
+	ADDQ         $+64, SI
 	CMPQ         SI, DI
 	JLT          vector3
 
 after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
 
-rest5:
+vector5:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VXORPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+264(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+268(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+132(SB), Z1
+	VBROADCASTSS constants<>+272(SB), Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+272(SB), Z1
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+140(SB), Z2
+	VBROADCASTSS constants<>+136(SB), Z4
+	VMOVAPS      Z1, Z5
+	VFMADD213PS  Z0, Z4, Z5
+	VMOVAPS      Z1, Z0
+	VFMADD213PS  Z5, Z2, Z0
+	VBROADCASTSS constants<>+148(SB), Z1
+	VBROADCASTSS constants<>+152(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+156(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+160(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+164(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VPSLLD       $0x17, Z3, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+96(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+96(SB), Z1
+	VDIVPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
 	MOVQ         Block_Columns+0(AX), DI
 	ANDQ         $+15, DI
 	MOVQ         $-1, R8
@@ -11612,63 +12571,53 @@ rest5:
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
 	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+76(SB), Z1
-	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+80(SB), Z1
+	VBROADCASTSS constants<>+264(SB), Z1
 	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+84(SB), Z1
-	VMULPS       Z1, Z0, Z1
-	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+88(SB), Z2
-	VMOVAPS      Z1, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+92(SB), Z0
-	VMOVAPS      Z1, Z2
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSS constants<>+96(SB), Z0
-	VBROADCASTSS constants<>+100(SB), Z3
-	VMOVAPS      Z2, Z4
-	VFMADD213PS  Z3, Z0, Z4
-	VBROADCASTSS constants<>+104(SB), Z0
-	VMOVAPS      Z4, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+108(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+112(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+116(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+120(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+120(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+116(SB), Z0
+	VBROADCASTSS constants<>+268(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+132(SB), Z1
+	VBROADCASTSS constants<>+272(SB), Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+272(SB), Z1
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+140(SB), Z2
+	VBROADCASTSS constants<>+136(SB), Z4
+	VMOVAPS      Z1, Z5
+	VFMADD213PS  Z0, Z4, Z5
+	VMOVAPS      Z1, Z0
+	VFMADD213PS  Z5, Z2, Z0
+	VBROADCASTSS constants<>+148(SB), Z1
+	VBROADCASTSS constants<>+152(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+156(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+160(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+164(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VPSLLD       $0x17, Z3, Z0
 	VMULPS       Z0, Z1, Z0
-	VRNDSCALEPS  $0x08, Z0, Z0
-	VBROADCASTSS constants<>+124(SB), Z2
-	VADDPS       Z2, Z0, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VMULPS       Z2, Z3, Z2
-	VSUBPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+124(SB), Z1
+	VBROADCASTSS constants<>+96(SB), Z1
 	VADDPS       Z1, Z0, Z0
-	VPSLLD       $0x17, Z0, Z0
-	VMULPS       Z0, Z2, Z0
-	VBROADCASTSS constants<>+120(SB), Z1
-	VADDPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+120(SB), Z1
+	VBROADCASTSS constants<>+96(SB), Z1
 	VDIVPS       Z0, Z1, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
 	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
+	JLT          rest7
 
-after_rest4:
+after_rest6:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
 	ADDQ $-1, BX
@@ -11748,7 +12697,7 @@ TEXT ·avx512_row_max(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+168(SB), Z0
+	VBROADCASTSS constants<>+120(SB), Z0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-15, DI
@@ -11778,7 +12727,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS constants<>+168(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z2
 	VBLENDMPS    Z1, Z2, K1, Z2
 	VMAXPS       Z0, Z2, Z1
 	VMAXPS       Z2, Z0, Z3
@@ -11841,7 +12790,7 @@ TEXT ·avx512_row_min(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+128(SB), Z0
+	VBROADCASTSS constants<>+76(SB), Z0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-15, DI
@@ -11868,7 +12817,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS constants<>+128(SB), Z2
+	VBROADCASTSS constants<>+76(SB), Z2
 	VBLENDMPS    Z1, Z2, K1, Z2
 	VMINPS       Z0, Z2, Z1
 	VMINPS       Z2, Z0, Z0
@@ -11908,198 +12857,6 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx512_softmax(args *byte)
-TEXT ·avx512_softmax(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	VBROADCASTSS constants<>+168(SB), Z0
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-15, DI
-	CMPQ         SI, DI
-	JGE          after_vector2
-
-vector3:
-	VMOVUPS (DX)(SI*4), Z1
-	VMAXPS  Z0, Z1, Z0
-	ADDQ    $+16, SI
-	CMPQ    SI, DI
-	JLT     vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS constants<>+168(SB), Z2
-	VBLENDMPS    Z1, Z2, K1, Z2
-	VMAXPS       Z0, Z2, Z0
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	VSHUFF32X4   $0x4e, Z0, Z0, Z1
-	VMAXPS       Z0, Z1, Z0
-	VSHUFF32X4   $0xb1, Z0, Z0, Z1
-	VMAXPS       Z0, Z1, Z0
-	VPERMILPS    $0x4e, Z0, Z1
-	VMAXPS       Z0, Z1, Z0
-	VPERMILPS    $0xb1, Z0, Z1
-	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS Block_Lo+0(AX), Z1
-	VMAXPS       Z0, Z1, Z0
-	VXORPS       Z1, Z1, Z1
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-15, DI
-	CMPQ         SI, DI
-	JGE          after_vector6
-
-vector7:
-	VMOVUPS      (DX)(SI*4), Z2
-	VSUBPS       Z0, Z2, Z2
-	VBROADCASTSS constants<>+264(SB), Z3
-	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+268(SB), Z3
-	VBROADCASTSS constants<>+84(SB), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VBROADCASTSS constants<>+268(SB), Z4
-	VSUBPS       Z4, Z3, Z4
-	VBROADCASTSS constants<>+88(SB), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+92(SB), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+100(SB), Z4
-	VBROADCASTSS constants<>+104(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+108(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+112(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+116(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+120(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+120(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VPSLLD       $0x17, Z3, Z2
-	VMULPS       Z2, Z4, Z2
-	VMOVUPS      Z2, (CX)(SI*4)
-	VADDPS       Z2, Z1, Z1
-	ADDQ         $+16, SI
-	CMPQ         SI, DI
-	JLT          vector7
-
-after_vector6:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest8
-
-rest9:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z2
-	VSUBPS       Z0, Z2, Z2
-	VBROADCASTSS constants<>+264(SB), Z3
-	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+268(SB), Z3
-	VBROADCASTSS constants<>+84(SB), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VBROADCASTSS constants<>+268(SB), Z4
-	VSUBPS       Z4, Z3, Z4
-	VBROADCASTSS constants<>+88(SB), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+92(SB), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+100(SB), Z4
-	VBROADCASTSS constants<>+104(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+108(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+112(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+116(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+120(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+120(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VPSLLD       $0x17, Z3, Z2
-	VMULPS       Z2, Z4, Z2
-	VMOVUPS      Z2, K1, (CX)(SI*4)
-	VXORPS       Z3, Z3, Z3
-	VBLENDMPS    Z2, Z3, K1, Z3
-	VADDPS       Z3, Z1, Z1
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest9
-
-after_rest8:
-	VSHUFF32X4   $0x4e, Z1, Z1, Z0
-	VADDPS       Z0, Z1, Z0
-	VSHUFF32X4   $0xb1, Z0, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	VPERMILPS    $0x4e, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	VPERMILPS    $0xb1, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+120(SB), Z1
-	VBROADCASTSS Block_Hi+0(AX), Z2
-	VMAXPS       Z0, Z2, Z0
-	VDIVPS       Z0, Z1, Z0
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-15, DI
-	CMPQ         SI, DI
-	JGE          after_vector10
-
-vector11:
-	VMOVUPS (CX)(SI*4), Z1
-	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, (CX)(SI*4)
-	ADDQ    $+16, SI
-	CMPQ    SI, DI
-	JLT     vector11
-
-after_vector10:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest12
-
-rest13:
-	MOVQ      Block_Columns+0(AX), DI
-	ANDQ      $+15, DI
-	MOVQ      $-1, R8
-	BZHIQ     DI, R8, R8
-	KMOVW     R8, K1
-	VMOVUPS.Z (CX)(SI*4), K1, Z1
-	VMULPS    Z0, Z1, Z1
-	VMOVUPS   Z1, K1, (CX)(SI*4)
-	ADDQ      $+16, SI
-	CMPQ      SI, Block_Columns+0(AX)
-	JLT       rest13
-
-after_rest12:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
 // func avx512_log_softmax(args *byte)
 TEXT ·avx512_log_softmax(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -12108,7 +12865,7 @@ TEXT ·avx512_log_softmax(SB), NOSPLIT, $0-8
 	MOVQ Block_Rows+0(AX), BX
 
 row1:
-	VBROADCASTSS constants<>+168(SB), Z0
+	VBROADCASTSS constants<>+120(SB), Z0
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
 	ADDQ         $-15, DI
@@ -12133,7 +12890,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS constants<>+168(SB), Z7
+	VBROADCASTSS constants<>+120(SB), Z7
 	VBLENDMPS    Z1, Z7, K1, Z7
 	VMAXPS       Z0, Z7, Z0
 	ADDQ         $+16, SI
@@ -12159,32 +12916,41 @@ after_rest4:
 vector7:
 	VMOVUPS      (DX)(SI*4), Z7
 	VSUBPS       Z0, Z7, Z7
-	VBROADCASTSS constants<>+264(SB), Z8
-	VMAXPS       Z7, Z8, Z7
 	VBROADCASTSS constants<>+268(SB), Z8
-	VBROADCASTSS constants<>+84(SB), Z9
-	VFMADD231PS  Z9, Z7, Z8
-	VBROADCASTSS constants<>+268(SB), Z9
-	VSUBPS       Z9, Z8, Z9
-	VBROADCASTSS constants<>+88(SB), Z10
-	VFMADD231PS  Z10, Z9, Z7
-	VBROADCASTSS constants<>+92(SB), Z10
-	VFMADD231PS  Z10, Z9, Z7
-	VBROADCASTSS constants<>+100(SB), Z9
-	VBROADCASTSS constants<>+104(SB), Z10
-	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+108(SB), Z10
-	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+112(SB), Z10
-	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+116(SB), Z10
-	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+120(SB), Z10
-	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+120(SB), Z10
-	VFMADD213PS  Z10, Z7, Z9
-	VPSLLD       $0x17, Z8, Z7
-	VMULPS       Z7, Z9, Z7
+	VMAXPS       Z7, Z8, Z7
+	VBROADCASTSS constants<>+132(SB), Z8
+	VBROADCASTSS constants<>+272(SB), Z9
+	VMOVAPS      Z7, Z10
+	VFMADD213PS  Z9, Z8, Z10
+	VBROADCASTSS constants<>+272(SB), Z8
+	VSUBPS       Z8, Z10, Z8
+	VBROADCASTSS constants<>+140(SB), Z9
+	VBROADCASTSS constants<>+136(SB), Z11
+	VMOVAPS      Z8, Z12
+	VFMADD213PS  Z7, Z11, Z12
+	VMOVAPS      Z8, Z7
+	VFMADD213PS  Z12, Z9, Z7
+	VBROADCASTSS constants<>+148(SB), Z8
+	VBROADCASTSS constants<>+152(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+156(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+160(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+164(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+96(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+96(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VPSLLD       $0x17, Z10, Z7
+	VMULPS       Z7, Z8, Z7
 	VADDPS       Z7, Z1, Z1
 	ADDQ         $+16, SI
 	CMPQ         SI, DI
@@ -12202,32 +12968,41 @@ rest9:
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z7
 	VSUBPS       Z0, Z7, Z7
-	VBROADCASTSS constants<>+264(SB), Z8
-	VMAXPS       Z7, Z8, Z7
 	VBROADCASTSS constants<>+268(SB), Z8
-	VBROADCASTSS constants<>+84(SB), Z9
-	VFMADD231PS  Z9, Z7, Z8
-	VBROADCASTSS constants<>+268(SB), Z9
-	VSUBPS       Z9, Z8, Z9
-	VBROADCASTSS constants<>+88(SB), Z10
-	VFMADD231PS  Z10, Z9, Z7
-	VBROADCASTSS constants<>+92(SB), Z10
-	VFMADD231PS  Z10, Z9, Z7
-	VBROADCASTSS constants<>+100(SB), Z9
-	VBROADCASTSS constants<>+104(SB), Z10
-	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+108(SB), Z10
-	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+112(SB), Z10
-	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+116(SB), Z10
-	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+120(SB), Z10
-	VFMADD213PS  Z10, Z7, Z9
-	VBROADCASTSS constants<>+120(SB), Z10
-	VFMADD213PS  Z10, Z7, Z9
-	VPSLLD       $0x17, Z8, Z7
-	VMULPS       Z7, Z9, Z7
+	VMAXPS       Z7, Z8, Z7
+	VBROADCASTSS constants<>+132(SB), Z8
+	VBROADCASTSS constants<>+272(SB), Z9
+	VMOVAPS      Z7, Z10
+	VFMADD213PS  Z9, Z8, Z10
+	VBROADCASTSS constants<>+272(SB), Z8
+	VSUBPS       Z8, Z10, Z8
+	VBROADCASTSS constants<>+140(SB), Z9
+	VBROADCASTSS constants<>+136(SB), Z11
+	VMOVAPS      Z8, Z12
+	VFMADD213PS  Z7, Z11, Z12
+	VMOVAPS      Z8, Z7
+	VFMADD213PS  Z12, Z9, Z7
+	VBROADCASTSS constants<>+148(SB), Z8
+	VBROADCASTSS constants<>+152(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+156(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+160(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+164(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+96(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+96(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VPSLLD       $0x17, Z10, Z7
+	VMULPS       Z7, Z8, Z7
 	VXORPS       Z8, Z8, Z8
 	VBLENDMPS    Z7, Z8, K1, Z8
 	VADDPS       Z8, Z1, Z1
@@ -12246,51 +13021,51 @@ after_rest8:
 	VADDPS       Z7, Z1, Z1
 	VXORPS       Z7, Z7, Z7
 	VCMPPS       $0x11, Z1, Z7, K1
-	VBROADCASTSS constants<>+128(SB), Z7
+	VBROADCASTSS constants<>+76(SB), Z7
 	VCMPPS       $0x11, Z7, Z1, K2
-	VBROADCASTSS constants<>+132(SB), Z7
+	VBROADCASTSS constants<>+80(SB), Z7
 	VCMPPS       $0x11, Z7, Z1, K3
-	VBROADCASTSS constants<>+136(SB), Z7
+	VBROADCASTSS constants<>+84(SB), Z7
 	VMULPS       Z7, Z1, Z7
 	VBLENDMPS    Z7, Z1, K3, Z2
-	VBROADCASTSS constants<>+140(SB), Z7
+	VBROADCASTSS constants<>+88(SB), Z7
 	VPSUBD       Z7, Z2, Z7
 	VPSRAD       $0x17, Z7, Z7
 	VCVTDQ2PS    Z7, Z8
-	VBROADCASTSS constants<>+144(SB), Z9
+	VBROADCASTSS constants<>+92(SB), Z9
 	VXORPS       Z10, Z10, Z10
 	VBLENDMPS    Z9, Z10, K3, Z3
 	VSUBPS       Z3, Z8, Z8
 	VPSLLD       $0x17, Z7, Z7
 	VPSUBD       Z7, Z2, Z7
-	VBROADCASTSS constants<>+120(SB), Z9
+	VBROADCASTSS constants<>+96(SB), Z9
 	VSUBPS       Z9, Z7, Z9
-	VBROADCASTSS constants<>+120(SB), Z10
+	VBROADCASTSS constants<>+96(SB), Z10
 	VADDPS       Z10, Z7, Z7
 	VDIVPS       Z7, Z9, Z7
 	VMULPS       Z7, Z7, Z9
-	VBROADCASTSS constants<>+148(SB), Z10
-	VBROADCASTSS constants<>+152(SB), Z11
+	VBROADCASTSS constants<>+100(SB), Z10
+	VBROADCASTSS constants<>+104(SB), Z11
 	VMOVAPS      Z9, Z12
 	VFMADD213PS  Z11, Z10, Z12
-	VBROADCASTSS constants<>+156(SB), Z10
+	VBROADCASTSS constants<>+108(SB), Z10
 	VMOVAPS      Z12, Z11
 	VFMADD213PS  Z10, Z9, Z11
-	VBROADCASTSS constants<>+160(SB), Z10
+	VBROADCASTSS constants<>+112(SB), Z10
 	VMOVAPS      Z11, Z11
 	VFMADD213PS  Z10, Z9, Z11
-	VBROADCASTSS constants<>+120(SB), Z10
+	VBROADCASTSS constants<>+96(SB), Z10
 	VMOVAPS      Z11, Z11
 	VFMADD213PS  Z10, Z9, Z11
 	VADDPS       Z7, Z7, Z7
 	VMULPS       Z7, Z11, Z7
-	VBROADCASTSS constants<>+164(SB), Z9
+	VBROADCASTSS constants<>+116(SB), Z9
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z7, Z9, Z8
 	VBLENDMPS    Z8, Z1, K2, Z4
 	VXORPS       Z7, Z7, Z7
 	VCMPPS       $0x00, Z7, Z1, K2
-	VBROADCASTSS constants<>+168(SB), Z1
+	VBROADCASTSS constants<>+120(SB), Z1
 	VBROADCASTSS constants<>+64(SB), Z7
 	VBLENDMPS    Z1, Z7, K2, Z5
 	VBLENDMPS    Z4, Z5, K1, Z6
@@ -12336,6 +13111,386 @@ after_rest12:
 	VZEROUPPER
 	RET
 
+// func avx512_softmax(args *byte)
+TEXT ·avx512_softmax(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+120(SB), Z0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-63, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Z1
+	VMOVUPS 64(DX)(SI*4), Z2
+	VMOVUPS 128(DX)(SI*4), Z3
+	VMOVUPS 192(DX)(SI*4), Z4
+	VMAXPS  Z1, Z2, Z1
+	VMAXPS  Z3, Z4, Z2
+	VMAXPS  Z1, Z2, Z1
+	VMAXPS  Z0, Z1, Z0
+	ADDQ    $+64, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS (DX)(SI*4), Z1
+	VMAXPS  Z0, Z1, Z0
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBLENDMPS    Z1, Z2, K1, Z2
+	VMAXPS       Z0, Z2, Z0
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VMAXPS       Z0, Z1, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VMAXPS       Z0, Z1, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VMAXPS       Z0, Z1, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS Block_Lo+0(AX), Z1
+	VMAXPS       Z0, Z1, Z0
+	VXORPS       Z1, Z1, Z1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-63, DI
+	CMPQ         SI, DI
+	JGE          after_vector8
+
+vector9:
+	VMOVUPS      (DX)(SI*4), Z2
+	VMOVUPS      64(DX)(SI*4), Z3
+	VMOVUPS      128(DX)(SI*4), Z4
+	VMOVUPS      192(DX)(SI*4), Z5
+	VSUBPS       Z0, Z2, Z2
+	VSUBPS       Z0, Z3, Z3
+	VSUBPS       Z0, Z4, Z4
+	VSUBPS       Z0, Z5, Z5
+	VBROADCASTSS constants<>+268(SB), Z6
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	VBROADCASTSS constants<>+132(SB), Z6
+	VBROADCASTSS constants<>+272(SB), Z7
+	VMOVAPS      Z2, Z8
+	VFMADD213PS  Z7, Z6, Z8
+	VMOVAPS      Z3, Z9
+	VFMADD213PS  Z7, Z6, Z9
+	VMOVAPS      Z4, Z10
+	VFMADD213PS  Z7, Z6, Z10
+	VMOVAPS      Z5, Z11
+	VFMADD213PS  Z7, Z6, Z11
+	VBROADCASTSS constants<>+272(SB), Z6
+	VSUBPS       Z6, Z8, Z7
+	VSUBPS       Z6, Z9, Z12
+	VSUBPS       Z6, Z10, Z13
+	VSUBPS       Z6, Z11, Z6
+	VBROADCASTSS constants<>+140(SB), Z14
+	VBROADCASTSS constants<>+136(SB), Z15
+	VMOVAPS      Z7, Z16
+	VFMADD213PS  Z2, Z15, Z16
+	VMOVAPS      Z12, Z2
+	VFMADD213PS  Z3, Z15, Z2
+	VMOVAPS      Z13, Z3
+	VFMADD213PS  Z4, Z15, Z3
+	VMOVAPS      Z6, Z4
+	VFMADD213PS  Z5, Z15, Z4
+	VMOVAPS      Z7, Z5
+	VFMADD213PS  Z16, Z14, Z5
+	VMOVAPS      Z12, Z7
+	VFMADD213PS  Z2, Z14, Z7
+	VMOVAPS      Z13, Z2
+	VFMADD213PS  Z3, Z14, Z2
+	VMOVAPS      Z6, Z3
+	VFMADD213PS  Z4, Z14, Z3
+	VBROADCASTSS constants<>+148(SB), Z4
+	VBROADCASTSS constants<>+152(SB), Z6
+	VMOVAPS      Z4, Z12
+	VFMADD213PS  Z6, Z5, Z12
+	VMOVAPS      Z4, Z13
+	VFMADD213PS  Z6, Z7, Z13
+	VMOVAPS      Z4, Z14
+	VFMADD213PS  Z6, Z2, Z14
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z6, Z3, Z4
+	VBROADCASTSS constants<>+156(SB), Z6
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z6, Z5, Z12
+	VMOVAPS      Z13, Z13
+	VFMADD213PS  Z6, Z7, Z13
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z6, Z2, Z14
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z6, Z3, Z4
+	VBROADCASTSS constants<>+160(SB), Z6
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z6, Z5, Z12
+	VMOVAPS      Z13, Z13
+	VFMADD213PS  Z6, Z7, Z13
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z6, Z2, Z14
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z6, Z3, Z4
+	VBROADCASTSS constants<>+164(SB), Z6
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z6, Z5, Z12
+	VMOVAPS      Z13, Z13
+	VFMADD213PS  Z6, Z7, Z13
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z6, Z2, Z14
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z6, Z3, Z4
+	VBROADCASTSS constants<>+96(SB), Z6
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z6, Z5, Z12
+	VMOVAPS      Z13, Z13
+	VFMADD213PS  Z6, Z7, Z13
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z6, Z2, Z14
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z6, Z3, Z4
+	VBROADCASTSS constants<>+96(SB), Z6
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z6, Z5, Z12
+	VMOVAPS      Z13, Z5
+	VFMADD213PS  Z6, Z7, Z5
+	VMOVAPS      Z14, Z7
+	VFMADD213PS  Z6, Z2, Z7
+	VMOVAPS      Z4, Z2
+	VFMADD213PS  Z6, Z3, Z2
+	VPSLLD       $0x17, Z8, Z3
+	VPSLLD       $0x17, Z9, Z4
+	VPSLLD       $0x17, Z10, Z6
+	VPSLLD       $0x17, Z11, Z8
+	VMULPS       Z3, Z12, Z3
+	VMULPS       Z4, Z5, Z4
+	VMULPS       Z6, Z7, Z5
+	VMULPS       Z8, Z2, Z2
+	VMOVUPS      Z3, (CX)(SI*4)
+	VMOVUPS      Z4, 64(CX)(SI*4)
+	VMOVUPS      Z5, 128(CX)(SI*4)
+	VMOVUPS      Z2, 192(CX)(SI*4)
+	VADDPS       Z4, Z3, Z3
+	VADDPS       Z2, Z5, Z2
+	VADDPS       Z2, Z3, Z2
+	VADDPS       Z2, Z1, Z1
+	ADDQ         $+64, SI
+	CMPQ         SI, DI
+	JLT          vector9
+
+after_vector8:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector10
+
+vector11:
+	VMOVUPS      (DX)(SI*4), Z2
+	VSUBPS       Z0, Z2, Z2
+	VBROADCASTSS constants<>+268(SB), Z3
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+132(SB), Z3
+	VBROADCASTSS constants<>+272(SB), Z4
+	VMOVAPS      Z2, Z5
+	VFMADD213PS  Z4, Z3, Z5
+	VBROADCASTSS constants<>+272(SB), Z3
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+140(SB), Z4
+	VBROADCASTSS constants<>+136(SB), Z6
+	VMOVAPS      Z3, Z7
+	VFMADD213PS  Z2, Z6, Z7
+	VMOVAPS      Z3, Z2
+	VFMADD213PS  Z7, Z4, Z2
+	VBROADCASTSS constants<>+148(SB), Z3
+	VBROADCASTSS constants<>+152(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+156(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+160(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+164(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+96(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+96(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VPSLLD       $0x17, Z5, Z2
+	VMULPS       Z2, Z3, Z2
+	VMOVUPS      Z2, (CX)(SI*4)
+	VADDPS       Z2, Z1, Z1
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector11
+
+after_vector10:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest12
+
+rest13:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z2
+	VSUBPS       Z0, Z2, Z2
+	VBROADCASTSS constants<>+268(SB), Z3
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+132(SB), Z3
+	VBROADCASTSS constants<>+272(SB), Z4
+	VMOVAPS      Z2, Z5
+	VFMADD213PS  Z4, Z3, Z5
+	VBROADCASTSS constants<>+272(SB), Z3
+	VSUBPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+140(SB), Z4
+	VBROADCASTSS constants<>+136(SB), Z6
+	VMOVAPS      Z3, Z7
+	VFMADD213PS  Z2, Z6, Z7
+	VMOVAPS      Z3, Z2
+	VFMADD213PS  Z7, Z4, Z2
+	VBROADCASTSS constants<>+148(SB), Z3
+	VBROADCASTSS constants<>+152(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+156(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+160(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+164(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+96(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+96(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VPSLLD       $0x17, Z5, Z2
+	VMULPS       Z2, Z3, Z2
+	VMOVUPS      Z2, K1, (CX)(SI*4)
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPS    Z2, Z3, K1, Z3
+	VADDPS       Z3, Z1, Z1
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest13
+
+after_rest12:
+	VSHUFF32X4   $0x4e, Z1, Z1, Z0
+	VADDPS       Z0, Z1, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+96(SB), Z1
+	VBROADCASTSS Block_Hi+0(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VDIVPS       Z0, Z1, Z0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-63, DI
+	CMPQ         SI, DI
+	JGE          after_vector14
+
+vector15:
+	VMOVUPS (CX)(SI*4), Z1
+	VMOVUPS 64(CX)(SI*4), Z2
+	VMOVUPS 128(CX)(SI*4), Z3
+	VMOVUPS 192(CX)(SI*4), Z4
+	VMULPS  Z0, Z1, Z1
+	VMULPS  Z0, Z2, Z2
+	VMULPS  Z0, Z3, Z3
+	VMULPS  Z0, Z4, Z4
+	VMOVUPS Z1, (CX)(SI*4)
+	VMOVUPS Z2, 64(CX)(SI*4)
+	VMOVUPS Z3, 128(CX)(SI*4)
+	VMOVUPS Z4, 192(CX)(SI*4)
+	ADDQ    $+64, SI
+	CMPQ    SI, DI
+	JLT     vector15
+
+after_vector14:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector16
+
+vector17:
+	VMOVUPS (CX)(SI*4), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (CX)(SI*4)
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector17
+
+after_vector16:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest18
+
+rest19:
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (CX)(SI*4), K1, Z1
+	VMULPS    Z0, Z1, Z1
+	VMOVUPS   Z1, K1, (CX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest19
+
+after_rest18:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_normalize(args *byte)
 TEXT ·avx512_normalize(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -12347,22 +13502,41 @@ row1:
 	VXORPS Z0, Z0, Z0
 	MOVQ   $+0, SI
 	MOVQ   Block_Columns+0(AX), DI
-	ADDQ   $-15, DI
+	ADDQ   $-63, DI
 	CMPQ   SI, DI
 	JGE    after_vector2
 
 vector3:
 	VMOVUPS (DX)(SI*4), Z1
+	VMOVUPS 64(DX)(SI*4), Z2
+	VMOVUPS 128(DX)(SI*4), Z3
+	VMOVUPS 192(DX)(SI*4), Z4
+	VADDPS  Z2, Z1, Z1
+	VADDPS  Z4, Z3, Z2
+	VADDPS  Z2, Z1, Z1
 	VADDPS  Z1, Z0, Z0
-	ADDQ    $+16, SI
+	ADDQ    $+64, SI
 	CMPQ    SI, DI
 	JLT     vector3
 
 after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
 
-rest5:
+vector5:
+	VMOVUPS (DX)(SI*4), Z1
+	VADDPS  Z1, Z0, Z0
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
 	MOVQ      Block_Columns+0(AX), DI
 	ANDQ      $+15, DI
 	MOVQ      $-1, R8
@@ -12374,9 +13548,9 @@ rest5:
 	VADDPS    Z2, Z0, Z0
 	ADDQ      $+16, SI
 	CMPQ      SI, Block_Columns+0(AX)
-	JLT       rest5
+	JLT       rest7
 
-after_rest4:
+after_rest6:
 	VSHUFF32X4   $0x4e, Z0, Z0, Z1
 	VADDPS       Z1, Z0, Z0
 	VSHUFF32X4   $0xb1, Z0, Z0, Z1
@@ -12390,24 +13564,51 @@ after_rest4:
 	VXORPS       Z1, Z1, Z1
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-15, DI
+	ADDQ         $-63, DI
 	CMPQ         SI, DI
-	JGE          after_vector6
+	JGE          after_vector8
 
-vector7:
+vector9:
+	VMOVUPS (DX)(SI*4), Z2
+	VMOVUPS 64(DX)(SI*4), Z3
+	VMOVUPS 128(DX)(SI*4), Z4
+	VMOVUPS 192(DX)(SI*4), Z5
+	VSUBPS  Z0, Z2, Z2
+	VSUBPS  Z0, Z3, Z3
+	VSUBPS  Z0, Z4, Z4
+	VSUBPS  Z0, Z5, Z5
+	VMULPS  Z2, Z2, Z2
+	VMULPS  Z3, Z3, Z3
+	VMULPS  Z4, Z4, Z4
+	VMULPS  Z5, Z5, Z5
+	VADDPS  Z3, Z2, Z2
+	VADDPS  Z5, Z4, Z3
+	VADDPS  Z3, Z2, Z2
+	VADDPS  Z2, Z1, Z1
+	ADDQ    $+64, SI
+	CMPQ    SI, DI
+	JLT     vector9
+
+after_vector8:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector10
+
+vector11:
 	VMOVUPS (DX)(SI*4), Z2
 	VSUBPS  Z0, Z2, Z2
 	VMULPS  Z2, Z2, Z2
 	VADDPS  Z2, Z1, Z1
 	ADDQ    $+16, SI
 	CMPQ    SI, DI
-	JLT     vector7
+	JLT     vector11
 
-after_vector6:
+after_vector10:
 	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest8
+	JGE  after_rest12
 
-rest9:
+rest13:
 	MOVQ      Block_Columns+0(AX), DI
 	ANDQ      $+15, DI
 	MOVQ      $-1, R8
@@ -12421,9 +13622,9 @@ rest9:
 	VADDPS    Z3, Z1, Z1
 	ADDQ      $+16, SI
 	CMPQ      SI, Block_Columns+0(AX)
-	JLT       rest9
+	JLT       rest13
 
-after_rest8:
+after_rest12:
 	VSHUFF32X4   $0x4e, Z1, Z1, Z2
 	VADDPS       Z2, Z1, Z1
 	VSHUFF32X4   $0xb1, Z1, Z1, Z2
@@ -12434,16 +13635,200 @@ after_rest8:
 	VADDPS       Z2, Z1, Z1
 	VBROADCASTSS Block_Factor+0(AX), Z2
 	VDIVPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+96(SB), Z2
 	VBROADCASTSS Block_Lo+0(AX), Z3
 	VADDPS       Z3, Z1, Z1
 	VSQRTPS      Z1, Z1
 	VDIVPS       Z1, Z2, Z1
 	MOVQ         $+0, SI
 	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-15, DI
+	ADDQ         $-63, DI
 	CMPQ         SI, DI
-	JGE          after_vector10
+	JGE          after_vector14
+
+vector15:
+	VMOVUPS (DX)(SI*4), Z2
+	VMOVUPS 64(DX)(SI*4), Z3
+	VMOVUPS 128(DX)(SI*4), Z4
+	VMOVUPS 192(DX)(SI*4), Z5
+	VSUBPS  Z0, Z2, Z2
+	VSUBPS  Z0, Z3, Z3
+	VSUBPS  Z0, Z4, Z4
+	VSUBPS  Z0, Z5, Z5
+	VMULPS  Z1, Z2, Z2
+	VMULPS  Z1, Z3, Z3
+	VMULPS  Z1, Z4, Z4
+	VMULPS  Z1, Z5, Z5
+	VMOVUPS Z2, (CX)(SI*4)
+	VMOVUPS Z3, 64(CX)(SI*4)
+	VMOVUPS Z4, 128(CX)(SI*4)
+	VMOVUPS Z5, 192(CX)(SI*4)
+	ADDQ    $+64, SI
+	CMPQ    SI, DI
+	JLT     vector15
+
+after_vector14:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector16
+
+vector17:
+	VMOVUPS (DX)(SI*4), Z2
+	VSUBPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (CX)(SI*4)
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector17
+
+after_vector16:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest18
+
+rest19:
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z2
+	VSUBPS    Z0, Z2, Z2
+	VMULPS    Z1, Z2, Z2
+	VMOVUPS   Z2, K1, (CX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest19
+
+after_rest18:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_normalize_rms(args *byte)
+TEXT ·avx512_normalize_rms(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   $+0, SI
+	MOVQ   Block_Columns+0(AX), DI
+	ADDQ   $-63, DI
+	CMPQ   SI, DI
+	JGE    after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Z2
+	VMOVUPS 64(DX)(SI*4), Z3
+	VMOVUPS 128(DX)(SI*4), Z4
+	VMOVUPS 192(DX)(SI*4), Z5
+	VSUBPS  Z0, Z2, Z2
+	VSUBPS  Z0, Z3, Z3
+	VSUBPS  Z0, Z4, Z4
+	VSUBPS  Z0, Z5, Z5
+	VMULPS  Z2, Z2, Z2
+	VMULPS  Z3, Z3, Z3
+	VMULPS  Z4, Z4, Z4
+	VMULPS  Z5, Z5, Z5
+	VADDPS  Z3, Z2, Z2
+	VADDPS  Z5, Z4, Z3
+	VADDPS  Z3, Z2, Z2
+	VADDPS  Z2, Z1, Z1
+	ADDQ    $+64, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS (DX)(SI*4), Z2
+	VSUBPS  Z0, Z2, Z2
+	VMULPS  Z2, Z2, Z2
+	VADDPS  Z2, Z1, Z1
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	MOVQ      Block_Columns+0(AX), DI
+	ANDQ      $+15, DI
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z2
+	VSUBPS    Z0, Z2, Z2
+	VMULPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	VBLENDMPS Z2, Z3, K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      $+16, SI
+	CMPQ      SI, Block_Columns+0(AX)
+	JLT       rest7
+
+after_rest6:
+	VSHUFF32X4   $0x4e, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VSHUFF32X4   $0xb1, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0x4e, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0xb1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS Block_Factor+0(AX), Z2
+	VDIVPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+96(SB), Z2
+	VBROADCASTSS Block_Lo+0(AX), Z3
+	VADDPS       Z3, Z1, Z1
+	VSQRTPS      Z1, Z1
+	VDIVPS       Z1, Z2, Z1
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-63, DI
+	CMPQ         SI, DI
+	JGE          after_vector8
+
+vector9:
+	VMOVUPS (DX)(SI*4), Z2
+	VMOVUPS 64(DX)(SI*4), Z3
+	VMOVUPS 128(DX)(SI*4), Z4
+	VMOVUPS 192(DX)(SI*4), Z5
+	VSUBPS  Z0, Z2, Z2
+	VSUBPS  Z0, Z3, Z3
+	VSUBPS  Z0, Z4, Z4
+	VSUBPS  Z0, Z5, Z5
+	VMULPS  Z1, Z2, Z2
+	VMULPS  Z1, Z3, Z3
+	VMULPS  Z1, Z4, Z4
+	VMULPS  Z1, Z5, Z5
+	VMOVUPS Z2, (CX)(SI*4)
+	VMOVUPS Z3, 64(CX)(SI*4)
+	VMOVUPS Z4, 128(CX)(SI*4)
+	VMOVUPS Z5, 192(CX)(SI*4)
+	ADDQ    $+64, SI
+	CMPQ    SI, DI
+	JLT     vector9
+
+after_vector8:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector10
 
 vector11:
 	VMOVUPS (DX)(SI*4), Z2
@@ -12473,109 +13858,6 @@ rest13:
 	JLT       rest13
 
 after_rest12:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_normalize_rms(args *byte)
-TEXT ·avx512_normalize_rms(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	MOVQ   $+0, SI
-	MOVQ   Block_Columns+0(AX), DI
-	ADDQ   $-15, DI
-	CMPQ   SI, DI
-	JGE    after_vector2
-
-vector3:
-	VMOVUPS (DX)(SI*4), Z2
-	VSUBPS  Z0, Z2, Z2
-	VMULPS  Z2, Z2, Z2
-	VADDPS  Z2, Z1, Z1
-	ADDQ    $+16, SI
-	CMPQ    SI, DI
-	JLT     vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ      Block_Columns+0(AX), DI
-	ANDQ      $+15, DI
-	MOVQ      $-1, R8
-	BZHIQ     DI, R8, R8
-	KMOVW     R8, K1
-	VMOVUPS.Z (DX)(SI*4), K1, Z2
-	VSUBPS    Z0, Z2, Z2
-	VMULPS    Z2, Z2, Z2
-	VXORPS    Z3, Z3, Z3
-	VBLENDMPS Z2, Z3, K1, Z3
-	VADDPS    Z3, Z1, Z1
-	ADDQ      $+16, SI
-	CMPQ      SI, Block_Columns+0(AX)
-	JLT       rest5
-
-after_rest4:
-	VSHUFF32X4   $0x4e, Z1, Z1, Z2
-	VADDPS       Z2, Z1, Z1
-	VSHUFF32X4   $0xb1, Z1, Z1, Z2
-	VADDPS       Z2, Z1, Z1
-	VPERMILPS    $0x4e, Z1, Z2
-	VADDPS       Z2, Z1, Z1
-	VPERMILPS    $0xb1, Z1, Z2
-	VADDPS       Z2, Z1, Z1
-	VBROADCASTSS Block_Factor+0(AX), Z2
-	VDIVPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+120(SB), Z2
-	VBROADCASTSS Block_Lo+0(AX), Z3
-	VADDPS       Z3, Z1, Z1
-	VSQRTPS      Z1, Z1
-	VDIVPS       Z1, Z2, Z1
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-15, DI
-	CMPQ         SI, DI
-	JGE          after_vector6
-
-vector7:
-	VMOVUPS (DX)(SI*4), Z2
-	VSUBPS  Z0, Z2, Z2
-	VMULPS  Z1, Z2, Z2
-	VMOVUPS Z2, (CX)(SI*4)
-	ADDQ    $+16, SI
-	CMPQ    SI, DI
-	JLT     vector7
-
-after_vector6:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest8
-
-rest9:
-	MOVQ      Block_Columns+0(AX), DI
-	ANDQ      $+15, DI
-	MOVQ      $-1, R8
-	BZHIQ     DI, R8, R8
-	KMOVW     R8, K1
-	VMOVUPS.Z (DX)(SI*4), K1, Z2
-	VSUBPS    Z0, Z2, Z2
-	VMULPS    Z1, Z2, Z2
-	VMOVUPS   Z2, K1, (CX)(SI*4)
-	ADDQ      $+16, SI
-	CMPQ      SI, Block_Columns+0(AX)
-	JLT       rest9
-
-after_rest8:
 	ADDQ Block_DstStride+0(AX), CX
 	ADDQ Block_AStride+0(AX), DX
 	ADDQ $-1, BX
@@ -13128,7 +14410,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+272(SB), Z1
+	VBROADCASTSS constants<>+276(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -13146,7 +14428,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+272(SB), Z1
+	VBROADCASTSS constants<>+276(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -15463,8 +16745,8 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by1_float32_float32(args *byte)
-TEXT ·avx512_line3_by1_float32_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by1_float32_float32(args *byte)
+TEXT ·avx512_lanewise_line3_by1_float32_float32(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -15562,8 +16844,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by2_float32_float32(args *byte)
-TEXT ·avx512_line3_by2_float32_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by2_float32_float32(args *byte)
+TEXT ·avx512_lanewise_line3_by2_float32_float32(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -15653,8 +16935,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line5_by1_float32_float32(args *byte)
-TEXT ·avx512_line5_by1_float32_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line5_by1_float32_float32(args *byte)
+TEXT ·avx512_lanewise_line5_by1_float32_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -15909,8 +17191,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx512_line5_by2_float32_float32(args *byte)
-TEXT ·avx512_line5_by2_float32_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line5_by2_float32_float32(args *byte)
+TEXT ·avx512_lanewise_line5_by2_float32_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -16101,8 +17383,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by1_float16_float16(args *byte)
-TEXT ·avx512_line3_by1_float16_float16(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by1_float16_float16(args *byte)
+TEXT ·avx512_lanewise_line3_by1_float16_float16(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -16200,8 +17482,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by2_float16_float16(args *byte)
-TEXT ·avx512_line3_by2_float16_float16(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by2_float16_float16(args *byte)
+TEXT ·avx512_lanewise_line3_by2_float16_float16(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -16291,8 +17573,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by1_float16_float32(args *byte)
-TEXT ·avx512_line3_by1_float16_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by1_float16_float32(args *byte)
+TEXT ·avx512_lanewise_line3_by1_float16_float32(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -16390,8 +17672,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by2_float16_float32(args *byte)
-TEXT ·avx512_line3_by2_float16_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by2_float16_float32(args *byte)
+TEXT ·avx512_lanewise_line3_by2_float16_float32(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -16481,8 +17763,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line5_by1_float16_float32(args *byte)
-TEXT ·avx512_line5_by1_float16_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line5_by1_float16_float32(args *byte)
+TEXT ·avx512_lanewise_line5_by1_float16_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -16737,8 +18019,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx512_line5_by2_float16_float32(args *byte)
-TEXT ·avx512_line5_by2_float16_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line5_by2_float16_float32(args *byte)
+TEXT ·avx512_lanewise_line5_by2_float16_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -16929,8 +18211,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by1_uint8_uint8(args *byte)
-TEXT ·avx512_line3_by1_uint8_uint8(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by1_uint8_uint8(args *byte)
+TEXT ·avx512_lanewise_line3_by1_uint8_uint8(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -17038,8 +18320,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by2_uint8_uint8(args *byte)
-TEXT ·avx512_line3_by2_uint8_uint8(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by2_uint8_uint8(args *byte)
+TEXT ·avx512_lanewise_line3_by2_uint8_uint8(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -17139,8 +18421,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by1_uint8_int8(args *byte)
-TEXT ·avx512_line3_by1_uint8_int8(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by1_uint8_int8(args *byte)
+TEXT ·avx512_lanewise_line3_by1_uint8_int8(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -17248,8 +18530,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by2_uint8_int8(args *byte)
-TEXT ·avx512_line3_by2_uint8_int8(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by2_uint8_int8(args *byte)
+TEXT ·avx512_lanewise_line3_by2_uint8_int8(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -17349,8 +18631,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by1_uint8_float32(args *byte)
-TEXT ·avx512_line3_by1_uint8_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by1_uint8_float32(args *byte)
+TEXT ·avx512_lanewise_line3_by1_uint8_float32(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -17457,8 +18739,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by2_uint8_float32(args *byte)
-TEXT ·avx512_line3_by2_uint8_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by2_uint8_float32(args *byte)
+TEXT ·avx512_lanewise_line3_by2_uint8_float32(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -17557,8 +18839,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line5_by1_uint8_float32(args *byte)
-TEXT ·avx512_line5_by1_uint8_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line5_by1_uint8_float32(args *byte)
+TEXT ·avx512_lanewise_line5_by1_uint8_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -17838,8 +19120,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx512_line5_by2_uint8_float32(args *byte)
-TEXT ·avx512_line5_by2_uint8_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line5_by2_uint8_float32(args *byte)
+TEXT ·avx512_lanewise_line5_by2_uint8_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -18055,8 +19337,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by1_int8_uint8(args *byte)
-TEXT ·avx512_line3_by1_int8_uint8(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by1_int8_uint8(args *byte)
+TEXT ·avx512_lanewise_line3_by1_int8_uint8(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -18164,8 +19446,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by2_int8_uint8(args *byte)
-TEXT ·avx512_line3_by2_int8_uint8(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by2_int8_uint8(args *byte)
+TEXT ·avx512_lanewise_line3_by2_int8_uint8(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -18265,8 +19547,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by1_int8_int8(args *byte)
-TEXT ·avx512_line3_by1_int8_int8(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by1_int8_int8(args *byte)
+TEXT ·avx512_lanewise_line3_by1_int8_int8(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -18374,8 +19656,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by2_int8_int8(args *byte)
-TEXT ·avx512_line3_by2_int8_int8(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by2_int8_int8(args *byte)
+TEXT ·avx512_lanewise_line3_by2_int8_int8(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -18475,8 +19757,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by1_int8_float32(args *byte)
-TEXT ·avx512_line3_by1_int8_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by1_int8_float32(args *byte)
+TEXT ·avx512_lanewise_line3_by1_int8_float32(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -18583,8 +19865,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line3_by2_int8_float32(args *byte)
-TEXT ·avx512_line3_by2_int8_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line3_by2_int8_float32(args *byte)
+TEXT ·avx512_lanewise_line3_by2_int8_float32(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
 	MOVQ         Line_Table+0(AX), CX
 	MOVQ         Line_Row0+0(AX), DX
@@ -18683,8 +19965,8 @@ after_column5:
 	VZEROUPPER
 	RET
 
-// func avx512_line5_by1_int8_float32(args *byte)
-TEXT ·avx512_line5_by1_int8_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line5_by1_int8_float32(args *byte)
+TEXT ·avx512_lanewise_line5_by1_int8_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -18964,8 +20246,8 @@ after_column7:
 	VZEROUPPER
 	RET
 
-// func avx512_line5_by2_int8_float32(args *byte)
-TEXT ·avx512_line5_by2_int8_float32(SB), NOSPLIT, $16-8
+// func avx512_lanewise_line5_by2_int8_float32(args *byte)
+TEXT ·avx512_lanewise_line5_by2_int8_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
 	MOVQ Line_Table+0(AX), CX
 	MOVQ Line_Row0+0(AX), DX
@@ -19174,6 +20456,1322 @@ after_column7:
 	ADDQ         $+16, DI
 	ADDQ         $+16, R8
 	ADDQ         $+64, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx512_greatest_line2_by2_float32_float32(args *byte)
+TEXT ·avx512_greatest_line2_by2_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), SI
+	MOVQ         SI, (SP)
+	MOVQ         Line_Vectors+0(AX), SI
+	MOVQ         SI, 8(SP)
+
+vector1:
+	MOVQ         (SP), SI
+	MOVQ         Line_First+0(AX), DI
+	VBROADCASTSS constants<>+120(SB), Z2
+	MOVQ         Line_Outputs+0(AX), R8
+
+output2:
+	CMPQ         DI, Line_Bytes+0(AX)
+	JCC          after_column3
+	VMOVUPS      (DX)(DI*1), Z3
+	VMOVUPS      (BX)(DI*1), Z4
+	VMAXPS       Z3, Z4, Z6
+	VMAXPS       Z4, Z3, Z7
+	VANDPS       Z7, Z6, Z6
+	VCMPPS       $0x03, Z4, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z3
+	VBLENDMPS    Z3, Z6, K1, Z5
+	VMAXPS       Z2, Z5, Z3
+	VMAXPS       Z5, Z2, Z4
+	VANDPS       Z4, Z3, Z3
+	VCMPPS       $0x03, Z5, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBLENDMPS    Z4, Z3, K1, Z2
+
+after_column3:
+	ADDQ         Line_Pitch+0(AX), DI
+	CMPQ         DI, Line_Bytes+0(AX)
+	JCC          after_column4
+	VMOVUPS      (DX)(DI*1), Z3
+	VMOVUPS      (BX)(DI*1), Z4
+	VMAXPS       Z3, Z4, Z6
+	VMAXPS       Z4, Z3, Z7
+	VANDPS       Z7, Z6, Z6
+	VCMPPS       $0x03, Z4, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z3
+	VBLENDMPS    Z3, Z6, K1, Z8
+	VMAXPS       Z2, Z8, Z3
+	VMAXPS       Z8, Z2, Z4
+	VANDPS       Z4, Z3, Z3
+	VCMPPS       $0x03, Z8, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBLENDMPS    Z4, Z3, K1, Z2
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DI
+	VMAXPS       Z2, Z0, Z2
+	VMINPS       Z2, Z1, Z2
+	VMOVUPS      Z2, (SI)
+	VBROADCASTSS constants<>+120(SB), Z2
+	VMOVAPS      Z2, Z2
+	ADDQ         Line_DstPitch+0(AX), SI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+0
+	JGT          output2
+	ADDQ         $+64, DX
+	ADDQ         $+64, BX
+	ADDQ         $+64, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx512_greatest_line3_by1_float32_float32(args *byte)
+TEXT ·avx512_greatest_line3_by1_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
+
+vector1:
+	MOVQ         (SP), DI
+	MOVQ         Line_First+0(AX), R8
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+120(SB), Z4
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column2
+	VMOVUPS      (DX)(R8*1), Z5
+	VMOVUPS      (BX)(R8*1), Z6
+	VMOVUPS      (SI)(R8*1), Z7
+	VMAXPS       Z6, Z7, Z9
+	VMAXPS       Z7, Z6, Z10
+	VANDPS       Z10, Z9, Z9
+	VCMPPS       $0x03, Z7, Z6, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z9, K1, Z8
+	VMAXPS       Z5, Z8, Z6
+	VMAXPS       Z8, Z5, Z7
+	VANDPS       Z7, Z6, Z6
+	VCMPPS       $0x03, Z8, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z6, K1, Z11
+	VMAXPS       Z2, Z11, Z5
+	VMAXPS       Z11, Z2, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z11, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z2
+
+after_column2:
+	ADDQ         Line_Pitch+0(AX), R8
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column3
+	VMOVUPS      (DX)(R8*1), Z5
+	VMOVUPS      (BX)(R8*1), Z6
+	VMOVUPS      (SI)(R8*1), Z7
+	VMAXPS       Z6, Z7, Z9
+	VMAXPS       Z7, Z6, Z10
+	VANDPS       Z10, Z9, Z9
+	VCMPPS       $0x03, Z7, Z6, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z9, K1, Z12
+	VMAXPS       Z5, Z12, Z6
+	VMAXPS       Z12, Z5, Z7
+	VANDPS       Z7, Z6, Z6
+	VCMPPS       $0x03, Z12, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z6, K1, Z13
+	VMAXPS       Z2, Z13, Z5
+	VMAXPS       Z13, Z2, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z13, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z2
+	VMAXPS       Z3, Z13, Z5
+	VMAXPS       Z13, Z3, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z13, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z3
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output4:
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column5
+	VMOVUPS      (DX)(R8*1), Z5
+	VMOVUPS      (BX)(R8*1), Z6
+	VMOVUPS      (SI)(R8*1), Z7
+	VMAXPS       Z6, Z7, Z9
+	VMAXPS       Z7, Z6, Z10
+	VANDPS       Z10, Z9, Z9
+	VCMPPS       $0x03, Z7, Z6, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z9, K1, Z14
+	VMAXPS       Z5, Z14, Z6
+	VMAXPS       Z14, Z5, Z7
+	VANDPS       Z7, Z6, Z6
+	VCMPPS       $0x03, Z14, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z6, K1, Z15
+	VMAXPS       Z2, Z15, Z5
+	VMAXPS       Z15, Z2, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z15, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z2
+	VMAXPS       Z3, Z15, Z5
+	VMAXPS       Z15, Z3, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z15, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z3
+	VMAXPS       Z4, Z15, Z5
+	VMAXPS       Z15, Z4, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z15, Z4, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z4
+
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMAXPS       Z2, Z0, Z2
+	VMINPS       Z2, Z1, Z2
+	VMOVUPS      Z2, (DI)
+	VMOVAPS      Z3, Z2
+	VMOVAPS      Z4, Z3
+	VBROADCASTSS constants<>+120(SB), Z4
+	VMOVAPS      Z4, Z4
+	ADDQ         Line_DstPitch+0(AX), DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output4
+	ADDQ         $+64, DX
+	ADDQ         $+64, BX
+	ADDQ         $+64, SI
+	ADDQ         $+64, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx512_greatest_line3_by2_float32_float32(args *byte)
+TEXT ·avx512_greatest_line3_by2_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
+
+vector1:
+	MOVQ         (SP), DI
+	MOVQ         Line_First+0(AX), R8
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column2
+	VMOVUPS      (DX)(R8*1), Z4
+	VMOVUPS      (BX)(R8*1), Z5
+	VMOVUPS      (SI)(R8*1), Z6
+	VMAXPS       Z5, Z6, Z8
+	VMAXPS       Z6, Z5, Z9
+	VANDPS       Z9, Z8, Z8
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z8, K1, Z7
+	VMAXPS       Z4, Z7, Z5
+	VMAXPS       Z7, Z4, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z7, Z4, K1
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBLENDMPS    Z4, Z5, K1, Z10
+	VMAXPS       Z2, Z10, Z4
+	VMAXPS       Z10, Z2, Z5
+	VANDPS       Z5, Z4, Z4
+	VCMPPS       $0x03, Z10, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z4, K1, Z2
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column4
+	VMOVUPS      (DX)(R8*1), Z4
+	VMOVUPS      (BX)(R8*1), Z5
+	VMOVUPS      (SI)(R8*1), Z6
+	VMAXPS       Z5, Z6, Z8
+	VMAXPS       Z6, Z5, Z9
+	VANDPS       Z9, Z8, Z8
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z8, K1, Z11
+	VMAXPS       Z4, Z11, Z5
+	VMAXPS       Z11, Z4, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z11, Z4, K1
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBLENDMPS    Z4, Z5, K1, Z12
+	VMAXPS       Z2, Z12, Z4
+	VMAXPS       Z12, Z2, Z5
+	VANDPS       Z5, Z4, Z4
+	VCMPPS       $0x03, Z12, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z4, K1, Z2
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), R8
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column5
+	VMOVUPS      (DX)(R8*1), Z4
+	VMOVUPS      (BX)(R8*1), Z5
+	VMOVUPS      (SI)(R8*1), Z6
+	VMAXPS       Z5, Z6, Z8
+	VMAXPS       Z6, Z5, Z9
+	VANDPS       Z9, Z8, Z8
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z8, K1, Z13
+	VMAXPS       Z4, Z13, Z5
+	VMAXPS       Z13, Z4, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z13, Z4, K1
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBLENDMPS    Z4, Z5, K1, Z14
+	VMAXPS       Z2, Z14, Z4
+	VMAXPS       Z14, Z2, Z5
+	VANDPS       Z5, Z4, Z4
+	VCMPPS       $0x03, Z14, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z4, K1, Z2
+	VMAXPS       Z3, Z14, Z4
+	VMAXPS       Z14, Z3, Z5
+	VANDPS       Z5, Z4, Z4
+	VCMPPS       $0x03, Z14, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z4, K1, Z3
+
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMAXPS       Z2, Z0, Z2
+	VMINPS       Z2, Z1, Z2
+	VMOVUPS      Z2, (DI)
+	VMOVAPS      Z3, Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	VMOVAPS      Z3, Z3
+	ADDQ         Line_DstPitch+0(AX), DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	ADDQ         $+64, DX
+	ADDQ         $+64, BX
+	ADDQ         $+64, SI
+	ADDQ         $+64, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx512_greatest_line5_by1_float32_float32(args *byte)
+TEXT ·avx512_greatest_line5_by1_float32_float32(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ         (SP), R9
+	MOVQ         Line_First+0(AX), R10
+	VBROADCASTSS constants<>+120(SB), Z0
+	VBROADCASTSS constants<>+120(SB), Z1
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+120(SB), Z4
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column2
+	VMOVUPS      (DX)(R10*1), Z5
+	VMOVUPS      (BX)(R10*1), Z6
+	VMOVUPS      (SI)(R10*1), Z7
+	VMOVUPS      (DI)(R10*1), Z8
+	VMOVUPS      (R8)(R10*1), Z9
+	VMAXPS       Z5, Z6, Z11
+	VMAXPS       Z6, Z5, Z12
+	VANDPS       Z12, Z11, Z11
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z11, K1, Z10
+	VMAXPS       Z8, Z9, Z5
+	VMAXPS       Z9, Z8, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z9, Z8, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z13
+	VMAXPS       Z7, Z13, Z5
+	VMAXPS       Z13, Z7, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z13, Z7, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z14
+	VMAXPS       Z10, Z14, Z5
+	VMAXPS       Z14, Z10, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z14, Z10, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z15
+	VMAXPS       Z0, Z15, Z5
+	VMAXPS       Z15, Z0, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z15, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z0
+
+after_column2:
+	ADDQ         Line_Pitch+0(AX), R10
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column3
+	VMOVUPS      (DX)(R10*1), Z5
+	VMOVUPS      (BX)(R10*1), Z6
+	VMOVUPS      (SI)(R10*1), Z7
+	VMOVUPS      (DI)(R10*1), Z8
+	VMOVUPS      (R8)(R10*1), Z9
+	VMAXPS       Z5, Z6, Z11
+	VMAXPS       Z6, Z5, Z12
+	VANDPS       Z12, Z11, Z11
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z11, K1, Z16
+	VMAXPS       Z8, Z9, Z5
+	VMAXPS       Z9, Z8, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z9, Z8, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z17
+	VMAXPS       Z7, Z17, Z5
+	VMAXPS       Z17, Z7, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z17, Z7, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z18
+	VMAXPS       Z16, Z18, Z5
+	VMAXPS       Z18, Z16, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z18, Z16, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z19
+	VMAXPS       Z0, Z19, Z5
+	VMAXPS       Z19, Z0, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z19, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z0
+	VMAXPS       Z1, Z19, Z5
+	VMAXPS       Z19, Z1, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z19, Z1, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z1
+
+after_column3:
+	ADDQ         Line_Pitch+0(AX), R10
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column4
+	VMOVUPS      (DX)(R10*1), Z5
+	VMOVUPS      (BX)(R10*1), Z6
+	VMOVUPS      (SI)(R10*1), Z7
+	VMOVUPS      (DI)(R10*1), Z8
+	VMOVUPS      (R8)(R10*1), Z9
+	VMAXPS       Z5, Z6, Z11
+	VMAXPS       Z6, Z5, Z12
+	VANDPS       Z12, Z11, Z11
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z11, K1, Z20
+	VMAXPS       Z8, Z9, Z5
+	VMAXPS       Z9, Z8, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z9, Z8, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z21
+	VMAXPS       Z7, Z21, Z5
+	VMAXPS       Z21, Z7, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z21, Z7, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z22
+	VMAXPS       Z20, Z22, Z5
+	VMAXPS       Z22, Z20, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z22, Z20, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z23
+	VMAXPS       Z0, Z23, Z5
+	VMAXPS       Z23, Z0, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z23, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z0
+	VMAXPS       Z1, Z23, Z5
+	VMAXPS       Z23, Z1, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z23, Z1, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z1
+	VMAXPS       Z2, Z23, Z5
+	VMAXPS       Z23, Z2, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z23, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z2
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), R10
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column5
+	VMOVUPS      (DX)(R10*1), Z5
+	VMOVUPS      (BX)(R10*1), Z6
+	VMOVUPS      (SI)(R10*1), Z7
+	VMOVUPS      (DI)(R10*1), Z8
+	VMOVUPS      (R8)(R10*1), Z9
+	VMAXPS       Z5, Z6, Z11
+	VMAXPS       Z6, Z5, Z12
+	VANDPS       Z12, Z11, Z11
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z11, K1, Z24
+	VMAXPS       Z8, Z9, Z5
+	VMAXPS       Z9, Z8, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z9, Z8, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z25
+	VMAXPS       Z7, Z25, Z5
+	VMAXPS       Z25, Z7, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z25, Z7, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z26
+	VMAXPS       Z24, Z26, Z5
+	VMAXPS       Z26, Z24, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z26, Z24, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z27
+	VMAXPS       Z0, Z27, Z5
+	VMAXPS       Z27, Z0, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z27, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z0
+	VMAXPS       Z1, Z27, Z5
+	VMAXPS       Z27, Z1, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z27, Z1, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z1
+	VMAXPS       Z2, Z27, Z5
+	VMAXPS       Z27, Z2, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z27, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z2
+	VMAXPS       Z3, Z27, Z5
+	VMAXPS       Z27, Z3, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z27, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z3
+
+after_column5:
+	ADDQ Line_Pitch+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output6:
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column7
+	VMOVUPS      (DX)(R10*1), Z5
+	VMOVUPS      (BX)(R10*1), Z6
+	VMOVUPS      (SI)(R10*1), Z7
+	VMOVUPS      (DI)(R10*1), Z8
+	VMOVUPS      (R8)(R10*1), Z9
+	VMAXPS       Z5, Z6, Z11
+	VMAXPS       Z6, Z5, Z12
+	VANDPS       Z12, Z11, Z11
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z11, K1, Z28
+	VMAXPS       Z8, Z9, Z5
+	VMAXPS       Z9, Z8, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z9, Z8, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z29
+	VMAXPS       Z7, Z29, Z5
+	VMAXPS       Z29, Z7, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z29, Z7, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z30
+	VMAXPS       Z28, Z30, Z5
+	VMAXPS       Z30, Z28, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z30, Z28, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z31
+	VMAXPS       Z0, Z31, Z5
+	VMAXPS       Z31, Z0, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z31, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z0
+	VMAXPS       Z1, Z31, Z5
+	VMAXPS       Z31, Z1, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z31, Z1, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z1
+	VMAXPS       Z2, Z31, Z5
+	VMAXPS       Z31, Z2, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z31, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z2
+	VMAXPS       Z3, Z31, Z5
+	VMAXPS       Z31, Z3, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z31, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z3
+	VMAXPS       Z4, Z31, Z5
+	VMAXPS       Z31, Z4, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z31, Z4, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z4
+
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VBROADCASTSS Line_Lo+0(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VBROADCASTSS Line_Hi+0(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (R9)
+	VMOVAPS      Z1, Z0
+	VMOVAPS      Z2, Z1
+	VMOVAPS      Z3, Z2
+	VMOVAPS      Z4, Z3
+	VBROADCASTSS constants<>+120(SB), Z4
+	VMOVAPS      Z4, Z4
+	ADDQ         Line_DstPitch+0(AX), R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output6
+	ADDQ         $+64, DX
+	ADDQ         $+64, BX
+	ADDQ         $+64, SI
+	ADDQ         $+64, DI
+	ADDQ         $+64, R8
+	ADDQ         $+64, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx512_greatest_line2_by2_float16_float16(args *byte)
+TEXT ·avx512_greatest_line2_by2_float16_float16(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), SI
+	MOVQ         SI, (SP)
+	MOVQ         Line_Vectors+0(AX), SI
+	MOVQ         SI, 8(SP)
+
+vector1:
+	MOVQ         (SP), SI
+	MOVQ         Line_First+0(AX), DI
+	VBROADCASTSS constants<>+120(SB), Z2
+	MOVQ         Line_Outputs+0(AX), R8
+
+output2:
+	CMPQ         DI, Line_Bytes+0(AX)
+	JCC          after_column3
+	VCVTPH2PS    (DX)(DI*1), Z3
+	VCVTPH2PS    (BX)(DI*1), Z4
+	VMAXPS       Z3, Z4, Z6
+	VMAXPS       Z4, Z3, Z7
+	VANDPS       Z7, Z6, Z6
+	VCMPPS       $0x03, Z4, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z3
+	VBLENDMPS    Z3, Z6, K1, Z5
+	VMAXPS       Z2, Z5, Z3
+	VMAXPS       Z5, Z2, Z4
+	VANDPS       Z4, Z3, Z3
+	VCMPPS       $0x03, Z5, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBLENDMPS    Z4, Z3, K1, Z2
+
+after_column3:
+	ADDQ         Line_Pitch+0(AX), DI
+	CMPQ         DI, Line_Bytes+0(AX)
+	JCC          after_column4
+	VCVTPH2PS    (DX)(DI*1), Z3
+	VCVTPH2PS    (BX)(DI*1), Z4
+	VMAXPS       Z3, Z4, Z6
+	VMAXPS       Z4, Z3, Z7
+	VANDPS       Z7, Z6, Z6
+	VCMPPS       $0x03, Z4, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z3
+	VBLENDMPS    Z3, Z6, K1, Z8
+	VMAXPS       Z2, Z8, Z3
+	VMAXPS       Z8, Z2, Z4
+	VANDPS       Z4, Z3, Z3
+	VCMPPS       $0x03, Z8, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBLENDMPS    Z4, Z3, K1, Z2
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), DI
+	VMAXPS       Z2, Z0, Z2
+	VMINPS       Z2, Z1, Z2
+	VCVTPS2PH    $0x00, Z2, (SI)
+	VBROADCASTSS constants<>+120(SB), Z2
+	VMOVAPS      Z2, Z2
+	ADDQ         Line_DstPitch+0(AX), SI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+0
+	JGT          output2
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx512_greatest_line3_by1_float16_float16(args *byte)
+TEXT ·avx512_greatest_line3_by1_float16_float16(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
+
+vector1:
+	MOVQ         (SP), DI
+	MOVQ         Line_First+0(AX), R8
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+120(SB), Z4
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column2
+	VCVTPH2PS    (DX)(R8*1), Z5
+	VCVTPH2PS    (BX)(R8*1), Z6
+	VCVTPH2PS    (SI)(R8*1), Z7
+	VMAXPS       Z6, Z7, Z9
+	VMAXPS       Z7, Z6, Z10
+	VANDPS       Z10, Z9, Z9
+	VCMPPS       $0x03, Z7, Z6, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z9, K1, Z8
+	VMAXPS       Z5, Z8, Z6
+	VMAXPS       Z8, Z5, Z7
+	VANDPS       Z7, Z6, Z6
+	VCMPPS       $0x03, Z8, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z6, K1, Z11
+	VMAXPS       Z2, Z11, Z5
+	VMAXPS       Z11, Z2, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z11, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z2
+
+after_column2:
+	ADDQ         Line_Pitch+0(AX), R8
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column3
+	VCVTPH2PS    (DX)(R8*1), Z5
+	VCVTPH2PS    (BX)(R8*1), Z6
+	VCVTPH2PS    (SI)(R8*1), Z7
+	VMAXPS       Z6, Z7, Z9
+	VMAXPS       Z7, Z6, Z10
+	VANDPS       Z10, Z9, Z9
+	VCMPPS       $0x03, Z7, Z6, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z9, K1, Z12
+	VMAXPS       Z5, Z12, Z6
+	VMAXPS       Z12, Z5, Z7
+	VANDPS       Z7, Z6, Z6
+	VCMPPS       $0x03, Z12, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z6, K1, Z13
+	VMAXPS       Z2, Z13, Z5
+	VMAXPS       Z13, Z2, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z13, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z2
+	VMAXPS       Z3, Z13, Z5
+	VMAXPS       Z13, Z3, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z13, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z3
+
+after_column3:
+	ADDQ Line_Pitch+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output4:
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column5
+	VCVTPH2PS    (DX)(R8*1), Z5
+	VCVTPH2PS    (BX)(R8*1), Z6
+	VCVTPH2PS    (SI)(R8*1), Z7
+	VMAXPS       Z6, Z7, Z9
+	VMAXPS       Z7, Z6, Z10
+	VANDPS       Z10, Z9, Z9
+	VCMPPS       $0x03, Z7, Z6, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z9, K1, Z14
+	VMAXPS       Z5, Z14, Z6
+	VMAXPS       Z14, Z5, Z7
+	VANDPS       Z7, Z6, Z6
+	VCMPPS       $0x03, Z14, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z6, K1, Z15
+	VMAXPS       Z2, Z15, Z5
+	VMAXPS       Z15, Z2, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z15, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z2
+	VMAXPS       Z3, Z15, Z5
+	VMAXPS       Z15, Z3, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z15, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z3
+	VMAXPS       Z4, Z15, Z5
+	VMAXPS       Z15, Z4, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z15, Z4, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z4
+
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMAXPS       Z2, Z0, Z2
+	VMINPS       Z2, Z1, Z2
+	VCVTPS2PH    $0x00, Z2, (DI)
+	VMOVAPS      Z3, Z2
+	VMOVAPS      Z4, Z3
+	VBROADCASTSS constants<>+120(SB), Z4
+	VMOVAPS      Z4, Z4
+	ADDQ         Line_DstPitch+0(AX), DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output4
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx512_greatest_line3_by2_float16_float16(args *byte)
+TEXT ·avx512_greatest_line3_by2_float16_float16(SB), NOSPLIT, $16-8
+	MOVQ         args+0(FP), AX
+	MOVQ         Line_Table+0(AX), CX
+	MOVQ         Line_Row0+0(AX), DX
+	MOVQ         Line_Row1+0(AX), BX
+	MOVQ         Line_Row2+0(AX), SI
+	VBROADCASTSS Line_Lo+0(AX), Z0
+	VBROADCASTSS Line_Hi+0(AX), Z1
+	MOVQ         Line_Dst+0(AX), DI
+	MOVQ         DI, (SP)
+	MOVQ         Line_Vectors+0(AX), DI
+	MOVQ         DI, 8(SP)
+
+vector1:
+	MOVQ         (SP), DI
+	MOVQ         Line_First+0(AX), R8
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column2
+	VCVTPH2PS    (DX)(R8*1), Z4
+	VCVTPH2PS    (BX)(R8*1), Z5
+	VCVTPH2PS    (SI)(R8*1), Z6
+	VMAXPS       Z5, Z6, Z8
+	VMAXPS       Z6, Z5, Z9
+	VANDPS       Z9, Z8, Z8
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z8, K1, Z7
+	VMAXPS       Z4, Z7, Z5
+	VMAXPS       Z7, Z4, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z7, Z4, K1
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBLENDMPS    Z4, Z5, K1, Z10
+	VMAXPS       Z2, Z10, Z4
+	VMAXPS       Z10, Z2, Z5
+	VANDPS       Z5, Z4, Z4
+	VCMPPS       $0x03, Z10, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z4, K1, Z2
+
+after_column2:
+	ADDQ Line_Pitch+0(AX), R8
+	MOVQ Line_Outputs+0(AX), R9
+
+output3:
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column4
+	VCVTPH2PS    (DX)(R8*1), Z4
+	VCVTPH2PS    (BX)(R8*1), Z5
+	VCVTPH2PS    (SI)(R8*1), Z6
+	VMAXPS       Z5, Z6, Z8
+	VMAXPS       Z6, Z5, Z9
+	VANDPS       Z9, Z8, Z8
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z8, K1, Z11
+	VMAXPS       Z4, Z11, Z5
+	VMAXPS       Z11, Z4, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z11, Z4, K1
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBLENDMPS    Z4, Z5, K1, Z12
+	VMAXPS       Z2, Z12, Z4
+	VMAXPS       Z12, Z2, Z5
+	VANDPS       Z5, Z4, Z4
+	VCMPPS       $0x03, Z12, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z4, K1, Z2
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), R8
+	CMPQ         R8, Line_Bytes+0(AX)
+	JCC          after_column5
+	VCVTPH2PS    (DX)(R8*1), Z4
+	VCVTPH2PS    (BX)(R8*1), Z5
+	VCVTPH2PS    (SI)(R8*1), Z6
+	VMAXPS       Z5, Z6, Z8
+	VMAXPS       Z6, Z5, Z9
+	VANDPS       Z9, Z8, Z8
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z8, K1, Z13
+	VMAXPS       Z4, Z13, Z5
+	VMAXPS       Z13, Z4, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z13, Z4, K1
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBLENDMPS    Z4, Z5, K1, Z14
+	VMAXPS       Z2, Z14, Z4
+	VMAXPS       Z14, Z2, Z5
+	VANDPS       Z5, Z4, Z4
+	VCMPPS       $0x03, Z14, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z4, K1, Z2
+	VMAXPS       Z3, Z14, Z4
+	VMAXPS       Z14, Z3, Z5
+	VANDPS       Z5, Z4, Z4
+	VCMPPS       $0x03, Z14, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z4, K1, Z3
+
+after_column5:
+	ADDQ         Line_Pitch+0(AX), R8
+	VMAXPS       Z2, Z0, Z2
+	VMINPS       Z2, Z1, Z2
+	VCVTPS2PH    $0x00, Z2, (DI)
+	VMOVAPS      Z3, Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	VMOVAPS      Z3, Z3
+	ADDQ         Line_DstPitch+0(AX), DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          output3
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+32, (SP)
+	ADDQ         Line_TableStep+0(AX), CX
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          vector1
+	VZEROUPPER
+	RET
+
+// func avx512_greatest_line5_by1_float16_float16(args *byte)
+TEXT ·avx512_greatest_line5_by1_float16_float16(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Line_Table+0(AX), CX
+	MOVQ Line_Row0+0(AX), DX
+	MOVQ Line_Row1+0(AX), BX
+	MOVQ Line_Row2+0(AX), SI
+	MOVQ Line_Row3+0(AX), DI
+	MOVQ Line_Row4+0(AX), R8
+	MOVQ Line_Dst+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ Line_Vectors+0(AX), R9
+	MOVQ R9, 8(SP)
+
+vector1:
+	MOVQ         (SP), R9
+	MOVQ         Line_First+0(AX), R10
+	VBROADCASTSS constants<>+120(SB), Z0
+	VBROADCASTSS constants<>+120(SB), Z1
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+120(SB), Z4
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column2
+	VCVTPH2PS    (DX)(R10*1), Z5
+	VCVTPH2PS    (BX)(R10*1), Z6
+	VCVTPH2PS    (SI)(R10*1), Z7
+	VCVTPH2PS    (DI)(R10*1), Z8
+	VCVTPH2PS    (R8)(R10*1), Z9
+	VMAXPS       Z5, Z6, Z11
+	VMAXPS       Z6, Z5, Z12
+	VANDPS       Z12, Z11, Z11
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z11, K1, Z10
+	VMAXPS       Z8, Z9, Z5
+	VMAXPS       Z9, Z8, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z9, Z8, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z13
+	VMAXPS       Z7, Z13, Z5
+	VMAXPS       Z13, Z7, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z13, Z7, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z14
+	VMAXPS       Z10, Z14, Z5
+	VMAXPS       Z14, Z10, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z14, Z10, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z15
+	VMAXPS       Z0, Z15, Z5
+	VMAXPS       Z15, Z0, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z15, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z0
+
+after_column2:
+	ADDQ         Line_Pitch+0(AX), R10
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column3
+	VCVTPH2PS    (DX)(R10*1), Z5
+	VCVTPH2PS    (BX)(R10*1), Z6
+	VCVTPH2PS    (SI)(R10*1), Z7
+	VCVTPH2PS    (DI)(R10*1), Z8
+	VCVTPH2PS    (R8)(R10*1), Z9
+	VMAXPS       Z5, Z6, Z11
+	VMAXPS       Z6, Z5, Z12
+	VANDPS       Z12, Z11, Z11
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z11, K1, Z16
+	VMAXPS       Z8, Z9, Z5
+	VMAXPS       Z9, Z8, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z9, Z8, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z17
+	VMAXPS       Z7, Z17, Z5
+	VMAXPS       Z17, Z7, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z17, Z7, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z18
+	VMAXPS       Z16, Z18, Z5
+	VMAXPS       Z18, Z16, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z18, Z16, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z19
+	VMAXPS       Z0, Z19, Z5
+	VMAXPS       Z19, Z0, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z19, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z0
+	VMAXPS       Z1, Z19, Z5
+	VMAXPS       Z19, Z1, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z19, Z1, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z1
+
+after_column3:
+	ADDQ         Line_Pitch+0(AX), R10
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column4
+	VCVTPH2PS    (DX)(R10*1), Z5
+	VCVTPH2PS    (BX)(R10*1), Z6
+	VCVTPH2PS    (SI)(R10*1), Z7
+	VCVTPH2PS    (DI)(R10*1), Z8
+	VCVTPH2PS    (R8)(R10*1), Z9
+	VMAXPS       Z5, Z6, Z11
+	VMAXPS       Z6, Z5, Z12
+	VANDPS       Z12, Z11, Z11
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z11, K1, Z20
+	VMAXPS       Z8, Z9, Z5
+	VMAXPS       Z9, Z8, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z9, Z8, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z21
+	VMAXPS       Z7, Z21, Z5
+	VMAXPS       Z21, Z7, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z21, Z7, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z22
+	VMAXPS       Z20, Z22, Z5
+	VMAXPS       Z22, Z20, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z22, Z20, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z23
+	VMAXPS       Z0, Z23, Z5
+	VMAXPS       Z23, Z0, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z23, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z0
+	VMAXPS       Z1, Z23, Z5
+	VMAXPS       Z23, Z1, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z23, Z1, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z1
+	VMAXPS       Z2, Z23, Z5
+	VMAXPS       Z23, Z2, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z23, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z2
+
+after_column4:
+	ADDQ         Line_Pitch+0(AX), R10
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column5
+	VCVTPH2PS    (DX)(R10*1), Z5
+	VCVTPH2PS    (BX)(R10*1), Z6
+	VCVTPH2PS    (SI)(R10*1), Z7
+	VCVTPH2PS    (DI)(R10*1), Z8
+	VCVTPH2PS    (R8)(R10*1), Z9
+	VMAXPS       Z5, Z6, Z11
+	VMAXPS       Z6, Z5, Z12
+	VANDPS       Z12, Z11, Z11
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z11, K1, Z24
+	VMAXPS       Z8, Z9, Z5
+	VMAXPS       Z9, Z8, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z9, Z8, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z25
+	VMAXPS       Z7, Z25, Z5
+	VMAXPS       Z25, Z7, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z25, Z7, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z26
+	VMAXPS       Z24, Z26, Z5
+	VMAXPS       Z26, Z24, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z26, Z24, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z27
+	VMAXPS       Z0, Z27, Z5
+	VMAXPS       Z27, Z0, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z27, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z0
+	VMAXPS       Z1, Z27, Z5
+	VMAXPS       Z27, Z1, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z27, Z1, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z1
+	VMAXPS       Z2, Z27, Z5
+	VMAXPS       Z27, Z2, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z27, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z2
+	VMAXPS       Z3, Z27, Z5
+	VMAXPS       Z27, Z3, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z27, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z3
+
+after_column5:
+	ADDQ Line_Pitch+0(AX), R10
+	MOVQ Line_Outputs+0(AX), R11
+
+output6:
+	CMPQ         R10, Line_Bytes+0(AX)
+	JCC          after_column7
+	VCVTPH2PS    (DX)(R10*1), Z5
+	VCVTPH2PS    (BX)(R10*1), Z6
+	VCVTPH2PS    (SI)(R10*1), Z7
+	VCVTPH2PS    (DI)(R10*1), Z8
+	VCVTPH2PS    (R8)(R10*1), Z9
+	VMAXPS       Z5, Z6, Z11
+	VMAXPS       Z6, Z5, Z12
+	VANDPS       Z12, Z11, Z11
+	VCMPPS       $0x03, Z6, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBLENDMPS    Z5, Z11, K1, Z28
+	VMAXPS       Z8, Z9, Z5
+	VMAXPS       Z9, Z8, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z9, Z8, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z29
+	VMAXPS       Z7, Z29, Z5
+	VMAXPS       Z29, Z7, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z29, Z7, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z30
+	VMAXPS       Z28, Z30, Z5
+	VMAXPS       Z30, Z28, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z30, Z28, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z31
+	VMAXPS       Z0, Z31, Z5
+	VMAXPS       Z31, Z0, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z31, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z0
+	VMAXPS       Z1, Z31, Z5
+	VMAXPS       Z31, Z1, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z31, Z1, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z1
+	VMAXPS       Z2, Z31, Z5
+	VMAXPS       Z31, Z2, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z31, Z2, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z2
+	VMAXPS       Z3, Z31, Z5
+	VMAXPS       Z31, Z3, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z31, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z3
+	VMAXPS       Z4, Z31, Z5
+	VMAXPS       Z31, Z4, Z6
+	VANDPS       Z6, Z5, Z5
+	VCMPPS       $0x03, Z31, Z4, K1
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBLENDMPS    Z6, Z5, K1, Z4
+
+after_column7:
+	ADDQ         Line_Pitch+0(AX), R10
+	VBROADCASTSS Line_Lo+0(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VBROADCASTSS Line_Hi+0(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VCVTPS2PH    $0x00, Z0, (R9)
+	VMOVAPS      Z1, Z0
+	VMOVAPS      Z2, Z1
+	VMOVAPS      Z3, Z2
+	VMOVAPS      Z4, Z3
+	VBROADCASTSS constants<>+120(SB), Z4
+	VMOVAPS      Z4, Z4
+	ADDQ         Line_DstPitch+0(AX), R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          output6
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+32, DI
+	ADDQ         $+32, R8
+	ADDQ         $+32, (SP)
 	ADDQ         Line_TableStep+0(AX), CX
 	ADDQ         $-1, 8(SP)
 	CMPQ         8(SP), $+0
@@ -19379,11 +21977,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+276(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -19398,11 +21996,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+276(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -19417,11 +22015,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+276(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -19434,11 +22032,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+276(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19454,11 +22052,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+276(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19474,11 +22072,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+276(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19494,11 +22092,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+276(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19720,11 +22318,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+284(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -19739,11 +22337,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+284(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -19758,11 +22356,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+284(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -19775,11 +22373,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+284(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19795,11 +22393,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+284(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19815,11 +22413,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+284(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19835,11 +22433,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+284(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+284(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19948,7 +22546,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -20170,28 +22768,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+276(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+292(SB), Z8
+	VBROADCASTSS constants<>+296(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (CX)
@@ -20214,28 +22812,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+276(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+292(SB), Z8
+	VBROADCASTSS constants<>+296(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 64(CX)
@@ -20258,28 +22856,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+276(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+292(SB), Z8
+	VBROADCASTSS constants<>+296(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 128(CX)
@@ -20302,28 +22900,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+276(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+292(SB), Z8
+	VBROADCASTSS constants<>+296(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 192(CX)
@@ -20346,28 +22944,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+276(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+292(SB), Z8
+	VBROADCASTSS constants<>+296(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 256(CX)
@@ -20390,28 +22988,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+276(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+292(SB), Z8
+	VBROADCASTSS constants<>+296(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 320(CX)
@@ -20429,28 +23027,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+276(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+292(SB), Z8
+	VBROADCASTSS constants<>+296(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -20473,28 +23071,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+276(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+292(SB), Z8
+	VBROADCASTSS constants<>+296(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -20517,28 +23115,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+276(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+292(SB), Z8
+	VBROADCASTSS constants<>+296(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -20561,28 +23159,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+276(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+292(SB), Z8
+	VBROADCASTSS constants<>+296(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -20605,28 +23203,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+276(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+292(SB), Z8
+	VBROADCASTSS constants<>+296(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -20649,28 +23247,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+276(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+292(SB), Z8
+	VBROADCASTSS constants<>+296(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -20723,24 +23321,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+296(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z5, 192(CX)
@@ -20757,24 +23355,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+296(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z5, 256(CX)
@@ -20791,24 +23389,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+296(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z5, 320(CX)
@@ -20823,24 +23421,24 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+296(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20860,24 +23458,24 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+296(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20897,24 +23495,24 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+296(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20934,24 +23532,24 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+296(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20971,24 +23569,24 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+296(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -21008,24 +23606,24 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+296(SB), Z5
+	VBROADCASTSS constants<>+300(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+288(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -21082,28 +23680,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+312(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (CX)
@@ -21126,28 +23724,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+312(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -21170,28 +23768,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+312(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -21214,28 +23812,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+312(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -21258,28 +23856,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+312(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -21302,28 +23900,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+312(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -21341,28 +23939,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+312(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -21385,28 +23983,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+312(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -21429,28 +24027,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+312(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -21473,28 +24071,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+312(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -21517,28 +24115,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+312(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -21561,28 +24159,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+304(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+284(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+312(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -21635,24 +24233,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+284(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z5, 192(CX)
@@ -21669,24 +24267,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+284(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z5, 256(CX)
@@ -21703,24 +24301,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+284(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z5, 320(CX)
@@ -21735,24 +24333,24 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+284(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -21772,24 +24370,24 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+284(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -21809,24 +24407,24 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+284(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -21846,24 +24444,24 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+284(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -21883,24 +24481,24 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+284(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -21920,24 +24518,24 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+284(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22000,16 +24598,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+284(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, (CX)
@@ -22036,16 +24634,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+284(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -22072,16 +24670,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+284(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -22108,16 +24706,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+284(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -22144,16 +24742,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+284(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -22180,16 +24778,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+288(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+284(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -22202,7 +24800,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+324(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -22217,16 +24815,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+284(SB), Z9
+	VBROADCASTSS constants<>+288(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+284(SB), Z3
+	VBROADCASTSS constants<>+288(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -22259,16 +24857,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+284(SB), Z9
+	VBROADCASTSS constants<>+288(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+284(SB), Z3
+	VBROADCASTSS constants<>+288(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -22301,16 +24899,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+284(SB), Z9
+	VBROADCASTSS constants<>+288(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+284(SB), Z3
+	VBROADCASTSS constants<>+288(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -22343,16 +24941,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+284(SB), Z9
+	VBROADCASTSS constants<>+288(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+284(SB), Z3
+	VBROADCASTSS constants<>+288(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -22619,7 +25217,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+324(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22627,7 +25225,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22635,7 +25233,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22643,7 +25241,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22673,7 +25271,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+324(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22681,7 +25279,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22689,7 +25287,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22697,7 +25295,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22727,7 +25325,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+324(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22735,7 +25333,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22743,7 +25341,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22751,7 +25349,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22781,7 +25379,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+324(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22789,7 +25387,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22797,7 +25395,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22805,7 +25403,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -22846,30 +25444,30 @@ DATA constants<>+60(SB)/4, $0x0000000f
 DATA constants<>+64(SB)/4, $0x7fc00000
 DATA constants<>+68(SB)/4, $0x80000000
 DATA constants<>+72(SB)/4, $0x7fffffff
-DATA constants<>+76(SB)/4, $0xc2d20000
-DATA constants<>+80(SB)/4, $0x42d20000
-DATA constants<>+84(SB)/4, $0x3fb8aa3b
-DATA constants<>+88(SB)/4, $0xbf318000
-DATA constants<>+92(SB)/4, $0x395e8083
-DATA constants<>+96(SB)/4, $0x39500d01
-DATA constants<>+100(SB)/4, $0x3ab60b61
-DATA constants<>+104(SB)/4, $0x3c088889
-DATA constants<>+108(SB)/4, $0x3d2aaaab
-DATA constants<>+112(SB)/4, $0x3e2aaaab
-DATA constants<>+116(SB)/4, $0x3f000000
-DATA constants<>+120(SB)/4, $0x3f800000
-DATA constants<>+124(SB)/4, $0x4b00007f
-DATA constants<>+128(SB)/4, $0x7f800000
-DATA constants<>+132(SB)/4, $0x00800000
-DATA constants<>+136(SB)/4, $0x4b000000
-DATA constants<>+140(SB)/4, $0x3f3504f3
-DATA constants<>+144(SB)/4, $0x41b80000
-DATA constants<>+148(SB)/4, $0x3de38e39
-DATA constants<>+152(SB)/4, $0x3e124925
-DATA constants<>+156(SB)/4, $0x3e4ccccd
-DATA constants<>+160(SB)/4, $0x3eaaaaab
-DATA constants<>+164(SB)/4, $0x3f317218
-DATA constants<>+168(SB)/4, $0xff800000
+DATA constants<>+76(SB)/4, $0x7f800000
+DATA constants<>+80(SB)/4, $0x00800000
+DATA constants<>+84(SB)/4, $0x4b000000
+DATA constants<>+88(SB)/4, $0x3f3504f3
+DATA constants<>+92(SB)/4, $0x41b80000
+DATA constants<>+96(SB)/4, $0x3f800000
+DATA constants<>+100(SB)/4, $0x3de38e39
+DATA constants<>+104(SB)/4, $0x3e124925
+DATA constants<>+108(SB)/4, $0x3e4ccccd
+DATA constants<>+112(SB)/4, $0x3eaaaaab
+DATA constants<>+116(SB)/4, $0x3f317218
+DATA constants<>+120(SB)/4, $0xff800000
+DATA constants<>+124(SB)/4, $0xc2d20000
+DATA constants<>+128(SB)/4, $0x42d20000
+DATA constants<>+132(SB)/4, $0x3fb8aa3b
+DATA constants<>+136(SB)/4, $0xbf318000
+DATA constants<>+140(SB)/4, $0x395e8083
+DATA constants<>+144(SB)/4, $0x39500d01
+DATA constants<>+148(SB)/4, $0x3ab60b61
+DATA constants<>+152(SB)/4, $0x3c088889
+DATA constants<>+156(SB)/4, $0x3d2aaaab
+DATA constants<>+160(SB)/4, $0x3e2aaaab
+DATA constants<>+164(SB)/4, $0x3f000000
+DATA constants<>+168(SB)/4, $0x4b00007f
 DATA constants<>+172(SB)/4, $0xc11051ec
 DATA constants<>+176(SB)/4, $0x411051ec
 DATA constants<>+180(SB)/4, $0x3264d0ba
@@ -22893,20 +25491,21 @@ DATA constants<>+248(SB)/4, $0x3a985fca
 DATA constants<>+252(SB)/4, $0x3c754104
 DATA constants<>+256(SB)/4, $0x3de9b1ca
 DATA constants<>+260(SB)/4, $0x3f0087fe
-DATA constants<>+264(SB)/4, $0xc2b00f34
-DATA constants<>+268(SB)/4, $0x4b40007f
-DATA constants<>+272(SB)/4, $0x80808080
-DATA constants<>+276(SB)/4, $0x40000000
-DATA constants<>+280(SB)/4, $0x00020002
-DATA constants<>+284(SB)/4, $0x40800000
-DATA constants<>+288(SB)/4, $0xc0800000
-DATA constants<>+292(SB)/4, $0xc0000000
-DATA constants<>+296(SB)/4, $0x40c00000
-DATA constants<>+300(SB)/4, $0xfffcfffc
-DATA constants<>+304(SB)/4, $0x00040004
-DATA constants<>+308(SB)/4, $0xfffefffe
-DATA constants<>+312(SB)/4, $0x00060006
-DATA constants<>+316(SB)/4, $0x41000000
-DATA constants<>+320(SB)/4, $0x44100000
-DATA constants<>+324(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $328
+DATA constants<>+264(SB)/4, $0x42b17218
+DATA constants<>+268(SB)/4, $0xc2b00f34
+DATA constants<>+272(SB)/4, $0x4b40007f
+DATA constants<>+276(SB)/4, $0x80808080
+DATA constants<>+280(SB)/4, $0x40000000
+DATA constants<>+284(SB)/4, $0x00020002
+DATA constants<>+288(SB)/4, $0x40800000
+DATA constants<>+292(SB)/4, $0xc0800000
+DATA constants<>+296(SB)/4, $0xc0000000
+DATA constants<>+300(SB)/4, $0x40c00000
+DATA constants<>+304(SB)/4, $0xfffcfffc
+DATA constants<>+308(SB)/4, $0x00040004
+DATA constants<>+312(SB)/4, $0xfffefffe
+DATA constants<>+316(SB)/4, $0x00060006
+DATA constants<>+320(SB)/4, $0x41000000
+DATA constants<>+324(SB)/4, $0x44100000
+DATA constants<>+328(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $332

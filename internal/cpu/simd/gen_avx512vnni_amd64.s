@@ -114,36 +114,37 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -153,36 +154,37 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -213,62 +215,63 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
 	VPERMD    Z0, Z8, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -276,83 +279,85 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
 	VPERMD    Z0, Z8, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
-	VMOVUPS Z0, (DX)
+	VMOVUPS Z0, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z1, (DX)
+	VMOVUPS Z1, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z2, (DX)
+	VMOVUPS Z2, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z3, (DX)
+	VMOVUPS Z3, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z4, (DX)
+	VMOVUPS Z4, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z5, (DX)
+	VMOVUPS Z5, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z6, (DX)
+	VMOVUPS Z6, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z7, (DX)
+	VMOVUPS Z7, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -442,20 +447,21 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVZXBD    (DX), Z5
+	VPMOVZXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z5
+	VPMOVZXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z5
+	VPMOVZXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z5
+	VPMOVZXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -465,20 +471,21 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVSXBD    (DX), Z5
+	VPMOVSXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z5
+	VPMOVSXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z5
+	VPMOVSXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z5
+	VPMOVSXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -501,34 +508,35 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
 	VPERMD    Z0, Z4, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -536,47 +544,49 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
 	VPERMD    Z0, Z4, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
-	VMOVUPS Z0, (DX)
+	VMOVUPS Z0, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z1, (DX)
+	VMOVUPS Z1, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z2, (DX)
+	VMOVUPS Z2, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z3, (DX)
+	VMOVUPS Z3, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -642,8 +652,9 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVZXBD    (DX), Z2
+	VPMOVZXBD.Z  (DX), K1, Z2
 	VCVTDQ2PS    Z2, Z2
 	VFMADD231PS  Z1, Z2, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -653,8 +664,9 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVSXBD    (DX), Z2
+	VPMOVSXBD.Z  (DX), K1, Z2
 	VCVTDQ2PS    Z2, Z2
 	VFMADD231PS  Z1, Z2, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -671,13 +683,14 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -685,20 +698,22 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
-	VMOVUPS Z0, (DX)
+	VMOVUPS Z0, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -855,60 +870,61 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z0
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z4
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z8
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z9
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z12
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z13
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -918,60 +934,61 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z0
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z4
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z8
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z9
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z12
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z13
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1018,6 +1035,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -1025,7 +1043,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -1033,7 +1051,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -1041,7 +1059,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -1049,7 +1067,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -1057,7 +1075,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
@@ -1065,7 +1083,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -1073,7 +1091,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
@@ -1081,7 +1099,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1089,6 +1107,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -1096,7 +1115,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -1104,7 +1123,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -1112,7 +1131,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -1120,7 +1139,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -1128,7 +1147,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
@@ -1136,7 +1155,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -1144,7 +1163,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
@@ -1152,36 +1171,37 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z1, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z2, (DX)
-	VMOVUPS Z3, 64(DX)
+	VMOVUPS Z3, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
-	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z5, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
-	VMOVUPS Z7, 64(DX)
+	VMOVUPS Z7, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z8, (DX)
-	VMOVUPS Z9, 64(DX)
+	VMOVUPS Z9, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z10, (DX)
-	VMOVUPS Z11, 64(DX)
+	VMOVUPS Z11, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
-	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z13, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z14, (DX)
-	VMOVUPS Z15, 64(DX)
+	VMOVUPS Z15, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -1290,32 +1310,33 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
-	VPMOVZXBD    16(DX), Z9
+	VPMOVZXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
-	VPMOVZXBD    16(DX), Z9
+	VPMOVZXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
-	VPMOVZXBD    16(DX), Z9
+	VPMOVZXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
-	VPMOVZXBD    16(DX), Z9
+	VPMOVZXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1325,32 +1346,33 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
-	VPMOVSXBD    16(DX), Z9
+	VPMOVSXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
-	VPMOVSXBD    16(DX), Z9
+	VPMOVSXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
-	VPMOVSXBD    16(DX), Z9
+	VPMOVSXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
-	VPMOVSXBD    16(DX), Z9
+	VPMOVSXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1381,6 +1403,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -1388,7 +1411,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -1396,7 +1419,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -1404,7 +1427,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -1412,7 +1435,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1420,6 +1443,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -1427,7 +1451,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -1435,7 +1459,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -1443,7 +1467,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -1451,24 +1475,25 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z1, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z2, (DX)
-	VMOVUPS Z3, 64(DX)
+	VMOVUPS Z3, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
-	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z5, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
-	VMOVUPS Z7, 64(DX)
+	VMOVUPS Z7, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -1541,11 +1566,12 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z0
-	VPMOVZXBD    16(DX), Z3
+	VPMOVZXBD.Z  16(DX), K1, Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1555,11 +1581,12 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z0
-	VPMOVSXBD    16(DX), Z3
+	VPMOVSXBD.Z  16(DX), K1, Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1578,6 +1605,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -1585,7 +1613,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1593,6 +1621,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -1600,15 +1629,16 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z1, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -1769,6 +1799,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z19
 	VCVTDQ2PS    Z19, Z19
@@ -1776,7 +1807,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z1
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1786,7 +1817,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z4
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1796,7 +1827,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z7
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1806,7 +1837,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z10
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1816,7 +1847,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z13
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z14
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1826,7 +1857,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z16
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z17
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1836,6 +1867,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z19
 	VCVTDQ2PS    Z19, Z19
@@ -1843,7 +1875,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z1
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1853,7 +1885,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z4
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1863,7 +1895,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z7
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1873,7 +1905,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z10
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1883,7 +1915,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z13
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z14
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1893,7 +1925,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z16
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z17
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -1942,176 +1974,167 @@ after_residual5:
 	VMINPS       Z17, Z19, Z17
 
 after_clamp6:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
-	JNE           after_codes8
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z12, Z12
-	VCVTPS2DQ     Z13, Z13
-	VCVTPS2DQ     Z14, Z14
-	VPACKSSDW     Z13, Z12, Z0
-	VPACKSSDW     Z14, Z14, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z15, Z15
-	VCVTPS2DQ     Z16, Z16
-	VCVTPS2DQ     Z17, Z17
-	VPACKSSDW     Z16, Z15, Z0
-	VPACKSSDW     Z17, Z17, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z14, Z14, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z15, Z15
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VPACKSSDW Z16, Z15, Z0
+	VPACKSSDW Z17, Z17, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes8:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
-	JNE           after_codes9
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z12, Z12
-	VCVTPS2DQ     Z13, Z13
-	VCVTPS2DQ     Z14, Z14
-	VPACKSSDW     Z13, Z12, Z0
-	VPACKSSDW     Z14, Z14, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z15, Z15
-	VCVTPS2DQ     Z16, Z16
-	VCVTPS2DQ     Z17, Z17
-	VPACKSSDW     Z16, Z15, Z0
-	VPACKSSDW     Z17, Z17, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z14, Z14, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z15, Z15
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VPACKSSDW Z16, Z15, Z0
+	VPACKSSDW Z17, Z17, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z3, (DX)
 	VMOVUPS Z4, 64(DX)
-	VMOVUPS Z5, 128(DX)
+	VMOVUPS Z5, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
 	VMOVUPS Z7, 64(DX)
-	VMOVUPS Z8, 128(DX)
+	VMOVUPS Z8, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z9, (DX)
 	VMOVUPS Z10, 64(DX)
-	VMOVUPS Z11, 128(DX)
+	VMOVUPS Z11, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
 	VMOVUPS Z13, 64(DX)
-	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z14, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z15, (DX)
 	VMOVUPS Z16, 64(DX)
-	VMOVUPS Z17, 128(DX)
+	VMOVUPS Z17, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -2240,6 +2263,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z13
 	VCVTDQ2PS    Z13, Z13
@@ -2247,7 +2271,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z1
-	VPMOVZXBD    32(DX), Z13
+	VPMOVZXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2257,7 +2281,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z4
-	VPMOVZXBD    32(DX), Z13
+	VPMOVZXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2267,7 +2291,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z7
-	VPMOVZXBD    32(DX), Z13
+	VPMOVZXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2277,7 +2301,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z10
-	VPMOVZXBD    32(DX), Z13
+	VPMOVZXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2287,6 +2311,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z13
 	VCVTDQ2PS    Z13, Z13
@@ -2294,7 +2319,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z1
-	VPMOVSXBD    32(DX), Z13
+	VPMOVSXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2304,7 +2329,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z4
-	VPMOVSXBD    32(DX), Z13
+	VPMOVSXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2314,7 +2339,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z7
-	VPMOVSXBD    32(DX), Z13
+	VPMOVSXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2324,7 +2349,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z10
-	VPMOVSXBD    32(DX), Z13
+	VPMOVSXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2361,124 +2386,119 @@ after_residual5:
 	VMINPS       Z11, Z13, Z11
 
 after_clamp6:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
-	JNE           after_codes8
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes8:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
-	JNE           after_codes9
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z3, (DX)
 	VMOVUPS Z4, 64(DX)
-	VMOVUPS Z5, 128(DX)
+	VMOVUPS Z5, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
 	VMOVUPS Z7, 64(DX)
-	VMOVUPS Z8, 128(DX)
+	VMOVUPS Z8, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z9, (DX)
 	VMOVUPS Z10, 64(DX)
-	VMOVUPS Z11, 128(DX)
+	VMOVUPS Z11, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -2559,6 +2579,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -2566,7 +2587,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z1
-	VPMOVZXBD    32(DX), Z4
+	VPMOVZXBD.Z  32(DX), K1, Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2576,6 +2597,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -2583,7 +2605,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z1
-	VPMOVSXBD    32(DX), Z4
+	VPMOVSXBD.Z  32(DX), K1, Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2602,46 +2624,47 @@ after_residual5:
 	VMINPS       Z2, Z4, Z2
 
 after_clamp6:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
-	JNE           after_codes8
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes8:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
-	JNE           after_codes9
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -2829,6 +2852,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z25
 	VCVTDQ2PS    Z25, Z25
@@ -2839,7 +2863,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z2
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2852,7 +2876,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z6
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2865,7 +2889,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z10
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2878,7 +2902,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z14
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2891,7 +2915,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z18
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z19
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2904,7 +2928,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z22
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z23
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2914,6 +2938,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z25
 	VCVTDQ2PS    Z25, Z25
@@ -2924,7 +2949,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z2
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2937,7 +2962,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z6
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2950,7 +2975,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z10
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2963,7 +2988,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z14
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2976,7 +3001,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z18
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z19
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -2989,7 +3014,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z22
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z23
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3052,6 +3077,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -3062,7 +3088,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -3073,7 +3099,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -3084,7 +3110,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -3095,7 +3121,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -3106,7 +3132,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -3117,7 +3143,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3125,6 +3151,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -3135,7 +3162,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -3146,7 +3173,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -3157,7 +3184,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -3168,7 +3195,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -3179,7 +3206,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -3190,42 +3217,43 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z3, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	VMOVUPS Z6, 128(DX)
-	VMOVUPS Z7, 192(DX)
+	VMOVUPS Z7, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z8, (DX)
 	VMOVUPS Z9, 64(DX)
 	VMOVUPS Z10, 128(DX)
-	VMOVUPS Z11, 192(DX)
+	VMOVUPS Z11, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
 	VMOVUPS Z13, 64(DX)
 	VMOVUPS Z14, 128(DX)
-	VMOVUPS Z15, 192(DX)
+	VMOVUPS Z15, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z16, (DX)
 	VMOVUPS Z17, 64(DX)
 	VMOVUPS Z18, 128(DX)
-	VMOVUPS Z19, 192(DX)
+	VMOVUPS Z19, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z20, (DX)
 	VMOVUPS Z21, 64(DX)
 	VMOVUPS Z22, 128(DX)
-	VMOVUPS Z23, 192(DX)
+	VMOVUPS Z23, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -3373,6 +3401,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
@@ -3383,7 +3412,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVZXBD    48(DX), Z17
+	VPMOVZXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3396,7 +3425,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVZXBD    48(DX), Z17
+	VPMOVZXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3409,7 +3438,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVZXBD    48(DX), Z17
+	VPMOVZXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3422,7 +3451,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVZXBD    48(DX), Z17
+	VPMOVZXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3432,6 +3461,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
@@ -3442,7 +3472,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVSXBD    48(DX), Z17
+	VPMOVSXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3455,7 +3485,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVSXBD    48(DX), Z17
+	VPMOVSXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3468,7 +3498,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVSXBD    48(DX), Z17
+	VPMOVSXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3481,7 +3511,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVSXBD    48(DX), Z17
+	VPMOVSXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3528,6 +3558,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -3538,7 +3569,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -3549,7 +3580,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -3560,7 +3591,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -3571,7 +3602,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3579,6 +3610,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -3589,7 +3621,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -3600,7 +3632,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -3611,7 +3643,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -3622,32 +3654,33 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z3, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	VMOVUPS Z6, 128(DX)
-	VMOVUPS Z7, 192(DX)
+	VMOVUPS Z7, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z8, (DX)
 	VMOVUPS Z9, 64(DX)
 	VMOVUPS Z10, 128(DX)
-	VMOVUPS Z11, 192(DX)
+	VMOVUPS Z11, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
 	VMOVUPS Z13, 64(DX)
 	VMOVUPS Z14, 128(DX)
-	VMOVUPS Z15, 192(DX)
+	VMOVUPS Z15, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -3735,6 +3768,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z5
 	VCVTDQ2PS    Z5, Z5
@@ -3745,7 +3779,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
-	VPMOVZXBD    48(DX), Z5
+	VPMOVZXBD.Z  48(DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3755,6 +3789,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z5
 	VCVTDQ2PS    Z5, Z5
@@ -3765,7 +3800,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
-	VPMOVSXBD    48(DX), Z5
+	VPMOVSXBD.Z  48(DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3788,6 +3823,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -3798,7 +3834,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3806,6 +3842,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -3816,17 +3853,18 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z3, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -3948,36 +3986,37 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z9
+	VPMOVZXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -3987,36 +4026,37 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z9
+	VPMOVSXBD.Z  (DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4047,62 +4087,63 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
 	VPERMD    Z0, Z8, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4110,83 +4151,85 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
 	VPERMD    Z0, Z8, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
-	VMOVUPS Z0, (DX)
+	VMOVUPS Z0, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z1, (DX)
+	VMOVUPS Z1, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z2, (DX)
+	VMOVUPS Z2, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z3, (DX)
+	VMOVUPS Z3, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z4, (DX)
+	VMOVUPS Z4, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z5, (DX)
+	VMOVUPS Z5, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z6, (DX)
+	VMOVUPS Z6, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z7, (DX)
+	VMOVUPS Z7, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -4276,20 +4319,21 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVZXBD    (DX), Z5
+	VPMOVZXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z5
+	VPMOVZXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z5
+	VPMOVZXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVZXBD    (DX), Z5
+	VPMOVZXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4299,20 +4343,21 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVSXBD    (DX), Z5
+	VPMOVSXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z5
+	VPMOVSXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z5
+	VPMOVSXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
-	VPMOVSXBD    (DX), Z5
+	VPMOVSXBD.Z  (DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4335,34 +4380,35 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
 	VPERMD    Z0, Z4, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4370,47 +4416,49 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
 	VPERMD    Z0, Z4, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
-	VMOVUPS Z0, (DX)
+	VMOVUPS Z0, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z1, (DX)
+	VMOVUPS Z1, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z2, (DX)
+	VMOVUPS Z2, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
-	VMOVUPS Z3, (DX)
+	VMOVUPS Z3, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -4476,8 +4524,9 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVZXBD    (DX), Z2
+	VPMOVZXBD.Z  (DX), K1, Z2
 	VCVTDQ2PS    Z2, Z2
 	VFMADD231PS  Z1, Z2, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4487,8 +4536,9 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
-	VPMOVSXBD    (DX), Z2
+	VPMOVSXBD.Z  (DX), K1, Z2
 	VCVTDQ2PS    Z2, Z2
 	VFMADD231PS  Z1, Z2, Z0
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4505,13 +4555,14 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4519,20 +4570,22 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (DX)
+	VMOVDQU8  X0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
-	VMOVUPS Z0, (DX)
+	VMOVUPS Z0, K1, (DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -4689,60 +4742,61 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z0
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z4
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z8
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z9
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z12
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z13
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVZXBD    16(DX), Z17
+	VPMOVZXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4752,60 +4806,61 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z0
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z4
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z8
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z9
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z12
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z13
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVSXBD    16(DX), Z17
+	VPMOVSXBD.Z  16(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -4852,6 +4907,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -4859,7 +4915,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -4867,7 +4923,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -4875,7 +4931,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -4883,7 +4939,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -4891,7 +4947,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
@@ -4899,7 +4955,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -4907,7 +4963,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
@@ -4915,7 +4971,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4923,6 +4979,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -4930,7 +4987,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -4938,7 +4995,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -4946,7 +5003,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -4954,7 +5011,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -4962,7 +5019,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
@@ -4970,7 +5027,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -4978,7 +5035,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
@@ -4986,36 +5043,37 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z1, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z2, (DX)
-	VMOVUPS Z3, 64(DX)
+	VMOVUPS Z3, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
-	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z5, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
-	VMOVUPS Z7, 64(DX)
+	VMOVUPS Z7, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z8, (DX)
-	VMOVUPS Z9, 64(DX)
+	VMOVUPS Z9, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z10, (DX)
-	VMOVUPS Z11, 64(DX)
+	VMOVUPS Z11, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
-	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z13, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z14, (DX)
-	VMOVUPS Z15, 64(DX)
+	VMOVUPS Z15, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -5124,32 +5182,33 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
-	VPMOVZXBD    16(DX), Z9
+	VPMOVZXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
-	VPMOVZXBD    16(DX), Z9
+	VPMOVZXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
-	VPMOVZXBD    16(DX), Z9
+	VPMOVZXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVZXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
-	VPMOVZXBD    16(DX), Z9
+	VPMOVZXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5159,32 +5218,33 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
-	VPMOVSXBD    16(DX), Z9
+	VPMOVSXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
-	VPMOVSXBD    16(DX), Z9
+	VPMOVSXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
-	VPMOVSXBD    16(DX), Z9
+	VPMOVSXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
 	VPMOVSXBD    (DX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
-	VPMOVSXBD    16(DX), Z9
+	VPMOVSXBD.Z  16(DX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5215,6 +5275,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -5222,7 +5283,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -5230,7 +5291,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -5238,7 +5299,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -5246,7 +5307,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5254,6 +5315,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -5261,7 +5323,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -5269,7 +5331,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -5277,7 +5339,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -5285,24 +5347,25 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z1, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z2, (DX)
-	VMOVUPS Z3, 64(DX)
+	VMOVUPS Z3, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
-	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z5, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
-	VMOVUPS Z7, 64(DX)
+	VMOVUPS Z7, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -5375,11 +5438,12 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z0
-	VPMOVZXBD    16(DX), Z3
+	VPMOVZXBD.Z  16(DX), K1, Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5389,11 +5453,12 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z0
-	VPMOVSXBD    16(DX), Z3
+	VPMOVSXBD.Z  16(DX), K1, Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z1
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5412,6 +5477,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -5419,7 +5485,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5427,6 +5493,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -5434,15 +5501,16 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (DX)
+	VMOVDQU8  Y0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
-	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z1, K1, 64(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -5603,6 +5671,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z19
 	VCVTDQ2PS    Z19, Z19
@@ -5610,7 +5679,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z1
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5620,7 +5689,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z4
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5630,7 +5699,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z7
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5640,7 +5709,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z10
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5650,7 +5719,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z13
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z14
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5660,7 +5729,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z16
-	VPMOVZXBD    32(DX), Z19
+	VPMOVZXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z17
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5670,6 +5739,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z19
 	VCVTDQ2PS    Z19, Z19
@@ -5677,7 +5747,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z1
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5687,7 +5757,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z4
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5697,7 +5767,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z7
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5707,7 +5777,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z10
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5717,7 +5787,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z13
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z14
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5727,7 +5797,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z16
-	VPMOVSXBD    32(DX), Z19
+	VPMOVSXBD.Z  32(DX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z17
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -5776,176 +5846,167 @@ after_residual5:
 	VMINPS       Z17, Z19, Z17
 
 after_clamp6:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
-	JNE           after_codes8
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z12, Z12
-	VCVTPS2DQ     Z13, Z13
-	VCVTPS2DQ     Z14, Z14
-	VPACKSSDW     Z13, Z12, Z0
-	VPACKSSDW     Z14, Z14, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z15, Z15
-	VCVTPS2DQ     Z16, Z16
-	VCVTPS2DQ     Z17, Z17
-	VPACKSSDW     Z16, Z15, Z0
-	VPACKSSDW     Z17, Z17, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z14, Z14, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z15, Z15
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VPACKSSDW Z16, Z15, Z0
+	VPACKSSDW Z17, Z17, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes8:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
-	JNE           after_codes9
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z12, Z12
-	VCVTPS2DQ     Z13, Z13
-	VCVTPS2DQ     Z14, Z14
-	VPACKSSDW     Z13, Z12, Z0
-	VPACKSSDW     Z14, Z14, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z15, Z15
-	VCVTPS2DQ     Z16, Z16
-	VCVTPS2DQ     Z17, Z17
-	VPACKSSDW     Z16, Z15, Z0
-	VPACKSSDW     Z17, Z17, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z14, Z14, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z15, Z15
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VPACKSSDW Z16, Z15, Z0
+	VPACKSSDW Z17, Z17, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z3, (DX)
 	VMOVUPS Z4, 64(DX)
-	VMOVUPS Z5, 128(DX)
+	VMOVUPS Z5, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
 	VMOVUPS Z7, 64(DX)
-	VMOVUPS Z8, 128(DX)
+	VMOVUPS Z8, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z9, (DX)
 	VMOVUPS Z10, 64(DX)
-	VMOVUPS Z11, 128(DX)
+	VMOVUPS Z11, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
 	VMOVUPS Z13, 64(DX)
-	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z14, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z15, (DX)
 	VMOVUPS Z16, 64(DX)
-	VMOVUPS Z17, 128(DX)
+	VMOVUPS Z17, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -6074,6 +6135,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z13
 	VCVTDQ2PS    Z13, Z13
@@ -6081,7 +6143,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z1
-	VPMOVZXBD    32(DX), Z13
+	VPMOVZXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6091,7 +6153,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z4
-	VPMOVZXBD    32(DX), Z13
+	VPMOVZXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6101,7 +6163,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z7
-	VPMOVZXBD    32(DX), Z13
+	VPMOVZXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6111,7 +6173,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z10
-	VPMOVZXBD    32(DX), Z13
+	VPMOVZXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6121,6 +6183,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z13
 	VCVTDQ2PS    Z13, Z13
@@ -6128,7 +6191,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z1
-	VPMOVSXBD    32(DX), Z13
+	VPMOVSXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6138,7 +6201,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z4
-	VPMOVSXBD    32(DX), Z13
+	VPMOVSXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z5
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6148,7 +6211,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z7
-	VPMOVSXBD    32(DX), Z13
+	VPMOVSXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z8
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6158,7 +6221,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z10
-	VPMOVSXBD    32(DX), Z13
+	VPMOVSXBD.Z  32(DX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6195,124 +6258,119 @@ after_residual5:
 	VMINPS       Z11, Z13, Z11
 
 after_clamp6:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
-	JNE           after_codes8
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes8:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
-	JNE           after_codes9
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z3, (DX)
 	VMOVUPS Z4, 64(DX)
-	VMOVUPS Z5, 128(DX)
+	VMOVUPS Z5, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z6, (DX)
 	VMOVUPS Z7, 64(DX)
-	VMOVUPS Z8, 128(DX)
+	VMOVUPS Z8, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z9, (DX)
 	VMOVUPS Z10, 64(DX)
-	VMOVUPS Z11, 128(DX)
+	VMOVUPS Z11, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -6393,6 +6451,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -6400,7 +6459,7 @@ after_scale3:
 	VPMOVZXBD    16(DX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z1
-	VPMOVZXBD    32(DX), Z4
+	VPMOVZXBD.Z  32(DX), K1, Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6410,6 +6469,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -6417,7 +6477,7 @@ after_residual4:
 	VPMOVSXBD    16(DX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z1
-	VPMOVSXBD    32(DX), Z4
+	VPMOVSXBD.Z  32(DX), K1, Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z2
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6436,46 +6496,47 @@ after_residual5:
 	VMINPS       Z2, Z4, Z2
 
 after_clamp6:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
-	JNE           after_codes8
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes8:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
-	JNE           after_codes9
-	MOVQ          16(SP), DX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(DX)
-	VMOVUPS       Y0, (DX)
-	ADDQ          Product_DstStride+0(AX), DX
-	MOVQ          DX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), DX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (DX)
+	ADDQ      Product_DstStride+0(AX), DX
+	MOVQ      DX, 16(SP)
+	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
-	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, K1, 128(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -6663,6 +6724,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z25
 	VCVTDQ2PS    Z25, Z25
@@ -6673,7 +6735,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z2
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6686,7 +6748,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z6
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6699,7 +6761,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z10
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6712,7 +6774,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z14
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6725,7 +6787,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z18
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z19
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6738,7 +6800,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z22
-	VPMOVZXBD    48(DX), Z25
+	VPMOVZXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z23
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6748,6 +6810,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z25
 	VCVTDQ2PS    Z25, Z25
@@ -6758,7 +6821,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z2
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6771,7 +6834,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z6
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6784,7 +6847,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z10
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6797,7 +6860,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z14
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6810,7 +6873,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z18
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z19
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6823,7 +6886,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z22
-	VPMOVSXBD    48(DX), Z25
+	VPMOVSXBD.Z  48(DX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z23
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -6886,6 +6949,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -6896,7 +6960,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -6907,7 +6971,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -6918,7 +6982,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -6929,7 +6993,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -6940,7 +7004,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -6951,7 +7015,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -6959,6 +7023,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -6969,7 +7034,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -6980,7 +7045,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -6991,7 +7056,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -7002,7 +7067,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -7013,7 +7078,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -7024,42 +7089,43 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z3, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	VMOVUPS Z6, 128(DX)
-	VMOVUPS Z7, 192(DX)
+	VMOVUPS Z7, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z8, (DX)
 	VMOVUPS Z9, 64(DX)
 	VMOVUPS Z10, 128(DX)
-	VMOVUPS Z11, 192(DX)
+	VMOVUPS Z11, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
 	VMOVUPS Z13, 64(DX)
 	VMOVUPS Z14, 128(DX)
-	VMOVUPS Z15, 192(DX)
+	VMOVUPS Z15, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z16, (DX)
 	VMOVUPS Z17, 64(DX)
 	VMOVUPS Z18, 128(DX)
-	VMOVUPS Z19, 192(DX)
+	VMOVUPS Z19, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z20, (DX)
 	VMOVUPS Z21, 64(DX)
 	VMOVUPS Z22, 128(DX)
-	VMOVUPS Z23, 192(DX)
+	VMOVUPS Z23, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -7207,6 +7273,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
@@ -7217,7 +7284,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVZXBD    48(DX), Z17
+	VPMOVZXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -7230,7 +7297,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVZXBD    48(DX), Z17
+	VPMOVZXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -7243,7 +7310,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVZXBD    48(DX), Z17
+	VPMOVZXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -7256,7 +7323,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVZXBD    48(DX), Z17
+	VPMOVZXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -7266,6 +7333,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z17
 	VCVTDQ2PS    Z17, Z17
@@ -7276,7 +7344,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVSXBD    48(DX), Z17
+	VPMOVSXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -7289,7 +7357,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVSXBD    48(DX), Z17
+	VPMOVSXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -7302,7 +7370,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVSXBD    48(DX), Z17
+	VPMOVSXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -7315,7 +7383,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVSXBD    48(DX), Z17
+	VPMOVSXBD.Z  48(DX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -7362,6 +7430,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -7372,7 +7441,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -7383,7 +7452,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -7394,7 +7463,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -7405,7 +7474,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -7413,6 +7482,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -7423,7 +7493,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -7434,7 +7504,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -7445,7 +7515,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -7456,32 +7526,33 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z3, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	VMOVUPS Z6, 128(DX)
-	VMOVUPS Z7, 192(DX)
+	VMOVUPS Z7, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z8, (DX)
 	VMOVUPS Z9, 64(DX)
 	VMOVUPS Z10, 128(DX)
-	VMOVUPS Z11, 192(DX)
+	VMOVUPS Z11, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	VMOVUPS Z12, (DX)
 	VMOVUPS Z13, 64(DX)
 	VMOVUPS Z14, 128(DX)
-	VMOVUPS Z15, 192(DX)
+	VMOVUPS Z15, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -7569,6 +7640,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVZXBD    (DX), Z5
 	VCVTDQ2PS    Z5, Z5
@@ -7579,7 +7651,7 @@ after_scale3:
 	VPMOVZXBD    32(DX), Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
-	VPMOVZXBD    48(DX), Z5
+	VPMOVZXBD.Z  48(DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -7589,6 +7661,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), DX
 	VPMOVSXBD    (DX), Z5
 	VCVTDQ2PS    Z5, Z5
@@ -7599,7 +7672,7 @@ after_residual4:
 	VPMOVSXBD    32(DX), Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
-	VPMOVSXBD    48(DX), Z5
+	VPMOVSXBD.Z  48(DX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), DX
@@ -7622,6 +7695,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -7632,7 +7706,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -7640,6 +7714,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), DX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -7650,17 +7725,18 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (DX)
+	VMOVDQU8  Z0, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
-	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z3, K1, 192(DX)
 	ADDQ    Product_DstStride+0(AX), DX
 	MOVQ    DX, 16(SP)
 
@@ -7779,36 +7855,37 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
-	VPMOVZXBD    (CX), Z9
+	VPMOVZXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVZXBD    (CX), Z9
+	VPMOVZXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVZXBD    (CX), Z9
+	VPMOVZXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVZXBD    (CX), Z9
+	VPMOVZXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVZXBD    (CX), Z9
+	VPMOVZXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVZXBD    (CX), Z9
+	VPMOVZXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVZXBD    (CX), Z9
+	VPMOVZXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVZXBD    (CX), Z9
+	VPMOVZXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -7818,36 +7895,37 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
-	VPMOVSXBD    (CX), Z9
+	VPMOVSXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVSXBD    (CX), Z9
+	VPMOVSXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVSXBD    (CX), Z9
+	VPMOVSXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVSXBD    (CX), Z9
+	VPMOVSXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVSXBD    (CX), Z9
+	VPMOVSXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVSXBD    (CX), Z9
+	VPMOVSXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVSXBD    (CX), Z9
+	VPMOVSXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVSXBD    (CX), Z9
+	VPMOVSXBD.Z  (CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -7878,62 +7956,63 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
 	VPERMD    Z0, Z8, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -7941,83 +8020,85 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
 	VPERMD    Z0, Z8, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
-	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z1, (CX)
+	VMOVUPS Z1, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z2, (CX)
+	VMOVUPS Z2, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z3, (CX)
+	VMOVUPS Z3, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z4, (CX)
+	VMOVUPS Z4, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z5, (CX)
+	VMOVUPS Z5, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z6, (CX)
+	VMOVUPS Z6, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z7, (CX)
+	VMOVUPS Z7, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 
@@ -8104,20 +8185,21 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
-	VPMOVZXBD    (CX), Z5
+	VPMOVZXBD.Z  (CX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z0
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVZXBD    (CX), Z5
+	VPMOVZXBD.Z  (CX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVZXBD    (CX), Z5
+	VPMOVZXBD.Z  (CX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVZXBD    (CX), Z5
+	VPMOVZXBD.Z  (CX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -8127,20 +8209,21 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
-	VPMOVSXBD    (CX), Z5
+	VPMOVSXBD.Z  (CX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z0
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVSXBD    (CX), Z5
+	VPMOVSXBD.Z  (CX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVSXBD    (CX), Z5
+	VPMOVSXBD.Z  (CX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
-	VPMOVSXBD    (CX), Z5
+	VPMOVSXBD.Z  (CX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -8163,34 +8246,35 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
 	VPERMD    Z0, Z4, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -8198,47 +8282,49 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
 	VPERMD    Z0, Z4, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
-	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z1, (CX)
+	VMOVUPS Z1, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z2, (CX)
+	VMOVUPS Z2, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
-	VMOVUPS Z3, (CX)
+	VMOVUPS Z3, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 
@@ -8301,8 +8387,9 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
-	VPMOVZXBD    (CX), Z2
+	VPMOVZXBD.Z  (CX), K1, Z2
 	VCVTDQ2PS    Z2, Z2
 	VFMADD231PS  Z1, Z2, Z0
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -8312,8 +8399,9 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z1
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
-	VPMOVSXBD    (CX), Z2
+	VPMOVSXBD.Z  (CX), K1, Z2
 	VCVTDQ2PS    Z2, Z2
 	VFMADD231PS  Z1, Z2, Z0
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -8330,13 +8418,14 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -8344,20 +8433,22 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   X0, (CX)
+	VMOVDQU8  X0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
-	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, K1, (CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 
@@ -8518,60 +8609,61 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVZXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z0
-	VPMOVZXBD    16(CX), Z17
+	VPMOVZXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVZXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVZXBD    16(CX), Z17
+	VPMOVZXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVZXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z4
-	VPMOVZXBD    16(CX), Z17
+	VPMOVZXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVZXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVZXBD    16(CX), Z17
+	VPMOVZXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVZXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z8
-	VPMOVZXBD    16(CX), Z17
+	VPMOVZXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z9
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVZXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVZXBD    16(CX), Z17
+	VPMOVZXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVZXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z12
-	VPMOVZXBD    16(CX), Z17
+	VPMOVZXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z13
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVZXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVZXBD    16(CX), Z17
+	VPMOVZXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -8581,60 +8673,61 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVSXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z0
-	VPMOVSXBD    16(CX), Z17
+	VPMOVSXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVSXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVSXBD    16(CX), Z17
+	VPMOVSXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVSXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z4
-	VPMOVSXBD    16(CX), Z17
+	VPMOVSXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVSXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVSXBD    16(CX), Z17
+	VPMOVSXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVSXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z8
-	VPMOVSXBD    16(CX), Z17
+	VPMOVSXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z9
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVSXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVSXBD    16(CX), Z17
+	VPMOVSXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVSXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z12
-	VPMOVSXBD    16(CX), Z17
+	VPMOVSXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z13
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVSXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVSXBD    16(CX), Z17
+	VPMOVSXBD.Z  16(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -8681,6 +8774,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -8688,7 +8782,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -8696,7 +8790,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -8704,7 +8798,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -8712,7 +8806,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -8720,7 +8814,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
@@ -8728,7 +8822,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -8736,7 +8830,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
@@ -8744,7 +8838,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -8752,6 +8846,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -8759,7 +8854,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -8767,7 +8862,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -8775,7 +8870,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -8783,7 +8878,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -8791,7 +8886,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
@@ -8799,7 +8894,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -8807,7 +8902,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
@@ -8815,36 +8910,37 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z1, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
+	VMOVUPS Z3, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z5, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z7, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z8, (CX)
-	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z9, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z10, (CX)
-	VMOVUPS Z11, 64(CX)
+	VMOVUPS Z11, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z12, (CX)
-	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z13, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z14, (CX)
-	VMOVUPS Z15, 64(CX)
+	VMOVUPS Z15, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 
@@ -8953,32 +9049,33 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVZXBD    (CX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
-	VPMOVZXBD    16(CX), Z9
+	VPMOVZXBD.Z  16(CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVZXBD    (CX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
-	VPMOVZXBD    16(CX), Z9
+	VPMOVZXBD.Z  16(CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVZXBD    (CX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
-	VPMOVZXBD    16(CX), Z9
+	VPMOVZXBD.Z  16(CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVZXBD    (CX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
-	VPMOVZXBD    16(CX), Z9
+	VPMOVZXBD.Z  16(CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -8988,32 +9085,33 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z8
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVSXBD    (CX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
-	VPMOVSXBD    16(CX), Z9
+	VPMOVSXBD.Z  16(CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVSXBD    (CX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
-	VPMOVSXBD    16(CX), Z9
+	VPMOVSXBD.Z  16(CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVSXBD    (CX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z4
-	VPMOVSXBD    16(CX), Z9
+	VPMOVSXBD.Z  16(CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
 	VPMOVSXBD    (CX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z6
-	VPMOVSXBD    16(CX), Z9
+	VPMOVSXBD.Z  16(CX), K1, Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9044,6 +9142,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -9051,7 +9150,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -9059,7 +9158,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -9067,7 +9166,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -9075,7 +9174,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -9083,6 +9182,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -9090,7 +9190,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
@@ -9098,7 +9198,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -9106,7 +9206,7 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -9114,24 +9214,25 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z1, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
+	VMOVUPS Z3, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z5, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z7, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 
@@ -9201,11 +9302,12 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVZXBD    (CX), Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z0
-	VPMOVZXBD    16(CX), Z3
+	VPMOVZXBD.Z  16(CX), K1, Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9215,11 +9317,12 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z2
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVSXBD    (CX), Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z0
-	VPMOVSXBD    16(CX), Z3
+	VPMOVSXBD.Z  16(CX), K1, Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z2, Z3, Z1
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9238,6 +9341,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -9245,7 +9349,7 @@ after_clamp6:
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -9253,6 +9357,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -9260,15 +9365,16 @@ after_codes8:
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Y0, (CX)
+	VMOVDQU8  Y0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z1, K1, 64(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 
@@ -9435,6 +9541,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVZXBD    (CX), Z19
 	VCVTDQ2PS    Z19, Z19
@@ -9442,7 +9549,7 @@ after_scale3:
 	VPMOVZXBD    16(CX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z1
-	VPMOVZXBD    32(CX), Z19
+	VPMOVZXBD.Z  32(CX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9452,7 +9559,7 @@ after_scale3:
 	VPMOVZXBD    16(CX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z4
-	VPMOVZXBD    32(CX), Z19
+	VPMOVZXBD.Z  32(CX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9462,7 +9569,7 @@ after_scale3:
 	VPMOVZXBD    16(CX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z7
-	VPMOVZXBD    32(CX), Z19
+	VPMOVZXBD.Z  32(CX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z8
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9472,7 +9579,7 @@ after_scale3:
 	VPMOVZXBD    16(CX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z10
-	VPMOVZXBD    32(CX), Z19
+	VPMOVZXBD.Z  32(CX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9482,7 +9589,7 @@ after_scale3:
 	VPMOVZXBD    16(CX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z13
-	VPMOVZXBD    32(CX), Z19
+	VPMOVZXBD.Z  32(CX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z14
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9492,7 +9599,7 @@ after_scale3:
 	VPMOVZXBD    16(CX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z16
-	VPMOVZXBD    32(CX), Z19
+	VPMOVZXBD.Z  32(CX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z17
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9502,6 +9609,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z18
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVSXBD    (CX), Z19
 	VCVTDQ2PS    Z19, Z19
@@ -9509,7 +9617,7 @@ after_residual4:
 	VPMOVSXBD    16(CX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z1
-	VPMOVSXBD    32(CX), Z19
+	VPMOVSXBD.Z  32(CX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9519,7 +9627,7 @@ after_residual4:
 	VPMOVSXBD    16(CX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z4
-	VPMOVSXBD    32(CX), Z19
+	VPMOVSXBD.Z  32(CX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9529,7 +9637,7 @@ after_residual4:
 	VPMOVSXBD    16(CX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z7
-	VPMOVSXBD    32(CX), Z19
+	VPMOVSXBD.Z  32(CX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z8
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9539,7 +9647,7 @@ after_residual4:
 	VPMOVSXBD    16(CX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z10
-	VPMOVSXBD    32(CX), Z19
+	VPMOVSXBD.Z  32(CX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9549,7 +9657,7 @@ after_residual4:
 	VPMOVSXBD    16(CX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z13
-	VPMOVSXBD    32(CX), Z19
+	VPMOVSXBD.Z  32(CX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z14
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9559,7 +9667,7 @@ after_residual4:
 	VPMOVSXBD    16(CX), Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z16
-	VPMOVSXBD    32(CX), Z19
+	VPMOVSXBD.Z  32(CX), K1, Z19
 	VCVTDQ2PS    Z19, Z19
 	VFMADD231PS  Z18, Z19, Z17
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9608,176 +9716,167 @@ after_residual5:
 	VMINPS       Z17, Z19, Z17
 
 after_clamp6:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
-	JNE           after_codes8
-	MOVQ          16(SP), CX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z12, Z12
-	VCVTPS2DQ     Z13, Z13
-	VCVTPS2DQ     Z14, Z14
-	VPACKSSDW     Z13, Z12, Z0
-	VPACKSSDW     Z14, Z14, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z15, Z15
-	VCVTPS2DQ     Z16, Z16
-	VCVTPS2DQ     Z17, Z17
-	VPACKSSDW     Z16, Z15, Z0
-	VPACKSSDW     Z17, Z17, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	MOVQ          CX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z14, Z14, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z15, Z15
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VPACKSSDW Z16, Z15, Z0
+	VPACKSSDW Z17, Z17, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
 
 after_codes8:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
-	JNE           after_codes9
-	MOVQ          16(SP), CX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z12, Z12
-	VCVTPS2DQ     Z13, Z13
-	VCVTPS2DQ     Z14, Z14
-	VPACKSSDW     Z13, Z12, Z0
-	VPACKSSDW     Z14, Z14, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z15, Z15
-	VCVTPS2DQ     Z16, Z16
-	VCVTPS2DQ     Z17, Z17
-	VPACKSSDW     Z16, Z15, Z0
-	VPACKSSDW     Z17, Z17, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	MOVQ          CX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z12, Z12
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VPACKSSDW Z13, Z12, Z0
+	VPACKSSDW Z14, Z14, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z15, Z15
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	VPACKSSDW Z16, Z15, Z0
+	VPACKSSDW Z17, Z17, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z2, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z3, (CX)
 	VMOVUPS Z4, 64(CX)
-	VMOVUPS Z5, 128(CX)
+	VMOVUPS Z5, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z6, (CX)
 	VMOVUPS Z7, 64(CX)
-	VMOVUPS Z8, 128(CX)
+	VMOVUPS Z8, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z9, (CX)
 	VMOVUPS Z10, 64(CX)
-	VMOVUPS Z11, 128(CX)
+	VMOVUPS Z11, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z12, (CX)
 	VMOVUPS Z13, 64(CX)
-	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z14, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z15, (CX)
 	VMOVUPS Z16, 64(CX)
-	VMOVUPS Z17, 128(CX)
+	VMOVUPS Z17, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 
@@ -9908,6 +10007,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVZXBD    (CX), Z13
 	VCVTDQ2PS    Z13, Z13
@@ -9915,7 +10015,7 @@ after_scale3:
 	VPMOVZXBD    16(CX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z1
-	VPMOVZXBD    32(CX), Z13
+	VPMOVZXBD.Z  32(CX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9925,7 +10025,7 @@ after_scale3:
 	VPMOVZXBD    16(CX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z4
-	VPMOVZXBD    32(CX), Z13
+	VPMOVZXBD.Z  32(CX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9935,7 +10035,7 @@ after_scale3:
 	VPMOVZXBD    16(CX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z7
-	VPMOVZXBD    32(CX), Z13
+	VPMOVZXBD.Z  32(CX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z8
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9945,7 +10045,7 @@ after_scale3:
 	VPMOVZXBD    16(CX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z10
-	VPMOVZXBD    32(CX), Z13
+	VPMOVZXBD.Z  32(CX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9955,6 +10055,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z12
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVSXBD    (CX), Z13
 	VCVTDQ2PS    Z13, Z13
@@ -9962,7 +10063,7 @@ after_residual4:
 	VPMOVSXBD    16(CX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z1
-	VPMOVSXBD    32(CX), Z13
+	VPMOVSXBD.Z  32(CX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9972,7 +10073,7 @@ after_residual4:
 	VPMOVSXBD    16(CX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z4
-	VPMOVSXBD    32(CX), Z13
+	VPMOVSXBD.Z  32(CX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z5
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9982,7 +10083,7 @@ after_residual4:
 	VPMOVSXBD    16(CX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z7
-	VPMOVSXBD    32(CX), Z13
+	VPMOVSXBD.Z  32(CX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z8
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -9992,7 +10093,7 @@ after_residual4:
 	VPMOVSXBD    16(CX), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z10
-	VPMOVSXBD    32(CX), Z13
+	VPMOVSXBD.Z  32(CX), K1, Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z12, Z13, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10029,124 +10130,119 @@ after_residual5:
 	VMINPS       Z11, Z13, Z11
 
 after_clamp6:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
-	JNE           after_codes8
-	MOVQ          16(SP), CX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	MOVQ          CX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
 
 after_codes8:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
-	JNE           after_codes9
-	MOVQ          16(SP), CX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z4, Z4
-	VCVTPS2DQ     Z5, Z5
-	VPACKSSDW     Z4, Z3, Z0
-	VPACKSSDW     Z5, Z5, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z6, Z6
-	VCVTPS2DQ     Z7, Z7
-	VCVTPS2DQ     Z8, Z8
-	VPACKSSDW     Z7, Z6, Z0
-	VPACKSSDW     Z8, Z8, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	VCVTPS2DQ     Z9, Z9
-	VCVTPS2DQ     Z10, Z10
-	VCVTPS2DQ     Z11, Z11
-	VPACKSSDW     Z10, Z9, Z0
-	VPACKSSDW     Z11, Z11, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	MOVQ          CX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z3, Z3
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VPACKSSDW Z4, Z3, Z0
+	VPACKSSDW Z5, Z5, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VCVTPS2DQ Z8, Z8
+	VPACKSSDW Z7, Z6, Z0
+	VPACKSSDW Z8, Z8, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	VCVTPS2DQ Z9, Z9
+	VCVTPS2DQ Z10, Z10
+	VCVTPS2DQ Z11, Z11
+	VPACKSSDW Z10, Z9, Z0
+	VPACKSSDW Z11, Z11, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z2, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z3, (CX)
 	VMOVUPS Z4, 64(CX)
-	VMOVUPS Z5, 128(CX)
+	VMOVUPS Z5, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z6, (CX)
 	VMOVUPS Z7, 64(CX)
-	VMOVUPS Z8, 128(CX)
+	VMOVUPS Z8, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z9, (CX)
 	VMOVUPS Z10, 64(CX)
-	VMOVUPS Z11, 128(CX)
+	VMOVUPS Z11, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 
@@ -10223,6 +10319,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVZXBD    (CX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -10230,7 +10327,7 @@ after_scale3:
 	VPMOVZXBD    16(CX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z1
-	VPMOVZXBD    32(CX), Z4
+	VPMOVZXBD.Z  32(CX), K1, Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10240,6 +10337,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z3
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVSXBD    (CX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -10247,7 +10345,7 @@ after_residual4:
 	VPMOVSXBD    16(CX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z1
-	VPMOVSXBD    32(CX), Z4
+	VPMOVSXBD.Z  32(CX), K1, Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z3, Z4, Z2
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10266,46 +10364,47 @@ after_residual5:
 	VMINPS       Z2, Z4, Z2
 
 after_clamp6:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+9
-	JNE           after_codes8
-	MOVQ          16(SP), CX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKUSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	MOVQ          CX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
+	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKUSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
 
 after_codes8:
-	CMPQ          Product_Ending+Ending_CodeType+0(AX), $+5
-	JNE           after_codes9
-	MOVQ          16(SP), CX
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPACKSSDW     Z2, Z2, Z1
-	VPACKSSWB     Z1, Z0, Z0
-	VMOVUPS       constants<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	VEXTRACTI32X4 $0x02, Z0, 32(CX)
-	VMOVUPS       Y0, (CX)
-	ADDQ          Product_DstStride+0(AX), CX
-	MOVQ          CX, 16(SP)
-	JMP           stored7
+	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
+	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
+	MOVQ      16(SP), CX
+	VCVTPS2DQ Z0, Z0
+	VCVTPS2DQ Z1, Z1
+	VCVTPS2DQ Z2, Z2
+	VPACKSSDW Z1, Z0, Z0
+	VPACKSSDW Z2, Z2, Z1
+	VPACKSSWB Z1, Z0, Z0
+	VMOVUPS   constants<>+0(SB), Z1
+	VPERMD    Z0, Z1, Z0
+	VMOVDQU8  Z0, K1, (CX)
+	ADDQ      Product_DstStride+0(AX), CX
+	MOVQ      CX, 16(SP)
+	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z2, K1, 128(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 
@@ -10504,6 +10603,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVZXBD    (CX), Z25
 	VCVTDQ2PS    Z25, Z25
@@ -10514,7 +10614,7 @@ after_scale3:
 	VPMOVZXBD    32(CX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z2
-	VPMOVZXBD    48(CX), Z25
+	VPMOVZXBD.Z  48(CX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10527,7 +10627,7 @@ after_scale3:
 	VPMOVZXBD    32(CX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z6
-	VPMOVZXBD    48(CX), Z25
+	VPMOVZXBD.Z  48(CX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10540,7 +10640,7 @@ after_scale3:
 	VPMOVZXBD    32(CX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z10
-	VPMOVZXBD    48(CX), Z25
+	VPMOVZXBD.Z  48(CX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10553,7 +10653,7 @@ after_scale3:
 	VPMOVZXBD    32(CX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z14
-	VPMOVZXBD    48(CX), Z25
+	VPMOVZXBD.Z  48(CX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z15
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10566,7 +10666,7 @@ after_scale3:
 	VPMOVZXBD    32(CX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z18
-	VPMOVZXBD    48(CX), Z25
+	VPMOVZXBD.Z  48(CX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z19
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10579,7 +10679,7 @@ after_scale3:
 	VPMOVZXBD    32(CX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z22
-	VPMOVZXBD    48(CX), Z25
+	VPMOVZXBD.Z  48(CX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z23
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10589,6 +10689,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z24
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVSXBD    (CX), Z25
 	VCVTDQ2PS    Z25, Z25
@@ -10599,7 +10700,7 @@ after_residual4:
 	VPMOVSXBD    32(CX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z2
-	VPMOVSXBD    48(CX), Z25
+	VPMOVSXBD.Z  48(CX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10612,7 +10713,7 @@ after_residual4:
 	VPMOVSXBD    32(CX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z6
-	VPMOVSXBD    48(CX), Z25
+	VPMOVSXBD.Z  48(CX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10625,7 +10726,7 @@ after_residual4:
 	VPMOVSXBD    32(CX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z10
-	VPMOVSXBD    48(CX), Z25
+	VPMOVSXBD.Z  48(CX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10638,7 +10739,7 @@ after_residual4:
 	VPMOVSXBD    32(CX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z14
-	VPMOVSXBD    48(CX), Z25
+	VPMOVSXBD.Z  48(CX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z15
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10651,7 +10752,7 @@ after_residual4:
 	VPMOVSXBD    32(CX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z18
-	VPMOVSXBD    48(CX), Z25
+	VPMOVSXBD.Z  48(CX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z19
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10664,7 +10765,7 @@ after_residual4:
 	VPMOVSXBD    32(CX), Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z22
-	VPMOVSXBD    48(CX), Z25
+	VPMOVSXBD.Z  48(CX), K1, Z25
 	VCVTDQ2PS    Z25, Z25
 	VFMADD231PS  Z24, Z25, Z23
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -10727,6 +10828,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -10737,7 +10839,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -10748,7 +10850,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -10759,7 +10861,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -10770,7 +10872,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -10781,7 +10883,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -10792,7 +10894,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -10800,6 +10902,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -10810,7 +10913,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -10821,7 +10924,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -10832,7 +10935,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -10843,7 +10946,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -10854,7 +10957,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -10865,42 +10968,43 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
+	VMOVUPS Z3, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z4, (CX)
 	VMOVUPS Z5, 64(CX)
 	VMOVUPS Z6, 128(CX)
-	VMOVUPS Z7, 192(CX)
+	VMOVUPS Z7, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z8, (CX)
 	VMOVUPS Z9, 64(CX)
 	VMOVUPS Z10, 128(CX)
-	VMOVUPS Z11, 192(CX)
+	VMOVUPS Z11, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z12, (CX)
 	VMOVUPS Z13, 64(CX)
 	VMOVUPS Z14, 128(CX)
-	VMOVUPS Z15, 192(CX)
+	VMOVUPS Z15, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z16, (CX)
 	VMOVUPS Z17, 64(CX)
 	VMOVUPS Z18, 128(CX)
-	VMOVUPS Z19, 192(CX)
+	VMOVUPS Z19, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z20, (CX)
 	VMOVUPS Z21, 64(CX)
 	VMOVUPS Z22, 128(CX)
-	VMOVUPS Z23, 192(CX)
+	VMOVUPS Z23, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 
@@ -11053,6 +11157,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVZXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
@@ -11063,7 +11168,7 @@ after_scale3:
 	VPMOVZXBD    32(CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVZXBD    48(CX), Z17
+	VPMOVZXBD.Z  48(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -11076,7 +11181,7 @@ after_scale3:
 	VPMOVZXBD    32(CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVZXBD    48(CX), Z17
+	VPMOVZXBD.Z  48(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -11089,7 +11194,7 @@ after_scale3:
 	VPMOVZXBD    32(CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVZXBD    48(CX), Z17
+	VPMOVZXBD.Z  48(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -11102,7 +11207,7 @@ after_scale3:
 	VPMOVZXBD    32(CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVZXBD    48(CX), Z17
+	VPMOVZXBD.Z  48(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -11112,6 +11217,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z16
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVSXBD    (CX), Z17
 	VCVTDQ2PS    Z17, Z17
@@ -11122,7 +11228,7 @@ after_residual4:
 	VPMOVSXBD    32(CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z2
-	VPMOVSXBD    48(CX), Z17
+	VPMOVSXBD.Z  48(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -11135,7 +11241,7 @@ after_residual4:
 	VPMOVSXBD    32(CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z6
-	VPMOVSXBD    48(CX), Z17
+	VPMOVSXBD.Z  48(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z7
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -11148,7 +11254,7 @@ after_residual4:
 	VPMOVSXBD    32(CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z10
-	VPMOVSXBD    48(CX), Z17
+	VPMOVSXBD.Z  48(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z11
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -11161,7 +11267,7 @@ after_residual4:
 	VPMOVSXBD    32(CX), Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z14
-	VPMOVSXBD    48(CX), Z17
+	VPMOVSXBD.Z  48(CX), K1, Z17
 	VCVTDQ2PS    Z17, Z17
 	VFMADD231PS  Z16, Z17, Z15
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -11208,6 +11314,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -11218,7 +11325,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -11229,7 +11336,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -11240,7 +11347,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -11251,7 +11358,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -11259,6 +11366,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -11269,7 +11377,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -11280,7 +11388,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -11291,7 +11399,7 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -11302,32 +11410,33 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
+	VMOVUPS Z3, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z4, (CX)
 	VMOVUPS Z5, 64(CX)
 	VMOVUPS Z6, 128(CX)
-	VMOVUPS Z7, 192(CX)
+	VMOVUPS Z7, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z8, (CX)
 	VMOVUPS Z9, 64(CX)
 	VMOVUPS Z10, 128(CX)
-	VMOVUPS Z11, 192(CX)
+	VMOVUPS Z11, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	VMOVUPS Z12, (CX)
 	VMOVUPS Z13, 64(CX)
 	VMOVUPS Z14, 128(CX)
-	VMOVUPS Z15, 192(CX)
+	VMOVUPS Z15, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 
@@ -11411,6 +11520,7 @@ after_scale3:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+9
 	JNE          after_residual4
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVZXBD    (CX), Z5
 	VCVTDQ2PS    Z5, Z5
@@ -11421,7 +11531,7 @@ after_scale3:
 	VPMOVZXBD    32(CX), Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
-	VPMOVZXBD    48(CX), Z5
+	VPMOVZXBD.Z  48(CX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -11431,6 +11541,7 @@ after_residual4:
 	CMPQ         Product_Ending+Ending_ResidualType+0(AX), $+5
 	JNE          after_residual5
 	VBROADCASTSS Product_Ending+Ending_Factor+0(AX), Z4
+	KMOVQ        Product_LastLanes+0(AX), K1
 	MOVQ         24(SP), CX
 	VPMOVSXBD    (CX), Z5
 	VCVTDQ2PS    Z5, Z5
@@ -11441,7 +11552,7 @@ after_residual4:
 	VPMOVSXBD    32(CX), Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z2
-	VPMOVSXBD    48(CX), Z5
+	VPMOVSXBD.Z  48(CX), K1, Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         Product_ResidualStride+0(AX), CX
@@ -11464,6 +11575,7 @@ after_residual5:
 after_clamp6:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+9
 	JNE       after_codes8
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -11474,7 +11586,7 @@ after_clamp6:
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -11482,6 +11594,7 @@ after_clamp6:
 after_codes8:
 	CMPQ      Product_Ending+Ending_CodeType+0(AX), $+5
 	JNE       after_codes9
+	KMOVQ     Product_Columns+0(AX), K1
 	MOVQ      16(SP), CX
 	VCVTPS2DQ Z0, Z0
 	VCVTPS2DQ Z1, Z1
@@ -11492,17 +11605,18 @@ after_codes8:
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
 	VPERMD    Z0, Z1, Z0
-	VMOVUPS   Z0, (CX)
+	VMOVDQU8  Z0, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
 
 after_codes9:
+	KMOVQ   Product_LastLanes+0(AX), K1
 	MOVQ    16(SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
+	VMOVUPS Z3, K1, 192(CX)
 	ADDQ    Product_DstStride+0(AX), CX
 	MOVQ    CX, 16(SP)
 

@@ -26,7 +26,7 @@ const (
 )
 
 func (f Form) String() string {
-	return [...]string{"floats", "pairs", "narrow pairs", "quads", "lanewise", "sums", "float32", "int8", "uint8"}[f]
+	return [...]string{"floats", "pairs", "narrow pairs", "quads", "lanewise", "sums", "greatest", "greatest int8", "greatest uint8"}[f]
 }
 
 type tile struct {
@@ -55,6 +55,9 @@ type Product struct {
 	Ending
 	Residual       unsafe.Pointer
 	ResidualStride int
+
+	// Where the Set has Masks, only the columns whose bits are set are stored. LastLanes has those of the last vector.
+	Columns, LastLanes uint64
 
 	// The kernel fetches into the cache from Prefetch on, PrefetchStep bytes for each word of each tile.
 	Prefetch     uintptr

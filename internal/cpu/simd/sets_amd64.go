@@ -17,7 +17,7 @@ func native() []*Set {
 		sets = append(sets, avx2.extend("avxvnni", Quads, avxvnniKernels()))
 	}
 	if x.HasAVX512F && x.HasAVX512BW && x.HasAVX512DQ && x.HasAVX512VL {
-		avx512 := &Set{Name: "avx512", Lanes: 16, TileWidth: 4, Codes: Pairs, kernels: avx512Kernels()}
+		avx512 := &Set{Name: "avx512", Lanes: 16, TileWidth: 4, Codes: Pairs, Masks: true, Narrow: avx2, kernels: avx512Kernels()}
 		sets = append(sets, avx512)
 		if x.HasAVX512VNNI {
 			sets = append(sets, avx512.extend("avx512vnni", Quads, avx512vnniKernels()))

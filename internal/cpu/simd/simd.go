@@ -23,6 +23,10 @@ type Set struct {
 	Codes Form
 	// SignedQuads says that Quads takes int8 data rather than uint8.
 	SignedQuads bool
+	// Masks says that a Product may end within its last vector.
+	Masks bool
+	// Narrow, unless nil, is a set with shorter vectors.
+	Narrow *Set
 	kernels
 }
 

@@ -7,6 +7,7 @@ type builder struct {
 	machine
 	target
 	entries []entry
+	bundled int // how many vectors the row kernels take at once
 }
 
 // entry is a generated function and its place in a table of package simd.
@@ -16,6 +17,13 @@ func (b *builder) define(name, argument, key string, body func()) {
 	name = b.name + "_" + name
 	b.entries = append(b.entries, entry{name, argument, key})
 	b.Function(name, argument, body)
+}
+
+// bundling has the row kernels that emit makes take several vectors at once.
+func (b *builder) bundling(emit func()) {
+	b.bundled = b.registers / 8
+	emit()
+	b.bundled = 1
 }
 
 func (b *builder) vectorBytes() int { return 4 * b.lanes }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/octane/octane/internal/cpu/simd/fused"
 	"github.com/octane/octane/internal/expr"
@@ -28,16 +29,22 @@ func (b *builder) primitives() {
 	x := []*expr.Expr{expr.Arg(0, tensor.Float32), expr.Arg(1, tensor.Float32), expr.Arg(2, tensor.Float32)}
 	for _, op := range []expr.Prim{
 		expr.OpAdd, expr.OpSub, expr.OpMul, expr.OpDiv, expr.OpFMA, expr.OpMin, expr.OpMax, expr.OpNeg, expr.OpAbs, expr.OpSqrt,
-		expr.OpFloor, expr.OpCeil, expr.OpRound, expr.OpExp, expr.OpLog, expr.OpTanh, expr.OpErf, expr.OpEq, expr.OpLt, expr.OpLe,
+		expr.OpFloor, expr.OpCeil, expr.OpRound, expr.OpEq, expr.OpLt, expr.OpLe,
 	} {
 		b.function(op.String(), expr.Apply(op, x[:op.Arity()]...))
 	}
 	b.elementwise("select", []element{f32, b8, f32, f32}, func(x ...vector) vector {
 		return b.Apply(choose, b.Apply(isEqual, b.Apply(toFloat, x[0]), b.Bits(0)), x[2], x[1])
 	})
-	for _, f := range fused.Functions {
-		b.function(f.Name, f.Expr)
-	}
+	b.function("log", expr.Apply(expr.OpLog, x[0]))
+	b.bundling(func() {
+		for _, op := range []expr.Prim{expr.OpExp, expr.OpTanh, expr.OpErf} {
+			b.function(op.String(), expr.Apply(op, x[0]))
+		}
+		for _, f := range fused.Functions {
+			b.function(f.Name, f.Expr)
+		}
+	})
 }
 
 func (b *builder) function(name string, e *expr.Expr) {
@@ -57,7 +64,8 @@ func (b *builder) function(name string, e *expr.Expr) {
 
 // evaluate emits an expression of float32 operands. Each constant is loaded where it is used, which spares registers.
 func (b *builder) evaluate(e *expr.Expr, operands ...vector) vector {
-	program := e.Expand(func(*expr.Expr) bool { return false }).Flatten()
+	// Inside a sigmoid, the very ends of the exponential's range do not matter.
+	program := e.Expand(func(node *expr.Expr) bool { return node.Op == expr.OpExp && e.Op != expr.OpExp }).Flatten()
 	values := make([]vector, len(program))
 	value := func(i int) vector {
 		if program[i].Op == expr.OpConst {
@@ -87,6 +95,8 @@ func (b *builder) primitive(p expr.Prim, operand tensor.DType, withConstant bool
 	switch p {
 	case expr.OpBitcast:
 		return args[0]
+	case expr.OpExp:
+		return b.normalExp(b.Apply(atMost, args[0], b.number(128*math.Ln2)))
 	case expr.OpNeg:
 		return b.Apply(xor, args[0], b.Bits(signBit))
 	case expr.OpAbs:
@@ -103,4 +113,22 @@ func (b *builder) primitive(p expr.Prim, operand tensor.DType, withConstant bool
 		check(fmt.Errorf("there is no vector form of %v on %v", p, operand))
 	}
 	return b.Apply(op, args...)
+}
+
+// normalExp is exp(x) for x up to 128 ln 2. It gives zero rather than a subnormal, which would slow down whatever uses it.
+func (b *builder) normalExp(x vector) vector {
+	const (
+		ln2High = 0.693359375     // so short that its multiples are exact
+		bias    = 3<<22 + 127     // the last bits of a sum with this are a biased exponent
+		lowest  = -127 * math.Ln2 // whose biased exponent is zero
+	)
+	x = b.Apply(atLeast, x, b.number(lowest))
+	biased := b.Apply(fma, x, b.number(math.Log2E), b.number(bias))
+	n := b.Apply(sub, biased, b.number(bias))
+	rest := b.Apply(fma, n, b.number(ln2High-math.Ln2), b.Apply(fma, n, b.number(-ln2High), x))
+	series := b.number(1. / 720)
+	for _, coefficient := range []float64{1. / 120, 1. / 24, 1. / 6, 1. / 2, 1, 1} {
+		series = b.Apply(fma, series, rest, b.number(coefficient))
+	}
+	return b.Apply(mul, series, b.Shift(shiftLeft, biased, 23))
 }

@@ -31,6 +31,9 @@ type machine interface {
 	// Partial has the loads and stores in body touch only the first lanes, at least
 	// one and at most count, and returns how many.
 	Partial(count scalar, body func()) scalar
+	// Masking returns a function under which loads and stores keep to the elements whose
+	// bits are set in a field. A machine without masks ignores it.
+	Masking(field string) func(body func())
 	// Pad replaces the lanes that Partial leaves out.
 	Pad(v vector, filler float64) vector
 	// Splat reads 32 bits into every lane.

@@ -60,7 +60,7 @@ func (b *builder) kernels() {
 	b.chains()
 	b.transpose()
 	b.splat()
-	b.depthwise()
+	b.lines()
 	b.winograd()
 }
 

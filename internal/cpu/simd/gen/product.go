@@ -103,10 +103,19 @@ func (t *tile) residualTypes() []element {
 
 func (t *tile) addResidual(as element, cursor scalar) {
 	factor := t.SplatField("Ending.Factor")
-	t.eachRowOfSums(cursor, "ResidualStride", func(sums []vector, place scalar) {
-		for column, sum := range sums {
-			t.Accumulate(lanewise, sum, t.loadFloat(as, at(place, column*t.lanes*as.size())), factor)
+	t.eachWantedSum(cursor, "ResidualStride", as, func(sum vector, place address) {
+		t.Accumulate(lanewise, sum, t.loadFloat(as, place), factor)
+	})
+}
+
+// eachWantedSum walks the tile and a matrix that may end within the last vector.
+func (t *tile) eachWantedSum(cursor scalar, stride string, as element, visit func(sum vector, place address)) {
+	masked, last := t.Masking("LastLanes"), t.width-1
+	t.eachRowOfSums(cursor, stride, func(sums []vector, place scalar) {
+		for column, sum := range sums[:last] {
+			visit(sum, at(place, column*t.lanes*as.size()))
 		}
+		masked(func() { visit(sums[last], at(place, last*t.lanes*as.size())) })
 	})
 }
 
@@ -117,20 +126,17 @@ func (t *tile) store(cursor scalar) {
 			continue
 		}
 		t.when("codes", t.Field("Ending.CodeType"), equal, typeNumber(as), func() {
+			masked := t.Masking("Columns")
 			t.eachRowOfSums(cursor, "DstStride", func(sums []vector, place scalar) {
 				for _, sum := range sums {
 					t.Update(sum, toInt)
 				}
-				t.StoreCodes(as, at(place, 0), sums)
+				masked(func() { t.StoreCodes(as, at(place, 0), sums) })
 			})
 			t.Jump(done)
 		})
 	}
-	t.eachRowOfSums(cursor, "DstStride", func(sums []vector, place scalar) {
-		for column, sum := range sums {
-			t.Store(f32, at(place, column*t.vectorBytes()), sum)
-		}
-	})
+	t.eachWantedSum(cursor, "DstStride", f32, func(sum vector, place address) { t.Store(f32, place, sum) })
 	t.Mark(done)
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 )
 
@@ -11,9 +12,10 @@ var operands = []string{"Dst", "A", "B", "C"}
 // row is the current row of each matrix of a simd.Block.
 type row struct {
 	*builder
-	starts []scalar
-	types  []element
-	column scalar
+	starts  []scalar
+	types   []element
+	column  scalar
+	members int // of the bundles that the current loop loads
 }
 
 func (b *builder) defineBlock(name string, body func()) {
@@ -36,17 +38,20 @@ func (b *builder) eachRow(types []element, body func(*row)) {
 	})
 }
 
+// eachWholeVector loops along the row, first in bundles if the kernel asks for those.
 func (r *row) eachWholeVector(body func()) {
 	r.column = r.register(0)
-	limit := r.pointer("Columns")
-	r.Add(limit, 1-r.lanes)
-	r.while("vector", r.column, less, limit, func() {
-		body()
-		r.Add(r.column, r.lanes)
-	})
+	for _, r.members = range slices.Compact([]int{max(1, r.bundled), 1}) {
+		limit := r.pointer("Columns")
+		r.Add(limit, 1-r.members*r.lanes)
+		r.while("vector", r.column, less, limit, func() {
+			body()
+			r.Add(r.column, r.members*r.lanes)
+		})
+	}
 }
 
-// eachVector loops along the row. It emits body twice: for whole vectors and for the rest.
+// eachVector loops along the row. It emits body for whole vectors and for the rest.
 func (r *row) eachVector(body func()) {
 	r.eachWholeVector(body)
 	r.while("rest", r.column, less, r.Field("Columns"), func() {
@@ -54,13 +59,32 @@ func (r *row) eachVector(body func()) {
 	})
 }
 
-func (r *row) place(operand int) address {
-	return address{base: r.starts[operand], index: r.column, scale: r.types[operand].size()}
+func (r *row) place(operand, member int) address {
+	size := r.types[operand].size()
+	return address{base: r.starts[operand], index: r.column, scale: size, offset: member * r.lanes * size}
 }
 
-func (r *row) load(operand int) vector  { return r.Load(r.types[operand], r.place(operand)) }
-func (r *row) float(operand int) vector { return r.loadFloat(r.types[operand], r.place(operand)) }
-func (r *row) store(v vector)           { r.Store(r.types[0], r.place(0), v) }
+func (r *row) load(operand int) vector {
+	members := make(bundle, r.members)
+	for i := range members {
+		members[i] = r.Load(r.types[operand], r.place(operand, i))
+	}
+	if len(members) == 1 {
+		return members[0]
+	}
+	return members
+}
+
+func (r *row) float(operand int) vector { return r.loadFloat(r.types[operand], r.place(operand, 0)) }
+
+func (r *row) store(v vector) {
+	member := 0
+	across([]vector{v}, func(own []vector) vector {
+		r.Store(r.types[0], r.place(0, member), own[0])
+		member++
+		return nil
+	})
+}
 
 // elementwise emits a kernel that applies formula to what Load makes of each operand.
 func (b *builder) elementwise(name string, types []element, formula func(x ...vector) vector) {

@@ -15,10 +15,12 @@ func (b *builder) statistics() {
 	perRow("row_add", func(r *row) { r.storeFirst(r.combine(add, 0, r.source)) })
 	perRow("row_max", func(r *row) { r.storeFirst(r.combine(maximum, math.Inf(-1), r.source)) })
 	perRow("row_min", func(r *row) { r.storeFirst(r.combine(minimum, math.Inf(1), r.source)) })
-	perRow("softmax", (*row).softmax)
 	perRow("log_softmax", (*row).logSoftmax)
-	perRow("normalize", func(r *row) { r.standardize(r.mean(r.source)) })
-	perRow("normalize_rms", func(r *row) { r.standardize(r.Bits(0)) })
+	b.bundling(func() {
+		perRow("softmax", (*row).softmax)
+		perRow("normalize", func(r *row) { r.standardize(r.mean(r.source)) })
+		perRow("normalize_rms", func(r *row) { r.standardize(r.Bits(0)) })
+	})
 }
 
 func (r *row) source() vector { return r.load(1) }
@@ -30,7 +32,7 @@ func (r *row) storeFirst(v vector) {
 // combine folds the terms of a row, and leaves the result in every lane.
 func (r *row) combine(op operation, identity float64, term func() vector) vector {
 	total := r.number(identity)
-	r.eachVector(func() { r.Update(total, op, r.Pad(term(), identity)) })
+	r.eachVector(func() { r.Update(total, op, r.Pad(r.merge(op, term()), identity)) })
 	return r.Across(op, total)
 }
 
@@ -53,7 +55,7 @@ func (r *row) standardize(mean vector) {
 func (r *row) softmax() {
 	top := r.Apply(atLeast, r.combine(atLeast, math.Inf(-1), r.source), r.SplatField("Lo"))
 	total := r.combine(add, 0, func() vector {
-		weight := r.decay(r.Apply(sub, r.source(), top))
+		weight := r.normalExp(r.Apply(sub, r.source(), top))
 		r.store(weight)
 		return weight
 	})
@@ -63,27 +65,7 @@ func (r *row) softmax() {
 
 func (r *row) logSoftmax() {
 	top := r.combine(atLeast, math.Inf(-1), r.source)
-	total := r.combine(add, 0, func() vector { return r.decay(r.Apply(sub, r.source(), top)) })
+	total := r.combine(add, 0, func() vector { return r.normalExp(r.Apply(sub, r.source(), top)) })
 	logarithm := r.evaluate(expr.Apply(expr.OpLog, expr.Arg(0, tensor.Float32)), total)
 	r.eachVector(func() { r.store(r.Apply(sub, r.Apply(sub, r.source(), top), logarithm)) })
-}
-
-// decay is exp(x) for x up to zero. It gives zero rather than a subnormal, which would slow down whatever uses it.
-func (b *builder) decay(x vector) vector {
-	const (
-		ln2High = 0.693359375     // so short that its multiples are exact
-		bias    = 3<<22 + 127     // the last bits of a sum with this are a biased exponent
-		lowest  = -127 * math.Ln2 // whose biased exponent is zero
-	)
-	x = b.Apply(atLeast, x, b.number(lowest))
-	biased := b.number(bias)
-	b.Accumulate(lanewise, biased, x, b.number(math.Log2E))
-	n := b.Apply(sub, biased, b.number(bias))
-	b.Accumulate(lanewise, x, n, b.number(-ln2High))
-	b.Accumulate(lanewise, x, n, b.number(ln2High-math.Ln2))
-	series := b.number(1. / 720)
-	for _, coefficient := range []float64{1. / 120, 1. / 24, 1. / 6, 1. / 2, 1, 1} {
-		b.Update(series, fma, x, b.number(coefficient))
-	}
-	return b.Apply(mul, series, b.Shift(shiftLeft, biased, 23))
 }

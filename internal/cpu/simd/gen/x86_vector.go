@@ -36,6 +36,19 @@ func (m *x86) Partial(count scalar, body func()) scalar {
 	return m.lanes
 }
 
+func (m *x86) Masking(field string) func(body func()) {
+	if !m.wide() {
+		return func(body func()) { body() }
+	}
+	mask := m.asm.K()
+	m.asm.KMOVQ(scalarOperand(m.Field(field)), mask)
+	return func(body func()) {
+		m.mask = mask
+		body()
+		m.mask = nil
+	}
+}
+
 func (m *x86) Pad(v vector, filler float64) vector {
 	if !m.partial {
 		return v
@@ -153,18 +166,13 @@ func (m *x86) StoreCodes(t element, to address, vectors []vector) {
 	indices := m.vector()
 	m.asm.VMOVUPS(m.constant(order...), indices)
 	m.asm.VPERMD(codes, indices, codes)
-	switch len(vectors) * m.lanes {
-	case 8:
+	switch {
+	case m.wide():
+		m.asm.VMOVDQU8([]operand.Op{codes.AsX(), codes.AsY(), codes, codes}[len(vectors)-1], m.mask, memory(to))
+	case len(vectors) == 1:
 		m.asm.VMOVQ(codes.AsX(), memory(to))
-	case 16:
-		m.asm.VMOVUPS(codes.AsX(), memory(to))
-	case 48:
-		m.asm.VEXTRACTI32X4(operand.U8(2), codes, memory(to).Offset(32))
-		fallthrough
-	case 32:
-		m.asm.VMOVUPS(codes.AsY(), memory(to))
 	default:
-		m.asm.VMOVUPS(codes, memory(to))
+		m.asm.VMOVUPS(codes.AsX(), memory(to))
 	}
 }
 

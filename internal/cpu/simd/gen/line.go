@@ -2,25 +2,43 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"strconv"
+	"strings"
 )
 
-// depthwise emits the kernels of simd.Line.
-func (b *builder) depthwise() {
+// lines emits the kernels of simd.Line.
+func (b *builder) lines() {
 	for _, types := range [][2]element{{f32, f32}, {f16, f16}, {f16, f32}, {u8, u8}, {u8, s8}, {u8, f32}, {s8, u8}, {s8, s8}, {s8, f32}} {
 		for _, side := range []int{3, 5} {
 			for stride := 1; stride <= 2 && (side == 3 || types[1] == f32); stride++ {
-				l := line{builder: b, from: types[0], to: types[1], side: side, stride: stride}
-				name := fmt.Sprintf("line%d_by%d_%s_%s", side, stride, l.from, l.to)
-				b.define(name, "Line", strconv.Quote(name), l.emit)
+				(&line{builder: b, product: lanewise, from: types[0], to: types[1], side: side, stride: stride}).define()
 			}
 		}
 	}
+	for _, t := range []element{f32, f16} {
+		for _, window := range [][2]int{{2, 2}, {3, 1}, {3, 2}, {5, 1}} {
+			(&line{builder: b, product: greatest, from: t, to: t, side: window[0], stride: window[1]}).define()
+		}
+	}
+}
+
+func (l *line) define() {
+	name := fmt.Sprintf("%s_line%d_by%d_%s_%s", strings.ToLower(string(l.product)), l.side, l.stride, l.from, l.to)
+	l.builder.define(name, "Line", strconv.Quote(name), l.emit)
+}
+
+func (l *line) identity() vector {
+	if l.product == greatest {
+		return l.number(math.Inf(-1))
+	}
+	return l.Bits(0)
 }
 
 // line slides a square window along its rows. It reads each column once, and adds it to every output that it is part of.
 type line struct {
 	*builder
+	product      product
 	from, to     element
 	side, stride int
 
@@ -60,12 +78,12 @@ func (l *line) hasRoom(more int) bool {
 func (l *line) slide(dst scalar) {
 	l.column, l.kept = l.pointer("First"), map[int]vector{}
 	for i := range 2 + l.side*l.side {
-		if l.hasRoom(4) || i >= 2 && l.hasRoom(0) {
+		if l.product == lanewise && (l.hasRoom(4) || i >= 2 && l.hasRoom(0)) {
 			l.kept[i] = l.tableRow(i)
 		}
 	}
 	for range (l.side + l.stride - 1) / l.stride {
-		l.sums = append(l.sums, l.Bits(0))
+		l.sums = append(l.sums, l.identity())
 	}
 	for tap := range l.side - l.stride {
 		l.take(tap)
@@ -98,10 +116,17 @@ func (l *line) bound(i int) vector {
 // take reads the next column, unless it is padding. It is the given tap of the oldest output.
 func (l *line) take(tap int) {
 	l.when("column", l.column, below, l.Field("Bytes"), func() {
+		var column bundle
 		for i, row := range l.rows {
-			x := l.loadFloat(l.from, address{base: row, index: l.column, scale: 1})
-			for output := 0; output*l.stride <= tap; output++ {
-				l.Accumulate(lanewise, l.sums[output], x, l.tableRow(2+i*l.side+tap-output*l.stride))
+			column = append(column, l.loadFloat(l.from, address{base: row, index: l.column, scale: 1}))
+			for output := 0; output*l.stride <= tap && l.product == lanewise; output++ {
+				l.Accumulate(lanewise, l.sums[output], column[i], l.tableRow(2+i*l.side+tap-output*l.stride))
+			}
+		}
+		if l.product == greatest {
+			top := l.merge(maximum, column)
+			for _, sum := range l.sums[:tap/l.stride+1] {
+				l.Update(sum, maximum, top)
 			}
 		}
 	})
@@ -110,7 +135,9 @@ func (l *line) take(tap int) {
 
 func (l *line) store(dst scalar) {
 	y := l.sums[0]
-	l.Update(y, fma, l.tableRow(0), l.tableRow(1))
+	if l.product == lanewise {
+		l.Update(y, fma, l.tableRow(0), l.tableRow(1))
+	}
 	l.Update(y, atLeast, l.bound(0))
 	l.Update(y, atMost, l.bound(1))
 	if l.to.isCode() {
@@ -121,5 +148,5 @@ func (l *line) store(dst scalar) {
 	for i := range last {
 		l.Update(l.sums[i], replace, l.sums[i+1])
 	}
-	l.Update(l.sums[last], replace, l.Bits(0))
+	l.Update(l.sums[last], replace, l.identity())
 }

@@ -3,38 +3,20 @@ package cpu
 import (
 	"fmt"
 	"math"
-	"slices"
 	"unsafe"
 
 	"github.com/octane/octane/internal/cpu/simd"
-	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
 )
 
-// mostFloatTaps is the number of products of codes whose sum float32 always holds exactly.
-const mostFloatTaps = 1 << 24 / (255 * 128)
-
-var depthwisePacking = packing{arithmetic: arithmetic{simd.Lanewise, tensor.Float32, tensor.Float32, 0}, runTaps: 1, runWords: 1}
-
-// depthwise multiplies in float32 whatever the types.
-func (b *builder) depthwise(s *sliding, taps int) *kernel {
-	if k := b.depthwiseLines(s.axes, s.result); k != nil {
-		return k
-	}
-	s.form, s.depth = simd.Lanewise, taps
-	b.channelwise(s, b.step.In[ops.InData], tensor.Float32, 0)
-	s.weights = b.weights(depthwisePacking, s.groups)
-	return b.slide(s, "depthwise", slices.Clone)
-}
-
-// lines is the depthwise kernel for the usual square windows. It goes a line of the output at a time, and stages nothing.
+// lines is the kernel of depthwise convolutions and max pools with the usual square windows. It goes a line of the output at a time, and stages nothing.
 type lines struct {
 	image, down, across pixelAxis
 	source              place
 	size                int
-	zeros               []byte
+	padding             []byte
 	vectors             []panel
 	weights             func(*thread, *panel) coefficients
 	kernel              func(*simd.Line)
@@ -45,10 +27,14 @@ type lines struct {
 	width               int // the outputs whose input the first-level cache holds
 }
 
-func (b *builder) depthwiseLines(windows []pixelAxis, result *expr.Expr) *kernel {
+func (b *builder) lines(s *sliding) *kernel {
+	if b.step.Out[0].Shape[1] < b.set.Lanes && b.set.Narrow != nil {
+		b.set = b.set.Narrow
+	}
+	windows, result := s.axes, s.result
 	x, out, lanes := b.step.In[ops.InData], b.step.Out[0], b.set.Lanes
 	channels := x.Shape[1]
-	if len(windows) != 3 || channels < lanes || !b.hasConstantWeights() {
+	if len(windows) != 3 || channels < lanes || s.form == simd.Lanewise && !b.hasConstantWeights() {
 		return nil
 	}
 	l := &lines{image: windows[0], down: windows[1], across: windows[2], source: b.place(x), size: x.DType.Size()}
@@ -56,11 +42,11 @@ func (b *builder) depthwiseLines(windows []pixelAxis, result *expr.Expr) *kernel
 		return nil
 	}
 	if chain, ok := result.Chain(); ok && chain.Residual == 0 {
-		l.kernel = b.set.Line(l.across.Kernel, l.across.Stride, x.DType, chain.Type)
+		l.kernel = b.set.Line(s.form, l.across.Kernel, l.across.Stride, x.DType, chain.Type)
 		l.lo, l.hi = storedBounds(chain)
 	}
 	if l.direct = l.kernel != nil; !l.direct {
-		l.kernel, l.lo, l.hi = b.set.Line(l.across.Kernel, l.across.Stride, x.DType, tensor.Float32), float32(math.Inf(-1)), float32(math.Inf(1))
+		l.kernel, l.lo, l.hi = b.set.Line(s.form, l.across.Kernel, l.across.Stride, x.DType, tensor.Float32), float32(math.Inf(-1)), float32(math.Inf(1))
 	}
 	if l.kernel == nil {
 		return nil
@@ -68,18 +54,20 @@ func (b *builder) depthwiseLines(windows []pixelAxis, result *expr.Expr) *kernel
 	for first := 0; first < channels; first += lanes { // the last vector overlaps the one before
 		l.vectors = append(l.vectors, panel{channels: span{min(first, channels-lanes), lanes}, vectors: 1})
 	}
-	packing := depthwisePacking
-	packing.overlaps = true
-	l.weights = b.weights(packing, []group{{panels: l.vectors}})
+	if s.form == simd.Lanewise {
+		packing := depthwisePacking
+		packing.overlaps = true
+		l.weights = b.weights(packing, []group{{panels: l.vectors}})
+	}
 	l.width = max(16, firstLevelBytes/(l.down.Kernel*l.across.Stride*channels*l.size))
 	l.width = plan.CeilDiv(l.across.Out, plan.CeilDiv(l.across.Out, l.width))
-	l.zeros = b.zeros(((l.width-1)*l.across.Stride+l.across.Kernel)*l.across.stride + channels*l.size)
+	l.padding = b.padding(s.form, x.DType, ((l.width-1)*l.across.Stride+l.across.Kernel)*l.across.stride+channels*l.size)
 	l.epilogue = b.formula(result, true, b.step.Operands, out, pixelGrid(out))
 	if !l.direct {
 		l.tile = b.reserve(l.width * channels * wordBytes)
 	}
 	cycles := float64(len(l.vectors) * (40 + l.across.Out*l.down.Kernel*l.across.Kernel))
-	return b.spans(fmt.Sprintf("depthwise, lines of %d", l.width), l.image.Out*l.down.Out, cycles, func(t *thread, own span) {
+	return b.spans(fmt.Sprintf("%v, lines of %d", s.form, l.width), l.image.Out*l.down.Out, cycles, func(t *thread, own span) {
 		for line := own.first; line < own.first+own.count; line++ {
 			for outputs := range (span{0, l.across.Out}).pieces(l.width) {
 				l.run(t, line, outputs, channels)
@@ -109,11 +97,13 @@ func (l *lines) run(t *thread, line int, outputs span, channels int) {
 		v := &l.vectors[i]
 		args.Vectors, args.TableStep = min(whole, len(l.vectors)-i), l.vectors[min(1, len(l.vectors)-1)].offset
 		for j, row := range rows[:l.down.Kernel] {
-			if args.Rows()[j] = start(l.zeros); row != nil {
+			if args.Rows()[j] = start(l.padding); row != nil {
 				args.Rows()[j] = unsafe.Add(row, v.channels.first*l.size)
 			}
 		}
-		args.Table, args.Dst = l.weights(t, v).scale, dst.From(0, v.channels.first).Start
+		if args.Dst = dst.From(0, v.channels.first).Start; l.weights != nil {
+			args.Table = l.weights(t, v).scale
+		}
 		l.kernel(args)
 	}
 	if !l.direct {
@@ -121,10 +111,14 @@ func (l *lines) run(t *thread, line int, outputs span, channels int) {
 	}
 }
 
-// zeros returns at least so many bytes of zeros, which all programs share.
-func (c *compiler) zeros(bytes int) []byte {
-	if len(c.blank) < bytes {
-		c.blank = allocate(2 * bytes)
+// padding returns a line of at least so many bytes that leaves a window's result as it is. All programs share it.
+func (c *compiler) padding(form simd.Form, dtype tensor.DType, bytes int) []byte {
+	var bits tensor.Bits
+	if form == simd.Greatest {
+		bits = dtype.FromFloat(math.Inf(-1))
 	}
-	return c.blank
+	if len(c.paddings[bits]) < bytes {
+		c.paddings[bits] = repeated(dtype, bits, 2*bytes/dtype.Size())
+	}
+	return c.paddings[bits]
 }
