@@ -74,6 +74,6 @@ func (b *Builder) corners(formula func(x ...*expr.Expr) *expr.Expr, pairs ...Val
 
 // Rows keeps the rows of v that a bool vector chooses. Only the last step depends on how many those are.
 func (v Value) Rows(chosen Value) Value {
-	order := v.b.Add(ops.Rank{}, chosen.Cast(tensor.Float32), chosen.AllDims())
+	order := v.b.Add(ops.Rank{}, chosen.Cast(tensor.Uint8), chosen.AllDims())
 	return v.Gather(0, order).Slice(0, 0, chosen.Cast(tensor.Int64).Reduce(ops.Sum, 0))
 }

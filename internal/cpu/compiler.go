@@ -85,6 +85,8 @@ func (b *builder) kernel() *kernel {
 		return b.scatter(op)
 	case ops.Resample:
 		return b.resample(op)
+	case ops.RegionPool:
+		return b.regionPool(op)
 	case ops.Rank:
 		return b.rank(op)
 	}

@@ -15,7 +15,7 @@ const (
 )
 
 // FuseMaps merges chains and diamonds of Maps, and changes no bit of any result.
-// It leaves a Map apart where merging would compute it more than once, or would
+// It leaves a Map apart where merging would compute more than one primitive again and again, or would
 // take it from a kernel whose epilogue it can be. Only a Map that widens stored
 // values is repeated in its readers, since they then read fewer bytes.
 func FuseMaps(g *graph.Graph) (*graph.Graph, error) {
@@ -83,11 +83,12 @@ func groupMaps(g *graph.Graph) map[*graph.Node]*graph.Node {
 		}
 		out := node.Outputs[0]
 		own := group{len(m.Expr.Nodes()), len(node.Inputs), hosts[out]}
-		if root := commonRoot(roots, uses[out]); root != nil && !stretched(out.Shape, root.Outputs[0].Shape) {
+		if root := commonRoot(roots, uses[out]); root != nil {
 			rest := groups[root]
+			once := !stretched(out.Shape, root.Outputs[0].Shape) || own.host == 0 && rest.host == 0 && trivial(m.Expr)
 			merged := group{rest.steps + own.steps - 1, rest.inputs + own.inputs - len(uses[out]), max(rest.host, own.host)}
 			oneHost := own.host == 0 || rest.host == 0 || own.host == rest.host
-			if oneHost && merged.steps <= maxFusedSteps && merged.inputs <= maxFusedInputs {
+			if once && oneHost && merged.steps <= maxFusedSteps && merged.inputs <= maxFusedInputs {
 				roots[node], groups[root] = root, merged
 				continue
 			}
@@ -95,6 +96,11 @@ func groupMaps(g *graph.Graph) map[*graph.Node]*graph.Node {
 		roots[node], groups[node] = node, own
 	}
 	return roots
+}
+
+// trivial reports whether repeating e for each element of a broadcast costs less than a kernel of its own.
+func trivial(e *expr.Expr) bool {
+	return slices.Contains([]expr.Prim{expr.OpAdd, expr.OpSub, expr.OpMul}, e.Op) && e.Args[0].Op == expr.OpArg && e.Args[1].Op == expr.OpConst
 }
 
 // commonRoot is the root of the group that holds all the users, if there is one.
