@@ -147,15 +147,18 @@ func TestFasterRCNN(t *testing.T) {
 			c.options.MaxBatch = 5
 			engine := must(Build(t.Context(), open("faster_rcnn_test_"+c.spelling), c.options))
 			defer engine.Close()
-			t.Log(engine.Info().Report)
+			report := engine.Info().Report.String()
+			if t.Log(report); strings.HasPrefix(c.name, "int8") && !strings.Contains(report, "INT8 does 100") {
+				t.Error("layers were left in floating point")
+			}
 			for _, size := range []int{1, 2, 5} {
 				got := must(engine.Run(t.Context(), batch(size)))
 				for image := range size {
 					found, err := regionsOf(got, image).match(regionsOf(want, image), c.overlap)
-					if report := fmt.Sprintf("image %d of %d: %.3f of the proposals, error %.2g", image, size, found, err); found < c.found || !(err <= c.err) {
-						t.Error(report)
+					if result := fmt.Sprintf("image %d of %d: %.3f of the proposals, error %.2g", image, size, found, err); found < c.found || !(err <= c.err) {
+						t.Error(result)
 					} else {
-						t.Log(report)
+						t.Log(result)
 					}
 				}
 			}

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/octane/octane/internal/exec"
+	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/tensor"
 )
 
@@ -30,14 +33,50 @@ func (n *network) judging() *harness {
 		if len(scores) > 0 && chooses(node) {
 			chosenFrom, h.fed = append(chosenFrom, scores...), append(h.fed, node.Outputs...)
 		}
+		if _, ok := node.Op.(ops.RegionPool); ok && n.depth[node.Inputs[1]] > 0 { // it rounds their corners
+			h.fed = append(h.fed, node.Inputs[1])
+		}
 	}
 	for _, out := range n.Outputs {
 		watch(out.Value)
 	}
 	for _, v := range chosenFrom {
-		watch(v)
+		for _, score := range unmasked(v) {
+			watch(score)
+		}
 	}
 	return h
+}
+
+// unmasked returns what v is made from, if a choice has set some of its elements to the lowest number, and otherwise v.
+func unmasked(v *graph.Value) (sources []*graph.Value) {
+	node := v.Node
+	for node != nil && isReshape(node) {
+		node = node.Inputs[0].Node
+	}
+	if !isMap(node) {
+		return []*graph.Value{v}
+	}
+	m := node.Op.(ops.Map)
+	lowest := func(e *expr.Expr) bool { value, _ := e.Constant(); return value <= -math.MaxFloat32 }
+	kept := m.Expr
+	for kept.Op == expr.OpSelect && slices.ContainsFunc(kept.Args, lowest) {
+		kept = kept.Args[3-slices.IndexFunc(kept.Args, lowest)]
+	}
+	if kept == m.Expr {
+		return []*graph.Value{v}
+	}
+	for _, e := range kept.Nodes() {
+		if e.Op == expr.OpArg {
+			sources = append(sources, node.Inputs[e.Bits])
+		}
+	}
+	return sources
+}
+
+func isReshape(node *graph.Node) bool {
+	_, ok := node.Op.(ops.Reshaper)
+	return ok
 }
 
 func chooses(node *graph.Node) bool {
