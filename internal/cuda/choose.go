@@ -24,9 +24,6 @@ const (
 	reuseSpread = 1.25
 )
 
-// usage is a tactic that a layer has had at some size, and that therefore needs no compiling.
-type usage struct{ layer, tactic string }
-
 // choice is the search for one step's tactic.
 type choice struct {
 	step    *plan.Step
@@ -76,7 +73,9 @@ func (c *compiler) choose(ctx context.Context, p *plan.Program) ([]*action, *tun
 	actions := make([]*action, len(choices))
 	for i, ch := range choices {
 		actions[i] = ch.final()
-		c.used[usage{ch.layer, actions[i].tactic.Name}] = true
+		if name := actions[i].tactic.Name; !slices.Contains(c.used[ch.layer], name) {
+			c.used[ch.layer] = append(c.used[ch.layer], name)
+		}
 	}
 	c.largest = max(c.largest, newFootprint(p, actions).arenaBytes(nil, nil))
 	return actions, search, nil
@@ -84,14 +83,18 @@ func (c *compiler) choose(ctx context.Context, p *plan.Program) ([]*action, *tun
 
 // list finds the step's tactics. It moves one to the front if that is known to be good, and else marks the step for timing.
 func (c *compiler) list(ch *choice) error {
-	for _, generate := range c.generators {
-		ch.tactics = append(ch.tactics, generate(ch.step, c.target)...)
+	ch.layer = layerOf(ch.step)
+	used, target := -1, c.target
+	if c.settled { // listing every tactic would take longer than many runs
+		target.Wanted = c.used[ch.layer]
+		used = c.rank(ch, target)
 	}
-	if ch.layer = layerOf(ch.step); len(ch.tactics) <= 1 {
+	if used < 0 {
+		used = c.rank(ch, c.target)
+	}
+	if len(ch.tactics) <= 1 {
 		return nil
 	}
-	slices.SortStableFunc(ch.tactics, func(a, b kernel.Tactic) int { return cmp.Compare(a.Cost, b.Cost) })
-	used := slices.IndexFunc(ch.tactics, func(t kernel.Tactic) bool { return c.used[usage{ch.layer, t.Name}] })
 	if used >= 0 && (c.settled || ch.tactics[used].Cost <= reuseSpread*ch.tactics[0].Cost) {
 		ch.prefer(ch.tactics[used].Name)
 	} else if !c.settled && c.options.Effort != backend.EffortNone {
@@ -101,6 +104,16 @@ func (c *compiler) list(ch *choice) error {
 		}
 	}
 	return nil
+}
+
+// rank lists the tactics, and finds the cheapest that the layer has used before.
+func (c *compiler) rank(ch *choice, target kernel.Target) (used int) {
+	ch.tactics = nil
+	for _, generate := range c.generators {
+		ch.tactics = append(ch.tactics, generate(ch.step, target)...)
+	}
+	slices.SortStableFunc(ch.tactics, func(a, b kernel.Tactic) int { return cmp.Compare(a.Cost, b.Cost) })
+	return slices.IndexFunc(ch.tactics, func(t kernel.Tactic) bool { return slices.Contains(c.used[ch.layer], t.Name) })
 }
 
 func (ch *choice) prefer(name string) bool {

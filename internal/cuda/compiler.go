@@ -32,12 +32,12 @@ type compiler struct {
 	constants  *shared[any, driver.Pointer]
 	faultSites atomic.Uint32
 
-	choosing sync.Mutex // also keeps two searches from disturbing each other's timings
-	used     map[usage]bool
-	kept     sync.Map // a module for each *kernel.Code that a program has used: another size will want it again
-	settled  bool     // nothing is timed any more
-	largest  int      // the bytes of the largest program's arena
-	reserved int      // those that each worker sets aside
+	choosing sync.Mutex          // also keeps two searches from disturbing each other's timings
+	used     map[string][]string // the tactics that each layer has had at some size, which need no compiling
+	kept     sync.Map            // a module for each *kernel.Code that a program has used: another size will want it again
+	settled  bool                // nothing is timed any more
+	largest  int                 // the bytes of the largest program's arena
+	reserved int                 // those that each worker sets aside
 }
 
 func (d *device) NewCompiler(options backend.Options) (backend.Compiler, error) {
@@ -51,7 +51,7 @@ func (d *device) NewCompiler(options backend.Options) (backend.Compiler, error) 
 	}
 	return &compiler{
 		device: d, options: options, target: kernel.Target{Arch: tier.arch, Properties: d.gpu.Properties()},
-		generators: []generator{conv.Tactics, general.Tactics, customTactics}, uploads: uploads, used: map[usage]bool{},
+		generators: []generator{conv.Tactics, general.Tactics, customTactics}, uploads: uploads, used: map[string][]string{},
 		modules:   newShared[*kernel.Code](func(m module) error { return d.gpu.Unload(m.handle) }),
 		constants: newShared[any](d.gpu.Free),
 	}, nil

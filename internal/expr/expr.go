@@ -163,37 +163,62 @@ func resultType(op Prim, operand tensor.DType) tensor.DType {
 }
 
 // Nodes lists each node of e once, operands before their users and e last.
-func (e *Expr) Nodes() []*Expr {
-	var order []*Expr
-	seen := map[*Expr]bool{}
-	var visit func(*Expr)
-	visit = func(node *Expr) {
-		if seen[node] {
-			return
-		}
-		seen[node] = true
-		for _, arg := range node.Args {
-			visit(arg)
-		}
-		order = append(order, node)
+func (e *Expr) Nodes() []*Expr { return e.order().nodes }
+
+// order lists nodes and finds their positions. Most expressions are so small that a search beats a map.
+type order struct {
+	nodes     []*Expr
+	positions map[*Expr]int // nil while there are few
+}
+
+const fewNodes = 32
+
+func (e *Expr) order() order {
+	o := order{nodes: make([]*Expr, 0, 8)}
+	o.visit(e)
+	return o
+}
+
+func (o *order) position(node *Expr) int {
+	if o.positions == nil {
+		return slices.Index(o.nodes, node)
 	}
-	visit(e)
-	return order
+	if at, ok := o.positions[node]; ok {
+		return at
+	}
+	return -1
+}
+
+func (o *order) visit(node *Expr) {
+	if o.position(node) >= 0 {
+		return
+	}
+	for _, arg := range node.Args {
+		o.visit(arg)
+	}
+	if o.nodes = append(o.nodes, node); len(o.nodes) == fewNodes {
+		o.positions = map[*Expr]int{}
+	}
+	for o.positions != nil && len(o.positions) < len(o.nodes) {
+		at := len(o.positions)
+		o.positions[o.nodes[at]] = at
+	}
 }
 
 // Rewrite rebuilds e from the leaves up. The rule sees each node after its
 // operands were rewritten, and returns that node or one to stand for it.
 func (e *Expr) Rewrite(rule func(*Expr) *Expr) *Expr {
-	done := map[*Expr]*Expr{}
-	for _, node := range e.Nodes() {
-		rebuilt := *node
-		rebuilt.Args = make([]*Expr, len(node.Args))
-		for i, arg := range node.Args {
-			rebuilt.Args[i] = done[arg]
+	o := e.order()
+	done, rebuilt, args := make([]*Expr, len(o.nodes)), make([]Expr, len(o.nodes)), make([]*Expr, 0, 2*len(o.nodes))
+	for i, node := range o.nodes {
+		first := len(args)
+		for _, arg := range node.Args {
+			args = append(args, done[o.position(arg)])
 		}
-		done[node] = rule(&rebuilt)
+		rebuilt[i] = Expr{node.Op, node.Type, slices.Clip(args[first:]), node.Bits}
+		done[i] = rule(&rebuilt[i])
 	}
-	return done[e]
+	return done[len(done)-1]
 }
 
 // Bind returns e with args[i] in the place of operand i.

@@ -25,21 +25,28 @@ type Program []Instr
 
 // Flatten orders e's nodes and merges those that compute the same thing.
 func (e *Expr) Flatten() Program {
-	var program Program
-	position, known := map[*Expr]int{}, map[Instr]int{}
-	for _, node := range e.Nodes() {
+	o := e.order()
+	program, merged := make(Program, 0, len(o.nodes)), make([]int, len(o.nodes))
+	for n, node := range o.nodes {
 		instr := Instr{Op: node.Op, Type: node.Type, Bits: node.Bits}
 		for i, arg := range node.Args {
-			instr.Args[i] = position[arg]
+			instr.Args[i] = merged[o.position(arg)]
 		}
-		at, ok := known[instr]
-		if !ok {
-			at = len(program)
-			program, known[instr] = append(program, instr), at
+		if merged[n] = program.find(instr); merged[n] < 0 {
+			merged[n], program = len(program), append(program, instr)
 		}
-		position[node] = at
 	}
 	return program
+}
+
+// find searches only from the instruction's last operand on, since it cannot come before that.
+func (p Program) find(instr Instr) int {
+	for at := max(instr.Args[0], instr.Args[1], instr.Args[2]); at < len(p); at++ {
+		if p[at] == instr {
+			return at
+		}
+	}
+	return -1
 }
 
 // Equal reports whether e and other are the same formula.
@@ -50,23 +57,23 @@ func (e *Expr) Equal(other *Expr) bool { return e.String() == other.String() }
 //
 //	float32 arg 0; float32 const 0x0; float32 max %0 %1
 func (e *Expr) String() string {
-	var text strings.Builder
+	text := make([]byte, 0, 256)
 	for i, instr := range e.Flatten() {
 		if i > 0 {
-			text.WriteString("; ")
+			text = append(text, "; "...)
 		}
-		fmt.Fprintf(&text, "%v %v", instr.Type, instr.Op)
+		text = append(append(append(text, instr.Type.String()...), ' '), instr.Op.String()...)
 		switch instr.Op {
 		case OpArg:
-			fmt.Fprintf(&text, " %d", instr.Bits)
+			text = strconv.AppendUint(append(text, ' '), uint64(instr.Bits), 10)
 		case OpConst:
-			fmt.Fprintf(&text, " %#x", instr.Bits)
+			text = strconv.AppendUint(append(text, " 0x"...), uint64(instr.Bits), 16)
 		}
 		for _, arg := range instr.Args[:instr.Op.Arity()] {
-			fmt.Fprintf(&text, " %%%d", arg)
+			text = strconv.AppendInt(append(text, " %"...), int64(arg), 10)
 		}
 	}
-	return text.String()
+	return string(text)
 }
 
 // MarshalText returns what String does.

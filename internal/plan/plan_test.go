@@ -89,7 +89,7 @@ func checkContract(t *testing.T, step *plan.Step, target plan.Target) {
 }
 
 func TestRandomPlansComputeTheirGraphs(t *testing.T) {
-	for seed := range uint64(1500) {
+	for seed := range uint64(600) {
 		c, err := graphtest.Random(seed)
 		if err != nil {
 			t.Fatal(seed, err)

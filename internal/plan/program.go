@@ -52,8 +52,12 @@ func (v View) Same(other View) bool {
 	if v.Buffer != other.Buffer || v.Offset != other.Offset || !v.Shape.Equal(other.Shape) {
 		return false
 	}
-	merged := tensor.Coalesce(v.Layout, other.Layout)
-	return slices.Equal(merged[0].Strides, merged[1].Strides)
+	for axis, d := range v.Shape {
+		if d != 1 && v.Strides[axis] != other.Strides[axis] {
+			return false
+		}
+	}
+	return true
 }
 
 // Pitch returns the distance in elements from one pixel of an N x C x ... view
@@ -65,11 +69,19 @@ func pitchAlong(l tensor.Layout, channelAxis int) (int, bool) {
 	if channels > 1 && l.Strides[channelAxis] != 1 {
 		return 0, false
 	}
-	pixels := tensor.Coalesce(l.Slice(channelAxis, 0, 1, 1))[0]
-	if len(pixels.Shape) == 0 {
-		return channels, true
+	pitch, pixels := channels, 1
+	for axis, d := range slices.Backward(l.Shape) {
+		switch {
+		case axis == channelAxis || d == 1:
+			continue
+		case pixels == 1:
+			pitch = l.Strides[axis]
+		case l.Strides[axis] != pitch*pixels:
+			return pitch, false
+		}
+		pixels *= d
 	}
-	return pixels.Strides[0], len(pixels.Shape) == 1 && pixels.Strides[0] >= channels
+	return pitch, pitch >= channels
 }
 
 func (v View) String() string {

@@ -114,8 +114,12 @@ func (l Layout) MemoryOrder() []int {
 // Coalesce rewrites layouts of one shape with as few axes as will do: it drops
 // axes of size one and merges neighbours that are evenly spaced in every layout.
 func Coalesce(layouts ...Layout) []Layout {
-	var shape Shape
-	out := make([]Layout, len(layouts))
+	rank, out := len(layouts[0].Shape), make([]Layout, len(layouts))
+	room := make([]int, rank*(len(layouts)+1))
+	shape := Shape(room[:0:rank])
+	for i := range out {
+		out[i].Strides = room[(i+1)*rank:][:0:rank]
+	}
 	for axis, d := range layouts[0].Shape {
 		if d == 1 {
 			continue
@@ -135,7 +139,7 @@ func Coalesce(layouts ...Layout) []Layout {
 		}
 	}
 	for i, l := range layouts {
-		out[i].Shape, out[i].Offset = shape, l.Offset
+		out[i] = Layout{slices.Clip(shape), slices.Clip(out[i].Strides), l.Offset}
 	}
 	return out
 }

@@ -1,8 +1,8 @@
 package conv
 
 import (
-	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/octane/octane/internal/cuda/driver"
 	"github.com/octane/octane/internal/cuda/kernel"
@@ -102,12 +102,23 @@ func (c hopperConfig) stageBytes() int {
 	return c.rowBytes() + plan.RoundUp(c.weightStride(), tileAlign)
 }
 
-func (c hopperConfig) String() string {
-	name := fmt.Sprintf("wgmma %dx%dx%d %s teams=%d groups=%d", c.rows(), c.Columns, c.Depth,
-		[...]string{"rows", "im2col", "halo"}[c.Feed], c.Teams, c.Groups)
+// prefix starts the names of the shape's tactics.
+func (s hopperShape) prefix() string {
+	return "wgmma " + strconv.Itoa(s.rows()) + "x" + strconv.Itoa(s.Columns) + "x"
+}
+
+// feedName is the part of the name that does not depend on the tiling.
+func (c hopperConfig) feedName() string {
+	name := c.prefix() + strconv.Itoa(c.Depth) + [...]string{" rows", " im2col", " halo"}[c.Feed] +
+		" teams=" + strconv.Itoa(c.Teams) + " groups=" + strconv.Itoa(c.Groups)
 	if c.Resident {
 		name += " resident"
 	}
+	return name
+}
+
+func (c hopperConfig) String() string {
+	name := c.feedName()
 	if c.Held {
 		name += " held"
 	}
@@ -131,9 +142,14 @@ type hopperTiling struct {
 
 func hopperTactics(p *problem, target kernel.Target) (tactics []kernel.Tactic) {
 	for _, shape := range hopperShapes {
+		if !target.Wants(shape.prefix()) {
+			continue
+		}
 		finish := p.finish(shape.Columns, shape.Columns/quad)
 		for _, c := range p.hopperFeeds(shape.Columns) {
-			c.hopperShape, c.Finish = shape, finish
+			if c.hopperShape, c.Finish = shape, finish; target.Wanted != nil && !target.Wants(c.feedName()) {
+				continue
+			}
 			c.Warm = len(p.Operands) > 0 && streams(p.Operands[0])
 			if t, ok := newHopperTiling(p, c, target); ok {
 				c := t.hopperConfig
