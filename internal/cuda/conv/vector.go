@@ -34,7 +34,7 @@ func vectorTactics(p *problem, target kernel.Target) (tactics []kernel.Tactic) {
 		turns := plan.CeilDiv(bytes, warps*ptx.WarpSize*vectorBytes)
 		c := vectorConfig{target.Arch, p.in.DType, p.pixels, warps, min(turns, 2), p.finish(vectorFilters, vectorFilters)}
 		tactics = append(tactics, kernel.Tactic{
-			Name: fmt.Sprint("vector warps=", warps, " ahead=", c.Ahead),
+			Name: fmt.Sprint("vector rows=", c.Rows, " warps=", warps, " ahead=", c.Ahead),
 			Cost: 1 + 0.05*float64(turns) + float64(p.traffic)/float64(memoryBytesPerClock*clocksPerMicrosecond*target.Multiprocessors),
 			Launches: func() []kernel.Launch {
 				shared := warps * c.Rows * vectorFilters * 4
