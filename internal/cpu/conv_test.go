@@ -40,7 +40,11 @@ func (l layer) describe(b *backendtest.Builder) *graph.Value {
 		parameter = b.In
 	}
 	shape := append(tensor.Shape{l.filters, l.input[1] / l.groups}, l.window.Kernel...)
-	inputs := []*graph.Value{b.In(l.data, l.input...), nil, parameter(f32, l.filters)}
+	input := b.In
+	if len(l.input) == 4 && l.filters%2 == 0 { // then the kernel reads the caller's memory
+		input = func(dtype tensor.DType, s ...int) *graph.Value { return b.ChannelsLast(dtype, s[0], s[1], s[2], s[3]) }
+	}
+	inputs := []*graph.Value{input(l.data, l.input...), nil, parameter(f32, l.filters)}
 	chain := expr.Chain{Lo: -50, Hi: 120.5, Type: l.data}
 	if l.data.IsFloat() {
 		inputs[ops.InWeights] = parameter(l.data, shape...)
@@ -51,7 +55,7 @@ func (l layer) describe(b *backendtest.Builder) *graph.Value {
 	operands := []*graph.Value{b.Add(ops.Conv{Window: l.window, Groups: l.groups}, inputs...)}
 	if l.residual {
 		chain.Residual, chain.ResidualType, chain.Factor = 1, l.data, 0.3
-		operands = append(operands, b.In(l.data, operands[0].Shape...))
+		operands = append(operands, input(l.data, operands[0].Shape...))
 	}
 	return b.Add(ops.Map{Expr: chain.Expr()}, operands...)
 }
@@ -61,8 +65,9 @@ func (l layer) testCase() backendtest.Case {
 	return backendtest.Case{Name: fmt.Sprint(l), Tolerance: tolerance, Describe: l.describe}
 }
 
-func TestConvolutions(t *testing.T) {
-	var cases []backendtest.Case
+func TestConvolutions(t *testing.T) { check(t, convolutionCases()) }
+
+func convolutionCases() (cases []backendtest.Case) {
 	for _, l := range []layer{
 		{window: square(7, 2, 3), input: tensor.Shape{1, 3, 30, 37}, filters: 64},
 		{window: square(3, 1, 1), input: tensor.Shape{2, 64, 14, 15}, filters: 80, residual: true},
@@ -82,7 +87,7 @@ func TestConvolutions(t *testing.T) {
 			cases = append(cases, l.testCase())
 		}
 	}
-	check(t, cases)
+	return cases
 }
 
 func randomWindow(r *rand.Rand) (ops.Window, tensor.Shape) {
@@ -156,7 +161,14 @@ func TestWinograd(t *testing.T) {
 // checkWinograd forces each size of tile, and expects it to be used wherever fits says so.
 func checkWinograd(t *testing.T, c backendtest.Case, fits func(outputs int) bool) {
 	problem := c.Build(t)
-	for _, set := range simd.Available()[:len(simd.Available())-1] {
+	form := simd.Floats
+	if problem.Inputs[0].DType().IsQuantized() {
+		form = simd.Pairs
+	}
+	for _, set := range simd.Available() {
+		if _, ok := set.Winograd(2, form); !ok {
+			continue
+		}
 		for outputs, threads := range map[int]int{2: 1, 4: 5} {
 			t.Run(fmt.Sprint(c.Name, set.Name, outputs), func(t *testing.T) {
 				compiler := newCompiler(t, set, threads)

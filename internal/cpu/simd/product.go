@@ -17,7 +17,7 @@ const (
 	Floats        Form = iota // float32 by float32
 	Pairs                     // two int16 by two int16, summed in int32
 	NarrowPairs               // Pairs, with each weight stored as an int8
-	Quads                     // four uint8 by four int8, summed in int32
+	Quads                     // four codes by four int8, summed in int32
 	Lanewise                  // float32 by float32
 	Sums                      // int32, with no weights
 	Greatest                  // the maximum of float32, with no weights

@@ -39,5 +39,5 @@ func (s *Set) Winograd(outputs int, form Form) (Winograd, bool) {
 		return s.transforms[fmt.Sprintf("winograd%d_%s_%v", outputs, part, t)]
 	}
 	w := Winograd{outputs, find("data", operands), find("filter", operands), find("result", sums), map[int]int{2: 1 << 29, 4: 1 << 25}[outputs]}
-	return w, w.Data != nil
+	return w, w.Data != nil && (form != Pairs || !s.SignedQuads) // Arm's quads are eight times as fast as its pairs
 }

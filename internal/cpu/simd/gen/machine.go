@@ -8,6 +8,9 @@ type machine interface {
 	// Function emits a function whose only parameter points to a struct of the named type.
 	Function(name, argument string, body func())
 
+	// Assembly prints all functions.
+	Assembly() []byte
+
 	Register() scalar
 	// Local is a variable that need not have a register.
 	Local() scalar
@@ -41,7 +44,7 @@ type machine interface {
 	SplatField(name string) vector
 	Bits(bits uint32) vector
 	// Word reads 32 bits for use as Accumulate's x in every lane.
-	Word(from address) vector
+	Word(p product, from address) vector
 	Accumulate(p product, sum, x, w vector)
 	// Update applies an operation to v and args, in place.
 	Update(v vector, op operation, args ...vector)

@@ -31,11 +31,16 @@ var targets = []target{
 	{name: "avx512", arch: "amd64", lanes: 16, registers: 32, tileWidth: 4, products: append([]product{floats, pairs}, windows...)},
 	{name: "avx512vnni", arch: "amd64", lanes: 16, registers: 32, tileWidth: 4, dots: true, extension: true, products: []product{pairs, quads, sums}},
 	{name: "amx", arch: "amd64", lanes: 16, registers: 32, tileWidth: 4, dots: true, extension: true},
+	{name: "neon", arch: "arm64", lanes: 4, registers: 32, tileWidth: 4, products: append([]product{floats, pairs}, windows...)},
+	{name: "neondot", arch: "arm64", lanes: 4, registers: 32, tileWidth: 4, extension: true, products: []product{quads}},
 }
 
 func main() {
 	for _, t := range targets {
-		m := newX86(t)
+		var m machine = &arm{}
+		if t.arch == "amd64" {
+			m = newX86(t)
+		}
 		b := &builder{machine: m, target: t}
 		b.kernels()
 		path := filepath.Join("..", fmt.Sprintf("gen_%s_%s", t.name, t.arch))

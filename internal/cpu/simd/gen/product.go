@@ -182,7 +182,7 @@ func (t *tile) step(data []scalar, word, weights scalar) {
 	for row, line := range t.sums {
 		place := address{base: data[row], index: offset, scale: 1}
 		if !t.product.isLanewise() {
-			x := t.Word(place)
+			x := t.Word(t.product, place)
 			for column, sum := range line {
 				t.Accumulate(t.product, sum, x, w[column])
 			}

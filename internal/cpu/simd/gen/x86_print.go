@@ -11,7 +11,6 @@ import (
 	"github.com/mmcloughlin/avo/printer"
 )
 
-// Assembly allocates registers and prints the functions.
 func (m *x86) Assembly() []byte {
 	if len(m.constants) > 0 {
 		m.asm.StaticGlobal("constants")

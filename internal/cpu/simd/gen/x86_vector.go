@@ -182,9 +182,9 @@ func (m *x86) broadcast(from operand.Op) vector {
 	return v
 }
 
-func (m *x86) Splat(from address) vector     { return m.broadcast(memory(from)) }
-func (m *x86) Word(from address) vector      { return m.Splat(from) }
-func (m *x86) SplatField(name string) vector { return m.broadcast(scalarOperand(m.Field(name))) }
+func (m *x86) Splat(from address) vector           { return m.broadcast(memory(from)) }
+func (m *x86) Word(_ product, from address) vector { return m.Splat(from) }
+func (m *x86) SplatField(name string) vector       { return m.broadcast(scalarOperand(m.Field(name))) }
 
 func (m *x86) Bits(bits uint32) vector {
 	if bits != 0 {
