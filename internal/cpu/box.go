@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"iter"
 	"slices"
 	"unsafe"
 
@@ -98,23 +99,27 @@ func (b boxing) box(i int, box *box) span {
 }
 
 // boxings yields the ways to make boxes of at most limit pixels, with lengths that divide each axis evenly.
-func boxings(axes []pixelAxis, limit, tileHeight int) []boxing {
-	var all []boxing
-	for split, inner := len(axes)-1, 1; split >= 0 && inner <= limit; split-- {
-		out := axes[split].Out
-		var steps []int
-		for pieces := plan.CeilDiv(out, limit/inner); pieces <= out; pieces += 1 + pieces/16 {
-			step := plan.CeilDiv(out, pieces)
-			if steps = append(steps, step); inner == 1 {
-				steps = append(steps, min(out, plan.RoundUp(step, tileHeight)))
+func boxings(axes []pixelAxis, limit, tileHeight int) iter.Seq[boxing] {
+	return func(yield func(boxing) bool) {
+		steps := make([]int, 0, 320)
+		for split, inner := len(axes)-1, 1; split >= 0 && inner <= limit; split-- {
+			out := axes[split].Out
+			steps = append(steps[:0], 1)
+			for pieces := plan.CeilDiv(out, limit/inner); pieces <= out; pieces += 1 + pieces/16 {
+				step := plan.CeilDiv(out, pieces)
+				if steps = append(steps, step); inner == 1 {
+					steps = append(steps, min(out, plan.RoundUp(step, tileHeight)))
+				}
 			}
+			slices.Sort(steps)
+			for _, step := range slices.Compact(steps) {
+				if !yield(boxing{axes, split, step}) {
+					return
+				}
+			}
+			inner *= out
 		}
-		for _, step := range slices.Compact(slices.Sorted(slices.Values(append(steps, 1)))) {
-			all = append(all, boxing{axes, split, step})
-		}
-		inner *= out
 	}
-	return all
 }
 
 // staging describes the copy of a box's input that a kernel works on where it cannot read
@@ -145,11 +150,11 @@ type patchAxis struct {
 	output, tap       int // in bytes, between neighbours
 }
 
-// stagedLayout returns the axes of a staged box and its size in bytes.
-func (b boxing) stagedLayout(pixelBytes int) ([]patchAxis, int) {
-	layout, pitch := make([]patchAxis, len(b.axes)), pixelBytes
-	for axis, a := range slices.Backward(b.axes) {
-		outputs := b.extent(axis)
+// stagedLayout returns the axes of a staged box and its size in bytes. It uses room if that is large enough.
+func (b boxing) stagedLayout(room []patchAxis, pixelBytes int) ([]patchAxis, int) {
+	layout, pitch := slices.Grow(room[:0], len(b.axes))[:len(b.axes)], pixelBytes
+	for axis := len(b.axes) - 1; axis >= 0; axis-- {
+		a, outputs := &b.axes[axis], b.extent(axis)
 		p := patchAxis{1, (outputs-1)*a.Stride + a.Extent(), 1, pitch, a.Stride * pitch, a.Dilation * pitch}
 		if outputs*a.Kernel < p.length && (a.Kernel == 1 || a.Dilation > 1) {
 			p = patchAxis{a.Kernel, outputs, a.Stride, pitch, pitch, outputs * pitch}
@@ -168,7 +173,7 @@ func (b *builder) patch(x plan.View, boxes boxing, s *staging) *patch {
 		return p
 	}
 	var bytes int
-	p.layout, bytes = boxes.stagedLayout(s.pixelBytes)
+	p.layout, bytes = boxes.stagedLayout(nil, s.pixelBytes)
 	p.memory = b.reserve(bytes + cacheLine) // the last word may reach past the last pixel
 	if s.pad != 0 {
 		p.padding = repeated(s.to, s.pad, tileColumns)

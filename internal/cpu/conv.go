@@ -98,7 +98,8 @@ func (b *builder) direct(s *sliding, groups int) (packing, int) {
 }
 
 // wordOffsets lists where each step lies in a window.
-func (p packing) wordOffsets(taps []int, stepWords int) (words []int) {
+func (p packing) wordOffsets(taps []int, stepWords int) []int {
+	words := make([]int, 0, len(taps)/p.runTaps*p.runWords/stepWords)
 	for run := range slices.Chunk(taps, p.runTaps) {
 		for word := 0; word < p.runWords; word += stepWords {
 			words = append(words, run[0]+word*wordBytes)

@@ -30,8 +30,12 @@ func (c *compiler) share(count int, cycles float64) int {
 // shares yields lengths that divide count evenly.
 func shares(count int) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for parts := 1; parts <= count && yield(plan.CeilDiv(count, parts)); {
-			parts += 1 + parts/8
+		for parts, last := 1, 0; parts <= count; parts += 1 + parts/8 {
+			share := plan.CeilDiv(count, parts)
+			if share != last && !yield(share) {
+				return
+			}
+			last = share
 		}
 	}
 }

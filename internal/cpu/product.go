@@ -25,8 +25,10 @@ func (b *builder) panels(form simd.Form, channels span, perVector int) []panel {
 	panels := make([]panel, plan.CeilDiv(channels.count, width))
 	for i := range panels {
 		own := piece(i, width, channels.count)
-		vectors := plan.CeilDiv(own.count, perVector)
-		panels[i] = panel{channels: own.plus(channels.first), vectors: vectors, multiplier: b.set.Multiplier(form, vectors)}
+		panels[i] = panel{channels: own.plus(channels.first), vectors: plan.CeilDiv(own.count, perVector), multiplier: panels[0].multiplier}
+		if i == 0 || panels[i].vectors != panels[0].vectors {
+			panels[i].multiplier = b.set.Multiplier(form, panels[i].vectors)
+		}
 	}
 	return panels
 }

@@ -109,11 +109,12 @@ func (s *sliding) chunkFor(pixels, panels, lanes int) int {
 func (b *builder) divide(s *sliding) {
 	const mostPixels = 2048
 	all := s.groups[0].panels
+	options := slices.Collect(shares(len(all)))
 	s.cycles = math.Inf(1)
-	for _, boxes := range boxings(s.axes, mostPixels, s.rowUnit()) {
-		for share := range shares(len(all)) {
-			tasks := boxes.count() * len(s.groups) * plan.CeilDiv(len(all), share)
-			if cycles := b.elapsed(tasks, s.taskCycles(boxes, share, b.set.Lanes)); cycles < s.cycles {
+	for boxes := range boxings(s.axes, mostPixels, s.rowUnit()) {
+		count, pixels, loading := boxes.count()*len(s.groups), boxes.pixels(), s.loadCycles(boxes)
+		for _, share := range options {
+			if cycles := b.elapsed(count*plan.CeilDiv(len(all), share), s.taskCycles(pixels, share, b.set.Lanes)+loading); cycles < s.cycles {
 				s.boxes, s.share, s.cycles = boxes, share, cycles
 			}
 		}
@@ -129,8 +130,9 @@ func (s *sliding) rowUnit() int {
 	return s.groups[0].panels[0].multiplier.Height()
 }
 
-func (s *sliding) taskCycles(boxes boxing, panels, lanes int) float64 {
-	first, pixels := &s.groups[0].panels[0], boxes.pixels()
+// taskCycles leaves out the loading of the task's box.
+func (s *sliding) taskCycles(pixels, panels, lanes int) float64 {
+	first := &s.groups[0].panels[0]
 	weights := panels * first.vectors * s.depth * lanes * wordBytes
 	cycles := float64(panels) * productCycles(first, pixels, s.depth)
 	if s.tiling != nil {
@@ -139,13 +141,17 @@ func (s *sliding) taskCycles(boxes boxing, panels, lanes int) float64 {
 	if weights > secondLevelBytes {
 		cycles = overlapped(cycles, float64(weights*plan.CeilDiv(pixels, s.chunkFor(pixels, panels, lanes)))/farBytesPerCycle)
 	}
-	cycles += 300 + float64(weights)/64 + 2*float64(pixels*panels*first.vectors)
+	return cycles + 300 + float64(weights)/64 + 2*float64(pixels*panels*first.vectors)
+}
+
+func (s *sliding) loadCycles(boxes boxing) float64 {
 	if s.staging == nil {
-		return cycles + float64(pixels*s.groups[0].channels.count)/16
+		return float64(boxes.pixels()*s.groups[0].channels.count) / 16
 	}
-	layout, bytes := boxes.stagedLayout(s.staging.pixelBytes)
+	var room [4]patchAxis
+	layout, bytes := boxes.stagedLayout(room[:], s.staging.pixelBytes)
 	last := layout[len(layout)-1]
-	cycles += float64(bytes)/16 + 60*float64(bytes/(last.length*last.pitch))
+	cycles := float64(bytes)/16 + 60*float64(bytes/(last.length*last.pitch))
 	if bytes > secondLevelBytes || bytes > firstLevelBytes && s.form >= simd.Lanewise {
 		cycles += float64(bytes) / 8 * max(1, float64(bytes)/(4*secondLevelBytes))
 	}

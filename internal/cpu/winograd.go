@@ -94,9 +94,11 @@ func (k *winograd) divide(c *compiler, windows []pixelAxis) {
 		a.Kernel, a.Stride, a.Out = k.side, k.Outputs, plan.CeilDiv(a.Out, k.Outputs)
 	}
 	k.cycles = math.Inf(1)
-	for _, boxes := range boxings(tiles, mostTiles, k.panels[0].multiplier.Height()) {
+	for boxes := range boxings(tiles, mostTiles, k.panels[0].multiplier.Height()) {
+		var room [3]patchAxis
+		_, staged := boxes.stagedLayout(room[:], k.pixelBytes)
 		for share := range shares(len(k.panels)) {
-			if cycles := c.elapsed(boxes.count()*plan.CeilDiv(len(k.panels), share), k.taskCycles(boxes, share)); cycles < k.cycles {
+			if cycles := c.elapsed(boxes.count()*plan.CeilDiv(len(k.panels), share), k.taskCycles(boxes, share, staged)); cycles < k.cycles {
 				k.boxes, k.share, k.cycles = boxes, share, cycles
 			}
 		}
@@ -104,9 +106,8 @@ func (k *winograd) divide(c *compiler, windows []pixelAxis) {
 	k.cycles = c.withWeights(k.cycles, len(k.panels)*k.points()*k.depth*k.rowBytes(&k.panels[0]))
 }
 
-func (k *winograd) taskCycles(boxes boxing, share int) float64 {
+func (k *winograd) taskCycles(boxes boxing, share, staged int) float64 {
 	first, tiles, points := &k.panels[0], boxes.pixels(), k.points()
-	_, staged := boxes.stagedLayout(k.pixelBytes)
 	data, sums, weights := points*tiles*k.pixelBytes, points*tiles*k.rowBytes(first), share*points*k.depth*k.rowBytes(first)
 	vectors := float64(data+share*sums) / float64(k.lanes*wordBytes)
 	multiplying := float64(share*points) * (60 + productCycles(first, tiles, k.depth))
