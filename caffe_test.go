@@ -172,3 +172,21 @@ func TestFasterRCNN(t *testing.T) {
 		requireNear(t, must(engine.Run(t.Context(), inputs)), want)
 	})
 }
+
+func TestCaffeFilesAndBatches(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "net.PROTOTXT")
+	text := `input: "x" input_dim: [10, 1, 2, 2] layer { type: "InnerProduct" bottom: "x" top: "y" inner_product_param { num_output: 3 } }`
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Build(t.Context(), must(Open(path, ModelOptions{})), BuildOptions{}); err == nil || !strings.Contains(err.Error(), "--weights") {
+		t.Errorf("without weights: %v", err)
+	}
+	engine := must(Build(t.Context(), must(Open(path, ModelOptions{Weights: RandomWeights})), BuildOptions{MaxBatch: 2}))
+	defer engine.Close()
+	for batch, fits := range map[int]bool{1: true, 2: true, 3: false} {
+		if _, err := engine.Run(t.Context(), Tensors{"x": must(Zeros(Float32, Shape{batch, 1, 2, 2}))}); fits != (err == nil) {
+			t.Errorf("a batch of %d: %v", batch, err)
+		}
+	}
+}

@@ -144,7 +144,13 @@ class FasterRCNN(nn.Module):
                 sizes = f"num_output: {outputs} kernel_size: {kernel[0]} pad: {kernel[0] // 2}"
                 add(layer_name(top), "Convolution", bottom, top, f"convolution_param {{ {sizes} }}")
             else:
-                add(top, "InnerProduct", bottom, top, f"inner_product_param {{num_output: {outputs}}}")
+                add(
+                    top,
+                    "InnerProduct",
+                    bottom,
+                    top,
+                    f"inner_product_param {{num_output: {outputs}}}",
+                )
             if relu:
                 add(f"relu_{top}", "ReLU", top, top)
 

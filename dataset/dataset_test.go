@@ -160,3 +160,14 @@ func TestErrorsNameTheFileAndTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestImagesFillInTheirSizes(t *testing.T) {
+	photos(t)
+	size := octane.Port{Name: "im_info", DType: octane.Float32, Shape: octane.Shape{open, 1, 1, 3}}
+	for batch, err := range must(Open("val", []octane.Port{input("x", open, 1, 2, 4), size}, raw)).Batches() {
+		got := must(batch, err).Tensors["im_info"]
+		if !got.Shape().Equal(size.Shape.With(0, 3)) || !slices.Equal(got.Ints(), slices.Repeat([]int{2, 4, 2}, 3)) {
+			t.Errorf("got %v: %v", got, got.Ints())
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package pass
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/octane/octane/internal/graph"
@@ -8,36 +9,60 @@ import (
 	"github.com/octane/octane/internal/tensor"
 )
 
-// mergeProjections makes one Dense of those that compute queries, keys and values from the
-// same data. None of them has an epilogue to lose, and Attention reads slices as they lie.
-func mergeProjections(g *graph.Graph) (*graph.Graph, error) {
-	uses, siblings := g.Uses(), map[*graph.Value][]*graph.Node{}
+// mergeSiblings makes one layer of those that read the same data in the same way, if their readers are
+// content with slices of it: the projections of queries, keys and values, and the heads of a detector.
+func mergeSiblings(g *graph.Graph) (*graph.Graph, error) {
+	type family struct {
+		data *graph.Value
+		op   string
+	}
+	uses, families := g.Uses(), map[family][]*graph.Node{}
+	familyOf := func(node *graph.Node) family { return family{node.Inputs[ops.InData], fmt.Sprint(node.Op)} }
 	for _, node := range g.Nodes {
-		_, isDense := node.Op.(ops.Dense)
-		if _, weighted := weightedAxis(node.Outputs[0]); isDense && weighted && onlyAttends(uses, node.Outputs[0]) {
-			siblings[node.Inputs[ops.InData]] = append(siblings[node.Inputs[ops.InData]], node)
+		conv, isConv := node.Op.(ops.Conv)
+		out := node.Outputs[0]
+		if _, weighted := weightedAxis(out); weighted && (isConv && conv.Groups == 1 && isHead(uses, out, true) || !isConv && onlyAttends(uses, out)) {
+			families[familyOf(node)] = append(families[familyOf(node)], node)
 		}
 	}
-	merged := map[*graph.Value]*graph.Value{}
+	merged := map[family]*graph.Value{}
 	return rewrite(g, func(r *graph.Rewriter, node *graph.Node, in []*graph.Value) *graph.Value {
-		if _, ok := node.Op.(ops.Dense); !ok {
+		axis, weighted := weightedAxis(node.Outputs[0])
+		if !weighted {
 			return nil
 		}
-		data := node.Inputs[ops.InData]
-		group := siblings[data]
+		f := familyOf(node)
+		group := families[f]
 		position := slices.Index(group, node)
 		if position < 0 || len(group) < 2 {
 			return nil
 		}
-		if merged[data] == nil {
-			merged[data] = r.Add(ops.Dense{}, in[ops.InData], r.Const(stack(group, ops.InWeights)), r.Const(stack(group, ops.InBias)))
+		if merged[f] == nil {
+			merged[f] = r.Add(node.Op, in[ops.InData], r.Const(stack(group, ops.InWeights)), r.Const(stack(group, ops.InBias)))
 		}
 		start := 0
 		for _, earlier := range group[:position] {
 			start += earlier.Inputs[ops.InBias].Shape[0]
 		}
-		part := ops.Slice{Axes: []int{len(data.Shape) - 1}, Steps: []int{1}}
-		return r.Add(part, merged[data], r.Ints(start), r.Ints(start+in[ops.InBias].Shape[0]))
+		return r.Add(ops.Slice{Axes: []int{axis}, Steps: []int{1}}, merged[f], r.Ints(start), r.Ints(start+in[ops.InBias].Shape[0]))
+	})
+}
+
+// isHead reports whether v, a layer's own result or a view of it, has no epilogue to lose and no reader that wants it in a place of its own.
+func isHead(uses map[*graph.Value][]*graph.Node, v *graph.Value, own bool) bool {
+	return !slices.ContainsFunc(uses[v], func(user *graph.Node) bool {
+		if user == nil {
+			return false
+		}
+		switch user.Op.(type) {
+		case ops.Viewer:
+			return !isHead(uses, user.Outputs[0], false)
+		case ops.Map:
+			return own
+		case ops.Softmax, ops.Dims:
+			return false
+		}
+		return true
 	})
 }
 

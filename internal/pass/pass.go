@@ -41,7 +41,7 @@ var passes = []pass{
 	{"fold scale and shift", rewriting(foldAffine)}, // before fusion hides them in larger expressions
 	{"raise averages", rewriting(raiseAverage)},
 	{"share subexpressions again", shareSubexpressions},
-	{"merge projections", mergeProjections},
+	{"merge siblings", mergeSiblings},
 	{"raise slices", raiseSlices},
 	{"nest concatenations", nestConcats},
 	{"fuse maps", FuseMaps},

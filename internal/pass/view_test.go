@@ -32,6 +32,12 @@ func TestViews(t *testing.T) {
 			y := n.transpose(n.reshape(n.conv(n.input(open, 2, 3, 3), 8), -1, 2, 2, 2, 3, 3), 0, 3, 4, 1, 5, 2)
 			return n.relu(n.batchNorm(n.reshape(y, -1, 2, 6, 6)))
 		}, "Conv {max} Reshape Transpose Reshape"},
+		{"a detector's heads", func(n net) value {
+			x := n.input(1, 2, 3, 3)
+			n.Output("boxes", n.conv(x, 4))
+			n.Output("features", n.conv(n.conv(x, 2), 2))
+			return n.Add(ops.Softmax{Axis: 1}, n.reshape(n.conv(x, 6), 1, 2, -1))
+		}, "Conv Slice Conv Conv Slice Reshape Softmax"},
 		{"an activation of joined heads", func(n net) value {
 			x := n.input(1, 2, 3, 3)
 			return n.relu(n.Add(ops.Concat{Axis: 1}, n.reshape(n.conv(x, 2), 1, -1), n.reshape(n.conv(x, 30), 1, -1)))

@@ -161,7 +161,9 @@ def learned(add: Callable[..., None]) -> None:
 
 
 def recurrent(add: Callable[..., None]) -> None:
-    def lstm(x: Array, go: Array, h: Array, c: Array, wx: Array, b: Array, wh: Array) -> list[Array]:
+    def lstm(
+        x: Array, go: Array, h: Array, c: Array, wx: Array, b: Array, wh: Array
+    ) -> list[Array]:
         steps = []
         for row, on in zip(x, go[:, :, None], strict=True):
             i, f, o, g = np.split(row @ wx.T + b + (on * h) @ wh.T, 4, -1)
@@ -218,7 +220,11 @@ def detection(add: Callable[..., None]) -> None:
         "min_size: [6, 12] aspect_ratio: 2 flip: false clip: false step: 7 offset: 0.25"
         " variance: [0.1, 0.1, 0.2, 0.2]",
     ]:
-        add("PriorBox", f"prior_box_param {{ {settings} }}", [normal(1, 1, 3, 4), normal(1, 3, 30, 50)])
+        add(
+            "PriorBox",
+            f"prior_box_param {{ {settings} }}",
+            [normal(1, 1, 3, 4), normal(1, 3, 30, 50)],
+        )
     corners = random.uniform(0, 0.5, (60, 2))
     priors = np.stack([np.hstack([corners, corners + 0.4]), np.tile([0.1, 0.1, 0.2, 0.2], (60, 1))])
     for settings, locations in [
