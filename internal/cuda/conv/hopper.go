@@ -119,9 +119,6 @@ func (c hopperConfig) feedName() string {
 
 func (c hopperConfig) String() string {
 	name := c.feedName()
-	if c.Held {
-		name += " held"
-	}
 	if c.PerSM > 1 {
 		name += " paired"
 	}
@@ -151,8 +148,10 @@ func hopperTactics(p *problem, target kernel.Target) (tactics []kernel.Tactic) {
 				continue
 			}
 			c.Warm = len(p.Operands) > 0 && streams(p.Operands[0])
+			if c.Held = c.Resident; c.spareRegisters() < 2*c.Blocks*c.Columns/(quad*finish.Run)*finish.operandRegisters() {
+				c.Held = false // the operands need those registers more
+			}
 			if t, ok := newHopperTiling(p, c, target); ok {
-				c := t.hopperConfig
 				tactics = append(tactics, kernel.Tactic{Name: c.String(), Cost: t.cost(target), Launches: func() []kernel.Launch {
 					return []kernel.Launch{kernel.Generate(c, generateHopper).Launch(t, t.grid, t.sharedBytes)}
 				}})
@@ -205,9 +204,6 @@ func newHopperTiling(p *problem, c hopperConfig, target kernel.Target) (*hopperT
 	t.grid = min(tiles, target.Multiprocessors*c.PerSM)
 	if t.pinned {
 		t.grid = max(1, t.grid/t.columnTiles) * t.columnTiles
-	}
-	if t.Held = c.Resident && tiles > c.Teams*t.grid; t.spareRegisters() < 2*c.Blocks*c.Finish.operandRegisters()*c.Columns/(quad*c.Finish.Run) {
-		t.Held = false
 	}
 	t.weightOffset = plan.RoundUp(tableOffset+t.tableBytes(), tileAlign)
 	t.ringOffset = t.weightOffset + plan.RoundUp(t.residentBytes(), tileAlign)

@@ -38,7 +38,6 @@ type stemConfig struct {
 	Channels, Columns int
 	Kernel, Stride    [2]int
 	Pool              int  // the side of a window that moves by two, or zero
-	Held              bool // the table is in registers
 	Source            string
 	Inputs            [maxStemInputs]stemInput
 	Finish            finish
@@ -128,19 +127,17 @@ func (s stem) sourceFormula() (*expr.Expr, []tensor.Bits) {
 func stemTactics(parts []*plan.Step, target kernel.Target) (tactics []kernel.Tactic) {
 	base, _ := newStem(parts, target)
 	for _, rows := range []int{1, 2, 4, 7, 14, 28} {
-		for _, held := range []bool{false, true} {
-			t := base
-			if t.rows, t.Held = rows, held; t.blocksPerSM() == 0 && held || rows > 1 && (rows > t.out.Shape[2] || t.sharedBytes() > stemSharedBytes) {
-				continue
-			}
-			grid := t.images * t.bands() * t.strips()
-			tactics = append(tactics, kernel.Tactic{
-				Name: fmt.Sprint("stem rows=", rows, " held=", held), Cost: t.cost(grid, target),
-				Launches: func() []kernel.Launch {
-					return []kernel.Launch{kernel.Generate(t.stemConfig, generateStem).Launch(t, grid, t.sharedBytes())}
-				},
-			})
+		t := base
+		if t.rows = rows; rows > 1 && (rows > t.out.Shape[2] || t.sharedBytes() > stemSharedBytes) {
+			break
 		}
+		grid := t.images * t.bands() * t.strips()
+		tactics = append(tactics, kernel.Tactic{
+			Name: fmt.Sprint("stem rows=", rows), Cost: t.cost(grid, target),
+			Launches: func() []kernel.Launch {
+				return []kernel.Launch{kernel.Generate(t.stemConfig, generateStem).Launch(t, grid, t.sharedBytes())}
+			},
+		})
 	}
 	return tactics
 }
@@ -150,16 +147,13 @@ func (t stemTiling) cost(grid int, target kernel.Target) float64 {
 	const start = 3000 // clocks, which the blocks on a multiprocessor spend together
 	blocks := plan.CeilDiv(grid, target.Multiprocessors)
 	clocks := t.patchHeight()*t.patchWidth()/2 + t.convRows()*(t.steps()+4)*t.Columns/2
-	return 1 + float64(blocks*clocks+plan.CeilDiv(blocks, max(1, t.blocksPerSM()))*start)/clocksPerMicrosecond
+	return 1 + float64(blocks*clocks+plan.CeilDiv(blocks, t.blocksPerSM())*start)/clocksPerMicrosecond
 }
 
 // blocksPerSM is how many blocks the registers allow.
 func (c stemConfig) blocksPerSM() int {
 	registers := 28 + c.Columns/2*c.poolStride() + 2*c.rowPieces()*(c.Kernel[0]+(c.poolStride()-1)*c.Stride[0])
-	if c.Held {
-		registers += c.Finish.factorRegisters(c.Columns)
-	}
-	return min(5, 512/max(registers, 96))
+	return 512 / min(max(registers, 96), 255)
 }
 
 func (c stemConfig) pixelBytes() int { return stemChannels * c.Data.Size() }

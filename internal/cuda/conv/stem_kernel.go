@@ -179,9 +179,6 @@ func (k *stemKernel) walk(rows ptx.Value) {
 		pixel := k.image.MulAdd(height, y.Add(k.first[0])).MulAdd(width, x)
 		return row{pixel, x.Lt(width).And(line.Lt(k.warpResults())), place.Mul(k.Finish.Run)}
 	}
-	if k.Held {
-		k.epilogue.holdFactors(table, k.Columns)
-	}
 	newSums := func() []ptx.Value { return k.Registers(accumulator(k.Data), k.Columns/2) }
 	upper, lower, stride, carried := newSums(), newSums(), k.Stride[0], 0
 	if k.Pool == 3 { // a window's first row is the last row of the one above
