@@ -1,6 +1,7 @@
 package onnx_test
 
 import (
+	"errors"
 	"flag"
 	"io/fs"
 	"math"
@@ -8,9 +9,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/onnx"
 	"github.com/octane/octane/internal/onnx/pb"
 	"github.com/octane/octane/internal/panics"
+	"github.com/octane/octane/internal/pass"
 	"github.com/octane/octane/internal/tensor"
 )
 
@@ -32,6 +35,7 @@ func FuzzParse(f *testing.F) {
 
 // TestDamagedCases changes the meaning of valid models, which reaches far deeper into the translators than changing bytes does.
 func TestDamagedCases(t *testing.T) {
+	outcomes := map[bool]int{}
 	for _, file := range []string{"onnx-cases.zip", "ort-cases.zip"} {
 		archive := openCases(t, file)
 		for i, name := range must(fs.ReadDir(archive, ".")) {
@@ -49,18 +53,26 @@ func TestDamagedCases(t *testing.T) {
 						damage(random, g)
 					}
 				})
-				if err := survives(c.model); err != nil {
+				_, err := importAndSimplify(c.model)
+				if _, panicked := errors.AsType[*panics.Error](err); panicked {
 					t.Errorf("%s with seed %d: %v", name.Name(), seed, explain(err))
 				}
+				outcomes[err == nil]++
 			}
 		}
 	}
+	if t.Logf("%d were accepted and %d refused", outcomes[true], outcomes[false]); len(outcomes) < 2 {
+		t.Error("the damage is too slight or too heavy to test anything")
+	}
 }
 
-func survives(data []byte) (panicked error) {
-	defer panics.Catch(&panicked)
-	_, _ = onnx.Parse(data, "") // any error will do
-	return nil
+func importAndSimplify(data []byte) (_ *graph.Graph, err error) {
+	defer panics.Catch(&err)
+	m, err := onnx.Parse(data, "")
+	if err != nil {
+		return nil, err
+	}
+	return pass.Simplify(m.Graph)
 }
 
 func damage(random *rand.Rand, g *pb.Graph) {
@@ -88,9 +100,9 @@ func damage(random *rand.Rand, g *pb.Graph) {
 	case choice == 4 && len(g.Initializers) > 0:
 		c := g.Initializers[random.IntN(len(g.Initializers))]
 		*c = *pb.TensorOf(c.Name, tensor.New(must(c.DataType.DType()), tensor.Shape{random.IntN(3), 1, 2, 3}[:random.IntN(5)]))
-	case len(g.Inputs) > 0:
+	case len(g.Inputs) > 0 && !slices.ContainsFunc(g.Inputs, func(in *pb.ValueInfo) bool { return in.Type == nil }):
 		in := g.Inputs[random.IntN(len(g.Inputs))].Type.Tensor
-		if choice == 5 {
+		if choice == 5 || in.Shape == nil {
 			in.Element = pb.DataTypeOf(tensor.DType(1 + random.IntN(int(tensor.Bool))))
 			return
 		}

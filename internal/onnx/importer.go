@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/octane/octane/internal/compose"
@@ -37,7 +38,7 @@ func bind(v value) binding {
 
 type importer struct {
 	*compose.Builder
-	folder    string
+	home      home
 	functions map[operatorID]*pb.Function
 	tensors   map[*pb.Tensor]*tensor.Tensor
 	half      bool
@@ -58,8 +59,8 @@ type scope struct {
 	named bool
 }
 
-func newImporter(file *pb.Model, folder string) *importer {
-	im := &importer{folder: folder, functions: map[operatorID]*pb.Function{}, tensors: map[*pb.Tensor]*tensor.Tensor{}}
+func newImporter(file *pb.Model, home home) *importer {
+	im := &importer{home: home, functions: map[operatorID]*pb.Function{}, tensors: map[*pb.Tensor]*tensor.Tensor{}}
 	for _, f := range file.Functions {
 		im.functions[operatorID{canonical(f.Domain), f.Name, f.Overload}] = f
 	}
@@ -220,9 +221,7 @@ func (n *node) call(f *pb.Function) []binding {
 	for _, a := range f.Defaults {
 		inner.caller[a.Name] = a
 	}
-	for name, a := range n.attributes {
-		inner.caller[name] = a
-	}
+	maps.Copy(inner.caller, n.attributes)
 	inputs := make([]binding, len(f.Inputs))
 	copy(inputs, n.inputs)
 	return inner.body(f.Nodes, f.Inputs, f.Outputs, inputs)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/onnx/pb"
@@ -34,7 +33,7 @@ func Load(path string, outputs ...string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	model, err := Parse(data, filepath.Dir(path), outputs...)
+	model, err := parse(data, homeOf(path), outputs)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -44,11 +43,15 @@ func Load(path string, outputs ...string) (*Model, error) {
 // Parse is Load for a model in memory. It takes over data, which it changes and keeps the weights in.
 // External weights are looked for in folder, and refused if that is empty.
 func Parse(data []byte, folder string, outputs ...string) (*Model, error) {
+	return parse(data, home{folder: folder}, outputs)
+}
+
+func parse(data []byte, home home, outputs []string) (*Model, error) {
 	file, err := decode(data)
 	if err != nil {
 		return nil, err
 	}
-	im := newImporter(file, folder)
+	im := newImporter(file, home)
 	g, err := graph.Build(func(b *graph.Builder) { im.model(b, file, outputs) })
 	if err != nil {
 		return nil, err

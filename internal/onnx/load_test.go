@@ -1,6 +1,7 @@
 package onnx_test
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -34,7 +35,7 @@ func TestDamagedFiles(t *testing.T) {
 	_, err = onnx.Load(writeFile(t, "pointer.onnx", []byte("version https://git-lfs.github.com/spec/v1\n")))
 	wantError(t, err, "pointer.onnx", "Git LFS")
 	whole := addition().bytes()
-	for length := range len(whole) {
+	for length := range whole {
 		_, err := onnx.Load(writeFile(t, "cut.onnx", whole[:length]))
 		wantError(t, err, "cut.onnx", "cut off")
 	}
@@ -140,6 +141,34 @@ func TestEncodingsOfConstants(t *testing.T) {
 	}
 }
 
+func externalAddition(location, offset string) []byte {
+	m := addition()
+	weights := m.Graph.Initializers[0]
+	weights.Raw, weights.Location = nil, pb.LocationExternal
+	weights.External = []*pb.Entry{{Key: "location", Value: location}, {Key: "offset", Value: offset}}
+	return m.bytes()
+}
+
+func TestModelAndWeightsLinkedIntoOneStore(t *testing.T) {
+	blob, snapshot := writeFile(t, "blob1", externalAddition("weights", "0")), t.TempDir()
+	weights, path := filepath.Join(filepath.Dir(blob), "blob2"), filepath.Join(snapshot, "model.onnx")
+	if err := os.WriteFile(weights, vector[float32](5, 6, 7, 8).Bytes(), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(os.Symlink(blob, path), os.Symlink(weights, filepath.Join(snapshot, "weights"))); err != nil {
+		t.Skip(err)
+	}
+	if got := evaluate(t, must(onnx.Load(path)), filled[float32](1, 4)); !slices.Equal(got, []int{6, 7, 8, 9}) {
+		t.Errorf("got %v", got)
+	}
+	own := filepath.Join(snapshot, "own.onnx") // this one's folder is not the store
+	if err := os.WriteFile(own, externalAddition("weights", "0"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	_, err := onnx.Load(own)
+	wantError(t, err, "escapes")
+}
+
 func TestExternalWeights(t *testing.T) {
 	outside := writeFile(t, "weights", vector[float32](0, 10, 20, 30, 40).Bytes())
 	folder := filepath.Join(filepath.Dir(outside), "model")
@@ -147,11 +176,7 @@ func TestExternalWeights(t *testing.T) {
 		t.Fatal(err)
 	}
 	load := func(folder, location, offset string) (*onnx.Model, error) {
-		m := addition()
-		weights := m.Graph.Initializers[0]
-		weights.Raw, weights.Location = nil, pb.LocationExternal
-		weights.External = []*pb.Entry{{Key: "location", Value: location}, {Key: "offset", Value: offset}}
-		return onnx.Parse(m.bytes(), folder)
+		return onnx.Parse(externalAddition(location, offset), folder)
 	}
 	if got := evaluate(t, must(load(folder, "data/weights", "4")), filled[float32](1, 4)); !slices.Equal(got, []int{11, 21, 31, 41}) {
 		t.Errorf("got %v", got)

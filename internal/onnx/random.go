@@ -8,54 +8,51 @@ import (
 	"github.com/octane/octane/internal/tensor"
 )
 
-// distribution makes a float32 of 64 random bits.
-type distribution func(n *node) formula
+// fractions gives the i-th of some independent float32s that lie evenly from zero up to one.
+type fractions func(i int) *expr.Expr
+
+// distribution makes one random number, as a node's attributes describe it.
+type distribution func(n *node, fraction fractions) *expr.Expr
 
 // draw hashes each element's position with a seed, so that any device can draw them all at once.
 // A node with a seed attribute gives the same numbers in every run.
 func (n *node) draw(dims value, from distribution) value {
-	seed := n.Add(ops.Seed{}).Add(n.nodes << 40) // the passes merge equal Seeds
+	seed := n.Add(ops.Seed{}).Add(n.nodes << 32) // the passes merge equal Seeds
 	if n.attributes["seed"] != nil {
 		seed = n.Const(tensor.Scalar(int64(math.Float64bits(n.float("seed", 0)))))
 	}
-	shape := from(n)
+	low, high := seed.Cast(tensor.Int32), seed.Apply(expr.OpShr, 32).Cast(tensor.Int32).Map(scramble)
 	return n.Map(func(x ...*expr.Expr) *expr.Expr {
-		return shape(splitMix(splitMix(x[0].Cast(tensor.Uint64)).Add(x[1].Cast(tensor.Uint64))))
-	}, seed, n.Iota(dims.Reduce(ops.Prod, 0))).Reshape(dims)
+		return from(n, func(i int) *expr.Expr {
+			bits := scramble(scramble(x[0].Add(x[1])).Add(x[2]).Add(x[0].Like(float64(i))))
+			fraction := shiftDown(bits, 8).Cast(tensor.Float32)
+			return fraction.Mul(fraction.Like(1.0 / (1 << 24)))
+		})
+	}, n.Iota(dims.Reduce(ops.Prod, 0)).Cast(tensor.Int32), low, high).Reshape(dims)
 }
 
-// splitMix is the SplitMix64 generator's output at a position.
-func splitMix(position *expr.Expr) *expr.Expr {
-	word := func(bits tensor.Bits) *expr.Expr { return expr.Const(tensor.Uint64, bits) }
-	stir := func(x *expr.Expr, shift tensor.Bits) *expr.Expr {
-		return expr.Apply(expr.OpXor, x, expr.Apply(expr.OpShr, x, word(shift)))
-	}
-	x := position.Add(word(1)).Mul(word(0x9e3779b97f4a7c15))
-	return stir(stir(stir(x, 30).Mul(word(0xbf58476d1ce4e5b9)), 27).Mul(word(0x94d049bb133111eb)), 31)
+// scramble is MurmurHash3's finaliser. It is in int32, for which every back end has vector instructions.
+func scramble(x *expr.Expr) *expr.Expr {
+	stir := func(x *expr.Expr, shift int) *expr.Expr { return expr.Apply(expr.OpXor, x, shiftDown(x, shift)) }
+	x = stir(x, 16).Mul(expr.Const(tensor.Int32, 0x85ebca6b))
+	return stir(stir(x, 13).Mul(expr.Const(tensor.Int32, 0xc2b2ae35)), 16)
 }
 
-// fraction makes a number from zero up to one of the 24 bits from a given one on.
-func fraction(bits *expr.Expr, first float64) *expr.Expr {
-	x := expr.Apply(expr.OpAnd, expr.Apply(expr.OpShr, bits, bits.Like(first)), bits.Like(1<<24-1)).Cast(tensor.Float32)
-	return x.Mul(x.Like(1.0 / (1 << 24)))
+// shiftDown shifts zeros into an int32.
+func shiftDown(x *expr.Expr, bits int) *expr.Expr {
+	return expr.Apply(expr.OpAnd, expr.Apply(expr.OpShr, x, x.Like(float64(bits))), expr.Const(tensor.Int32, math.MaxUint32>>bits))
 }
 
-func uniform(n *node) formula {
-	low, high := n.float("low", 0), n.float("high", 1)
-	return func(bits *expr.Expr) *expr.Expr {
-		x := fraction(bits, 0)
-		return x.FMA(x.Like(high-low), x.Like(low))
-	}
+func uniform(n *node, fraction fractions) *expr.Expr {
+	x, low, high := fraction(0), n.float("low", 0), n.float("high", 1)
+	return x.FMA(x.Like(high-low), x.Like(low))
 }
 
 // normal is Box and Muller's transform.
-func normal(n *node) formula {
-	mean, scale := n.float("mean", 0), n.float("scale", 1)
-	return func(bits *expr.Expr) *expr.Expr {
-		x := fraction(bits, 0)
-		radius := sqrt(log(x.Like(1).Sub(x)).Mul(x.Like(-2)))
-		return radius.Mul(cosineOfTurns(fraction(bits, 32))).FMA(x.Like(scale), x.Like(mean))
-	}
+func normal(n *node, fraction fractions) *expr.Expr {
+	x := fraction(0)
+	radius := sqrt(log(x.Like(1).Sub(x)).Mul(x.Like(-2)))
+	return radius.Mul(cosineOfTurns(fraction(1))).FMA(x.Like(n.float("scale", 1)), x.Like(n.float("mean", 0)))
 }
 
 func random(from distribution) translator {

@@ -139,12 +139,11 @@ func cumulative(kind ops.Reduction, neutral int) translator {
 
 func topK(n *node) []value {
 	n.ignore("sorted") // any order will do without it
-	x, count := n.in(0), value{}
+	x, count := n.in(0), n.optional(1)
 	if n.opset < 10 {
 		count = n.Vector(n.count("k", 0))
-	} else {
-		count = n.Vector(n.in(1))
 	}
+	count = n.Vector(n.required(count, "k"))
 	axis := n.axis(n.int("axis", -1), x.Rank())
 	indices := n.Add(ops.Rank{Axis: axis, Ascending: n.int("largest", 1) == 0}, x, count)
 	return []value{x.Gather(0, indices.IndicesAlong(axis)...), indices}

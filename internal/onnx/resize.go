@@ -1,6 +1,8 @@
 package onnx
 
 import (
+	"slices"
+
 	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/tensor"
@@ -156,8 +158,8 @@ func (r resizing) sample(x value, stretches []stretch, positions []value) value 
 			y = x.Cast(tensor.Float64)
 		}
 		// The last axis goes first, while there are fewer rows to work along.
-		for i := len(stretches) - 1; i >= 0; i-- {
-			y = r.interpolate(y, stretches[i], positions[i])
+		for i, s := range slices.Backward(stretches) {
+			y = r.interpolate(y, s, positions[i])
 		}
 		if x.DType.IsInteger() {
 			y = y.Apply(expr.OpRound)

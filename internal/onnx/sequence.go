@@ -11,11 +11,12 @@ import (
 
 const maxSequence = 1 << 12
 
-func (n *node) sequence(i int) []binding {
-	if i >= len(n.inputs) || n.inputs[i].items == nil {
-		n.failf("input %d must be a sequence", i)
+// sequence returns a copy of the first input.
+func (n *node) sequence() []binding {
+	if len(n.inputs) == 0 || n.inputs[0].items == nil {
+		n.failf("input 0 must be a sequence")
 	}
-	return slices.Clone(n.inputs[i].items)
+	return slices.Clone(n.inputs[0].items)
 }
 
 // yieldSequence makes some tensors the node's result.
@@ -60,29 +61,29 @@ func sequenceConstruct(n *node) []value {
 }
 
 func sequenceInsert(n *node) []value {
-	items := n.sequence(0)
+	items := n.sequence()
 	n.in(1)
 	return n.yieldSequence(slices.Insert(items, n.position(2, len(items), len(items)), n.inputs[1]))
 }
 
 func sequenceErase(n *node) []value {
-	items := n.sequence(0)
+	items := n.sequence()
 	at := n.position(1, len(items), len(items)-1)
 	return n.yieldSequence(slices.Delete(items, at, at+1))
 }
 
 func sequenceAt(n *node) []value {
-	items := n.sequence(0)
+	items := n.sequence()
 	n.results = []binding{items[n.position(1, len(items), len(items)-1)]}
 	return nil
 }
 
-func sequenceLength(n *node) value { return n.Scalar(tensor.Int64, len(n.sequence(0))) }
+func sequenceLength(n *node) value { return n.Scalar(tensor.Int64, len(n.sequence())) }
 
 func concatFromSequence(n *node) value {
 	n.require("axis")
 	var parts []value
-	for _, item := range n.sequence(0) {
+	for _, item := range n.sequence() {
 		parts, n.floatType = append(parts, item.value), item.declared
 	}
 	if len(parts) == 0 {

@@ -87,6 +87,9 @@ func (r raiser) through(v, stop *graph.Value, change func(*graph.Value) *graph.V
 	return r.Add(v.Node.Op, in...)
 }
 
+// maxSpread bounds the constants that atSource makes, far above any number of channels.
+const maxSpread = 1 << 20
+
 // atSource lays out a constant that varies along one axis of a trace's result for the trace's source, or returns nil.
 func (r raiser) atSource(t trace, c *tensor.Tensor) *graph.Value {
 	long := slices.Index(c.Shape(), c.Len())
@@ -94,7 +97,8 @@ func (r raiser) atSource(t trace, c *tensor.Tensor) *graph.Value {
 		return nil
 	}
 	strands := t.axes[len(t.axes)-len(c.Shape())+long]
-	if len(strands) != 1 || !strands[0].step.isFixed() || t.source.Shape[strands[0].axis] == tensor.Unknown {
+	if len(strands) != 1 || !strands[0].step.isFixed() || t.source.Shape[strands[0].axis] == tensor.Unknown ||
+		t.source.Shape[strands[0].axis] > maxSpread {
 		return nil
 	}
 	along := strands[0]

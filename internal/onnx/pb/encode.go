@@ -35,7 +35,7 @@ func appendField(data []byte, number protowire.Number, field reflect.Value) []by
 	case reflect.Struct:
 		return protowire.AppendBytes(tag(protowire.BytesType), appendMessage(nil, field))
 	}
-	if bytes, ok := field.Interface().([]byte); ok {
+	if bytes, ok := reflect.TypeAssert[[]byte](field); ok {
 		return protowire.AppendBytes(tag(protowire.BytesType), bytes)
 	}
 	for i := range field.Len() {

@@ -18,10 +18,11 @@ import numpy as np
 import onnx
 import onnxruntime
 from archive import write_case
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
 Array = NDArray[Any]
+Integer = type[np.integer[Any]]
 random = np.random.default_rng(0)
 
 
@@ -29,7 +30,7 @@ def floats(*shape: int) -> Array:
     return random.standard_normal(shape).astype(np.float32)
 
 
-def codes(dtype: Any, *shape: int) -> Array:
+def codes(dtype: Integer, *shape: int) -> Array:
     limits = np.iinfo(dtype)
     return np.asarray(random.integers(limits.min, limits.max, shape, dtype, endpoint=True))
 
@@ -42,7 +43,7 @@ def singles(*values: float) -> Array:
     return np.array(values, np.float32)
 
 
-def scalar(value: float, dtype: Any = np.float32) -> Array:
+def scalar(value: float, dtype: DTypeLike = np.float32) -> Array:
     return np.array(value, dtype)
 
 
@@ -89,7 +90,9 @@ def transposed_convolutions() -> Iterator[Case]:
         )
     for side in ("UPPER", "LOWER"):
         node = f'y = ConvTranspose<strides=[2, 2], auto_pad="SAME_{side}">(x, w)'
-        yield Case(f"conv_transpose_{side}", node, {"x": floats(1, 2, 4, 5)}, {"w": floats(2, 3, 3, 5)})
+        yield Case(
+            f"conv_transpose_{side}", node, {"x": floats(1, 2, 4, 5)}, {"w": floats(2, 3, 3, 5)}
+        )
 
 
 def resizes() -> Iterator[Case]:
@@ -152,7 +155,7 @@ def quantised_operators() -> Iterator[Case]:
             "conv_integer": "ConvInteger<group=2, pads=[1, 0, 2, 1]>(x, w, z, wz)",
             "conv_integer_same": 'ConvInteger<group=2, auto_pad="SAME_LOWER">(x, w, z, wz)',
             "matmul_integer": "MatMulInteger(x, m, z, wzs)",
-            "qlinear_conv": "QLinearConv<group=2, pads=[1, 1, 1, 1]>(x, s, z, w, ws, wzs, ys, z, b)",
+            "qlinear_conv": "QLinearConv<group=2, pads=[1,1,1,1]>(x, s, z, w, ws, wzs, ys, z, b)",
             "qlinear_matmul": "QLinearMatMul(x, s, z, m, ws, wzs, ys, z)",
         }
         pool = "QLinearAveragePool<kernel_shape=[2, 2], channels_last=1>"
@@ -234,7 +237,9 @@ def control_flow() -> Iterator[Case]:
         """s = ReduceSum<keepdims=0>(x, at)
         y, z = Scan(s, x)<num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1],
             scan_output_axes=[-1], scan_output_directions=[1],
-            body = b (float[?] sum, float[?] v) => (next, out) { next = Add(sum, v) out = Mul(next, s) }>""",
+            body = b (float[?] sum, float[?] v) => (next, out) {
+                next = Add(sum, v) out = Mul(next, s)
+            }>""",
         x,
         constants,
         outputs="y, z",
@@ -280,14 +285,17 @@ def others() -> Iterator[Case]:
     for mode, ratio in itertools.product(("avg", "max"), (0, 2)):
         sizes = f"output_height=3, output_width=2, spatial_scale=0.5, sampling_ratio={ratio}"
         inputs = {"x": image, "r": corners, "n": random.integers(0, 2, 6)}
-        yield Case(f"roi_align_{mode}_{ratio}", f'y = RoiAlign<mode="{mode}", {sizes}>(x, r, n)', inputs)
+        yield Case(
+            f"roi_align_{mode}_{ratio}", f'y = RoiAlign<mode="{mode}", {sizes}>(x, r, n)', inputs
+        )
     regions = np.column_stack([np.float32([0, 1] * 3), corners])
     node = "y = MaxRoiPool<pooled_shape=[2, 3], spatial_scale=0.5>(x, r)"
     yield Case("max_roi_pool", node, {"x": image, "r": regions})
     for mode, padding, aligned in itertools.product(
         ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection"), (0, 1)
     ):
-        node = f'y = GridSample<mode="{mode}", padding_mode="{padding}", align_corners={aligned}>(x, g)'
+        options = f'mode="{mode}", padding_mode="{padding}", align_corners={aligned}'
+        node = f"y = GridSample<{options}>(x, g)"
         inputs = {"x": image, "g": floats(2, 4, 5, 2)}
         yield Case(f"grid_sample_{mode}_{padding}_{aligned}", node, inputs)
     for window in ('auto_pad="SAME_UPPER"', "pads=[1, 1, 0, 1], ceil_mode=1, storage_order=1"):
@@ -312,8 +320,8 @@ def main(folder: Path) -> None:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    families = (transposed_convolutions, resizes, recurrent_layers, quantised_operators)
-    families += (fused_operators, old_opsets, control_flow, others)  # type: ignore[assignment]
+    families = [transposed_convolutions, resizes, recurrent_layers, quantised_operators]
+    families += [fused_operators, old_opsets, control_flow, others]
     with zipfile.ZipFile(folder / "ort-cases.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for case in itertools.chain.from_iterable(family() for family in families):
             model = case.model().SerializeToString()
