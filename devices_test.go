@@ -104,6 +104,15 @@ func (l *ledger) counts() map[string]int {
 	return maps.Clone(l.live)
 }
 
+// Properties gives the simulator as many multiprocessors as an H100 has, so that it is given the same kernels.
+func (l *ledger) Properties() driver.Properties {
+	p := l.Device.Properties()
+	if cudatest.Simulated(l.Device) {
+		p.Multiprocessors = 132
+	}
+	return p
+}
+
 func (l *ledger) MemoryFree() (int, error) {
 	if l.limit == 0 {
 		return l.Device.MemoryFree()

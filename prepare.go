@@ -3,12 +3,13 @@ package octane
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/bits"
 	"slices"
 )
 
 // prepare compiles for the engine's shapes, if they are known. Over a range of shapes it tunes at the
-// corners and then adds the kernels that odd sizes need, so that a size in between finds its kernels ready.
+// corners. On a GPU it then plans a spread of sizes in between, which compiles the few more kernels that those need.
 func (e *Engine) prepare(ctx context.Context) error {
 	shapes, open := e.shapesAt(Profile.opt)
 	if open {
@@ -24,31 +25,64 @@ func (e *Engine) prepare(ctx context.Context) error {
 		}
 	}
 	e.executor.Settle()
-	shapes, _ = e.shapesAt(Profile.odd)
-	_ = e.executor.Prepare(ctx, shapes) // the model may not take such sizes
+	if gpu, _ := e.device.gpu(); gpu != nil {
+		for unit := 1; unit <= widestVector; unit *= 2 {
+			e.try(ctx, func(p Profile) Shape { return p.oddMultiple(unit) })
+		}
+		for rung := range rungs {
+			e.try(ctx, func(p Profile) Shape { return p.rung(rung) })
+		}
+	}
 	return ctx.Err()
+}
+
+// try compiles for shapes that the model need not take.
+func (e *Engine) try(ctx context.Context, pick func(Profile) Shape) {
+	shapes, _ := e.shapesAt(pick)
+	if stage, err := e.executor.Stage(ctx, shapes); err == nil {
+		stage.Release()
+	}
+}
+
+const (
+	rungs        = 32
+	widestVector = 32 // in elements
+)
+
+// rung climbs from Min to Max: one by one at first, where kernels change most, and then by a constant factor.
+func (p Profile) rung(i int) Shape {
+	shape := slices.Clone(p.Min)
+	for axis, most := range p.Max {
+		span := most - shape[axis]
+		shape[axis] += min(span, max(i+1, int(math.Pow(float64(span), float64(i)/rungs))))
+	}
+	return shape
 }
 
 func (p Profile) min() Shape { return p.Min }
 func (p Profile) opt() Shape { return p.Opt }
 func (p Profile) max() Shape { return p.Max }
 
-// odd has dimensions of 2ⁿ+1 where the profile allows, which stay odd as strided layers halve them.
-func (p Profile) odd() Shape {
+// oddMultiple suits vectors of unit elements and no wider. Where the profile allows, its dimensions
+// are 2ⁿ+1, which stay odd as strided layers halve them, and the last open one is unit times that.
+func (p Profile) oddMultiple(unit int) Shape {
 	shape := slices.Clone(p.Opt)
-	for axis, most := range p.Max {
-		if d := 1<<bits.Len(uint(most-1))/2 + 1; p.Min[axis] <= d && d <= most {
+	for axis, most := range slices.Backward(p.Max) {
+		if d := unit * (1<<bits.Len(uint(most/unit-1))/2 | 1); p.Min[axis] <= d && d <= most {
 			shape[axis] = d
+		}
+		if p.Min[axis] < most {
+			unit = 1
 		}
 	}
 	return shape
 }
 
-// shapesAt returns the inputs' shapes at a corner of their profiles. It takes 1 for a dimension that is open without one, and says so.
-func (e *Engine) shapesAt(corner func(Profile) Shape) (shapes []Shape, open bool) {
+// shapesAt returns the inputs' shapes as picked from their profiles. It takes 1 for a dimension that is open without one, and says so.
+func (e *Engine) shapesAt(pick func(Profile) Shape) (shapes []Shape, open bool) {
 	for _, in := range e.Inputs() {
 		if in.Profile != nil {
-			in.Shape = corner(*in.Profile)
+			in.Shape = pick(*in.Profile)
 		}
 		for axis, d := range in.Shape {
 			if d == Unknown {

@@ -133,6 +133,10 @@ func TestSizesThatDependOnData(t *testing.T) {
 		b.Output("y", double(b, b.Add(ops.Gather{}, x, places)))
 	})
 	onEachDevice(t, g, func(f fixture) {
+		if err := f.Prepare(f.Context(), []tensor.Shape{{4}}); err != nil {
+			f.Fatal(err)
+		}
+		f.expectCompiled(1)
 		f.expect([]int{4, 12}, tensor.OfInts(0, 1, 0, 3))
 		f.expect([]int{20, 24}, tensor.OfInts(5, 6, 0, 0))
 		f.expectCompiled(2)

@@ -62,17 +62,28 @@ func (e *Executor) Stage(ctx context.Context, shapes []tensor.Shape) (*Stage, er
 	return e.stage(ctx, call{graph: e.graph, shapes: shapes})
 }
 
-// Prepare compiles for inputs of the given shapes, and keeps the result for as long as the executor lives.
+// Prepare compiles what it can for inputs of the given shapes, and keeps that for as long as the executor lives.
 func (e *Executor) Prepare(ctx context.Context, shapes []tensor.Shape) error {
-	stage, err := e.Stage(ctx, shapes)
+	return e.prepare(ctx, call{graph: e.graph, shapes: shapes})
+}
+
+func (e *Executor) prepare(ctx context.Context, c call) error {
+	stage, err := e.stage(ctx, c)
 	if err != nil {
 		return err
 	}
 	defer stage.Release()
 	e.mu.Lock()
-	defer e.mu.Unlock()
 	stage.permanent = true
-	return nil
+	e.mu.Unlock()
+	if stage.split == nil || len(stage.split.head.Outputs) == 0 {
+		return nil
+	}
+	head := call{graph: stage.split.head}
+	for _, in := range head.graph.Inputs {
+		head.shapes = append(head.shapes, in.Shape)
+	}
+	return e.prepare(ctx, head)
 }
 
 // Settle says that the prepared shapes span those to come, which will then compile as little as they can. It comes before any run.
