@@ -13,8 +13,10 @@ import (
 // Its threads copy the operands themselves, and each warp multiplies its own part of the tile.
 
 const (
-	warpRowsStep = 16 // the rows in a block of sums
-	wordBytes    = 4
+	warpRowsStep   = 16 // the rows in a block of sums
+	registersPerSM = 1 << 16
+	mostRegisters  = 255 // of a thread
+	wordBytes      = 4
 )
 
 // unit is the instruction that multiplies.
@@ -50,6 +52,7 @@ var warpShapes = []warpShape{
 	{64, 64, 2, 4, 1, 64}, {64, 64, 2, 2, 1, 64}, {64, 64, 4, 1, 1, 64},
 	{64, 32, 2, 4, 1, 64}, {64, 32, 2, 2, 1, 64}, {32, 32, 2, 2, 1, 64},
 	{32, 48, 4, 1, 1, 64}, {32, 32, 4, 1, 1, 64}, {32, 16, 4, 1, 1, 64},
+	{64, 64, 2, 1, 2, 128}, {64, 32, 2, 2, 2, 128}, {64, 32, 1, 2, 4, 256},
 	{64, 32, 1, 2, 2, 128}, {32, 32, 2, 1, 4, 128}, {32, 32, 1, 1, 8, 256}, {32, 16, 1, 1, 8, 256}, {16, 16, 1, 1, 8, 256},
 }
 
@@ -94,13 +97,24 @@ func (c warpConfig) registers() int {
 	}
 	if c.Unit != unitMMA {
 		registers += c.WarpRows / 2
+	} else if c.Arch >= ptx.Ampere {
+		registers += (c.WarpRows + c.WarpColumns) / 8
 	}
 	return registers
 }
 
+// spareRegisters can hold the epilogue's operands during the products. Slices that end early would load them in vain.
+func (c warpConfig) spareRegisters() int {
+	const addressRegisters = 16
+	if c.Slices > 1 {
+		return 0
+	}
+	return min(mostRegisters, registersPerSM/(c.PerSM*c.threads())&^7) - c.registers() - addressRegisters
+}
+
 // fit chooses as many blocks on a multiprocessor as leave each enough stages.
 func (c *warpConfig) fit(target kernel.Target) bool {
-	const registersPerSM, reservedBytes = 1 << 16, 1024
+	const reservedBytes = 1024
 	least, most := 2, 2
 	if c.Arch >= ptx.Ampere {
 		least, most = 3, 4
@@ -163,7 +177,7 @@ func newWarpTiling(p *problem, c warpConfig, target kernel.Target) (*warpTiling,
 		c.Rank = len(p.sweeps)
 	}
 	c.Tail, c.Finish = p.channels*c.Data.Size()%c.Piece, p.finish(c.columns(), c.WarpColumns/quad)
-	fits := c.fit(target)
+	fits := c.fit(target) && (c.Unit == unitMMA || c.sums() <= 64) // scalar units gain nothing by more sums, and spill
 	t := &warpTiling{problem: p, warpConfig: c, tapBytes: plan.RoundUp(bytes, c.Piece), columnTiles: plan.CeilDiv(p.filters, c.columns())}
 	t.steps, t.tiles = plan.CeilDiv(p.taps*t.tapBytes, c.Depth), plan.CeilDiv(p.pixels, c.rows())*t.columnTiles
 	return t, fits && max(t.tiles, (t.steps+c.Stages)*c.Depth, pitchBytes(p.in), t.columnTiles*c.columns()*p.taps*t.tapBytes) < 1<<31

@@ -28,18 +28,28 @@ func generateWarp(c warpConfig) *kernel.Template[*warpTiling] {
 	k.locate()
 	epilogue := declareEpilogue(t, c.Finish)
 	table := k.packed(func(t *warpTiling) kernel.Memory { return t.packedTable })
-	k.accumulate(k.newLoader(), k.newMultiplier())
+	loader, column := k.newLoader(), k.firstColumn.Add(k.partColumn)
+	t.AwaitPrevious()
+	t.Comment("first stages")
+	for stage := range c.Stages - 1 {
+		loader.fetch(t.Var(ptx.U32, stage*c.stageBytes()))()
+	}
+	fragments := epilogue.beginFragments(k.ownRows(column), c.WarpColumns, c.spareRegisters())
+	k.accumulate(loader)
 	k.gatherSlices()
 
 	t.Comment("finish")
-	column := k.firstColumn.Add(k.partColumn)
-	rows := make([]row, c.WarpRows/8)
+	fragments.finishAll(k.blocks, table.Index(column, factorBytes).Index(k.place, 2*factorBytes))
+	return t
+}
+
+func (k *warpKernel) ownRows(column ptx.Value) []row {
+	rows := make([]row, k.WarpRows/8)
 	for i := range rows {
 		pixel := k.firstRow.Add(k.partRow).Add(k.line).Add(8 * i)
-		rows[i] = row{pixel, pixel.Lt(k.pixels), k.place.MulAdd(c.Finish.Run, column)}
+		rows[i] = row{pixel, pixel.Lt(k.pixels), k.place.MulAdd(k.Finish.Run, column)}
 	}
-	epilogue.beginFragments(rows, c.WarpColumns, 0).finishAll(k.blocks, table.Index(column, factorBytes).Index(k.place, 2*factorBytes))
-	return t
+	return rows
 }
 
 // packed declares the weights or the table.
@@ -85,23 +95,28 @@ func (k *warpKernel) swizzled(row, at ptx.Value) ptx.Value {
 }
 
 // accumulate keeps the loads Stages-1 steps ahead of the products. Those past the last step bring zeros.
-func (k *warpKernel) accumulate(l *warpLoader, multiply func(stage ptx.Value)) {
+func (k *warpKernel) accumulate(l *warpLoader) {
 	steps := k.Int(func(t *warpTiling) int { return t.steps })
-	k.AwaitPrevious()
-	k.Comment("first stages")
-	for stage := range k.Stages - 1 {
-		l.fetch(k.Var(ptx.U32, stage*k.stageBytes()))()
-	}
 	reading, filling := k.Var(ptx.U32, 0), k.Var(ptx.U32, (k.Stages-1)*k.stageBytes())
-	k.Repeat(0, steps, 1, func(ptx.Value) {
-		k.Comment("step")
-		l.await(k.Stages - 2)
-		land := l.fetch(filling)
-		multiply(reading)
-		land()
+	turn := func() {
 		filling.Set(reading)
 		next := reading.Add(k.stageBytes())
 		reading.Set(next.Lt(k.Stages*k.stageBytes()).Select(next, 0))
+		l.await(k.Stages - 2)
+	}
+	l.await(k.Stages - 2)
+	step := k.scalarStep
+	if k.Unit == unitMMA {
+		step = k.tensorCoreStep
+	}
+	multiply := step(reading)
+	k.Repeat(0, steps, 1, func(ptx.Value) {
+		k.Comment("step")
+		land := l.fetch(filling)
+		multiply(func() {
+			land()
+			turn()
+		})
 	})
 	if k.Slices > 1 {
 		l.await(0)

@@ -6,13 +6,8 @@ import (
 	"github.com/octane/octane/internal/tensor"
 )
 
-// newMultiplier returns the emitter of the products of a stage, given its offset.
-func (k *warpKernel) newMultiplier() func(stage ptx.Value) {
-	if k.Unit == unitMMA {
-		return k.tensorCoreMultiplier()
-	}
-	return k.scalarMultiplier()
-}
+// stepper emits the products of the current stage. It calls turn, which moves on to the next one, once it has read all of it.
+type stepper func(turn func())
 
 // operandAt returns a function that locates, in a stage, a row of the warp's slice from a vector on.
 func (k *warpKernel) operandAt(row, vector ptx.Value) func(stage ptx.Value, at int) ptx.Address {
@@ -20,35 +15,62 @@ func (k *warpKernel) operandAt(row, vector ptx.Value) func(stage ptx.Value, at i
 	return func(stage ptx.Value, at int) ptx.Address { return k.Shared().Index(stage.Add(offset.Xor(at)), 1) }
 }
 
-// tensorCoreMultiplier loads operands of 16 rows by two vectors. The order of their four matrices
+// tensorCoreStep loads operands of 16 rows by two vectors. The order of their four matrices
 // is the one in which mma wants its registers: rows first for the data, vectors first for the weights.
-func (k *warpKernel) tensorCoreMultiplier() func(stage ptx.Value) {
+func (k *warpKernel) tensorCoreStep(stage ptx.Value) stepper {
 	lane := k.Lane()
 	rows := k.operandAt(k.partRow.Add(lane.And(15)), lane.Shr(4))
 	columns := k.operandAt(lane.Shr(4).MulAdd(8, lane.And(7)).Add(k.partColumn).Add(k.rows()), lane.Field(3, 1))
-	return func(stage ptx.Value) {
-		for at := 0; at < k.Depth/k.Slices; at += 2 * vectorBytes {
-			var weights []ptx.Value
-			for column, from := 0, columns(stage, at); column < k.WarpColumns; column += 16 {
-				weights = append(weights, from.At(column*k.Depth).LoadMatrices(4, false)...)
+	const depth = 2 * vectorBytes
+	load := func(at int) (operands []ptx.Value) {
+		for column, from := 0, columns(stage, at); column < k.WarpColumns; column += 16 {
+			operands = append(operands, from.At(column*k.Depth).LoadMatrices(4, false)...)
+		}
+		for row, from := 0, rows(stage, at); row < k.WarpRows; row += warpRowsStep {
+			operands = append(operands, from.At(row*k.Depth).LoadMatrices(4, false)...)
+		}
+		return operands
+	}
+	multiply := func(operands []ptx.Value) {
+		weights, data := operands[:k.WarpColumns/4], operands[k.WarpColumns/4:]
+		for i, sums := range k.blocks {
+			for j := range k.WarpColumns / 8 {
+				product(k.Data, warpRowsStep, 8, depth).Warp(sums[4*j:][:4], data[4*i:][:4], weights[2*j:][:2])
 			}
-			from := rows(stage, at)
-			for i, sums := range k.blocks {
-				data := from.At(i*warpRowsStep*k.Depth).LoadMatrices(4, false)
-				for j := range k.WarpColumns / 8 {
-					product(k.Data, warpRowsStep, 8, 2*vectorBytes).Warp(sums[4*j:][:4], data, weights[2*j:][:2])
-				}
+		}
+	}
+	if k.Arch < ptx.Ampere { // the turn stores what was fetched, and so should come late
+		return func(turn func()) {
+			for at := 0; at < k.Depth/k.Slices; at += depth {
+				multiply(load(at))
 			}
+			turn()
+		}
+	}
+	// Operands are loaded one product ahead, also across the turn, so that products hide the barrier.
+	first := load(0)
+	return func(turn func()) {
+		current := first
+		for at := depth; at < k.Depth/k.Slices; at += depth {
+			next := load(at)
+			multiply(current)
+			current = next
+		}
+		turn()
+		next := load(0)
+		multiply(current)
+		for i, operand := range first {
+			operand.Set(next[i])
 		}
 	}
 }
 
-// scalarMultiplier gives each thread the sums that a tensor core would, so that the epilogue is the same.
-func (k *warpKernel) scalarMultiplier() func(stage ptx.Value) {
+// scalarStep gives each thread the sums that a tensor core would, so that the epilogue is the same.
+func (k *warpKernel) scalarStep(stage ptx.Value) stepper {
 	zero, first := k.Var(ptx.U32, 0), k.place.MulAdd(2, k.partColumn).Add(k.rows())
 	rows := k.operandAt(k.partRow.Add(k.line), zero)
 	pair := [2]func(ptx.Value, int) ptx.Address{k.operandAt(first, zero), k.operandAt(first.Add(1), zero)}
-	return func(stage ptx.Value) {
+	return func(turn func()) {
 		for at := 0; at < k.Depth/k.Slices; at += vectorBytes {
 			from, columns := rows(stage, at), [2]ptx.Address{pair[0](stage, at), pair[1](stage, at)}
 			data := make([][]ptx.Value, k.WarpRows/8)
@@ -63,6 +85,7 @@ func (k *warpKernel) scalarMultiplier() func(stage ptx.Value) {
 				}
 			}
 		}
+		turn()
 	}
 }
 

@@ -100,7 +100,7 @@ func CopyAsync(to, from Address, bytes int, valid any) {
 	if bytes == 16 {
 		cache = "cg"
 	}
-	to.base.b.emit(opcode{"cp.async", cache, "shared.global"}, to, from, bytes, operand(U32, valid))
+	to.base.b.emit(opcode{"cp.async", cache, "shared.global.L2::128B"}, to, from, bytes, operand(U32, valid))
 }
 
 // CommitCopies closes a group of the thread's CopyAsync calls.
