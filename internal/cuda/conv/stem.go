@@ -37,7 +37,7 @@ type stemConfig struct {
 	Data              tensor.DType
 	Channels, Columns int
 	Kernel, Stride    [2]int
-	Pool              int  // the side of a window that moves by two, or zero
+	Pool              int // the side of a window that moves by two, or zero
 	Source            string
 	Inputs            [maxStemInputs]stemInput
 	Finish            finish

@@ -27,18 +27,15 @@ func (m Barrier) ArriveExpecting(bytes any) {
 }
 
 // Wait blocks until the phase of the given parity is complete; parity 1 passes
-// at once on a new barrier. It traps after about a second, so that no fault can hang the GPU.
+// at once on a new barrier. It traps in the end, so that no fault can hang the GPU. It counts
+// tries and not time, which also passes while another process has the GPU.
 func (m Barrier) Wait(parity any) {
 	b, done := m.base.b, m.base.b.newLabel()
 	poll := func() {
 		b.branch(done, b.define(Pred, opcode{"mbarrier.try_wait.parity.shared::cta.b64"}, Address(m), operand(U32, parity)), true)
 	}
 	poll()
-	start := b.special("%clock")
-	b.DoWhile(func() Value {
-		poll()
-		return b.special("%clock").Sub(start).Lt(1<<31 - 1)
-	})
+	b.Repeat(0, 1<<26, 1, func(Value) { poll() })
 	b.emit(opcode{"trap"})
 	b.place(done)
 }
