@@ -6,7 +6,6 @@ var specialRegisters = map[string]func(w *warp, lane int) int{
 	"%tid.x":          func(w *warp, lane int) int { return w.index*warpSize + lane },
 	"%ctaid.x":        func(w *warp, _ int) int { return w.id },
 	"%nctaid.x":       func(w *warp, _ int) int { return w.launch.Grid },
-	"%clock":          func(w *warp, _ int) int { return w.device.clock },
 	"%globaltimer_lo": func(w *warp, _ int) int { return w.device.clock },
 }
 
