@@ -65,7 +65,7 @@ type fixture struct {
 
 func newFixture(t *testing.T, options Options, models map[string]*onnx.Graph) *fixture {
 	t.Helper()
-	options.Log, options.Engine = slog.New(slog.DiscardHandler), octane.Options{Device: "cpu", Threads: 1}
+	options.Log, options.Engine = slog.New(slog.DiscardHandler), octane.Options{Threads: 1, Effort: octane.EffortNone}
 	f := &fixture{t: t, folder: t.TempDir(), client: &http.Client{Transport: &http.Transport{}}}
 	h2c := &http.Transport{Protocols: new(http.Protocols)}
 	h2c.Protocols.SetUnencryptedHTTP2(true)
@@ -121,10 +121,14 @@ func (f *fixture) gate() (runs <-chan int, open func()) {
 		m.workers.Wait()
 		m.queue = newQueue(m.queue.limit, m.queue.maxRows, m.queue.maxDelay, m.metrics)
 		m.workers.Go(func() {
-			m.queue.work(func(ctx context.Context, inputs octane.Tensors) (octane.Tensors, error) {
-				started <- rowsOf(inputs)
+			m.queue.work(func(ctx context.Context, parts ...octane.Tensors) (octane.Tensors, error) {
+				rows := 0
+				for _, part := range parts {
+					rows += rowsOf(part)
+				}
+				started <- rows
 				<-opened
-				return m.engines[0].Run(ctx, inputs)
+				return plainRun(m.engines[0])(ctx, parts...)
 			})
 		})
 		return m, nil

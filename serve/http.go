@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"sync"
 
 	"connectrpc.com/connect"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -74,9 +75,10 @@ func (s *server) describeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (s *server) inferHTTP(w http.ResponseWriter, r *http.Request) {
 	var in jsonRequest
-	name, held := r.PathValue("name"), accountOf(r.Context())
+	name, held, body := r.PathValue("name"), accountOf(r.Context()), bodies.Get().(*bytes.Buffer)
+	defer recycle(body) // the inputs lie in it, and infer does not return while they are in use
 	a, err := s.infer(r.Context(), name, r.PathValue("version"), func(out *request) error {
-		text, binary, err := readBody(r, held)
+		text, binary, err := readBody(r, body, held)
 		if err != nil {
 			return err
 		}
@@ -94,16 +96,27 @@ func (s *server) inferHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func readBody(r *http.Request, held *account) (text, binary []byte, err error) {
+// roomAtOnce is room for an image, which a body gets before it arrives, to spare copies.
+const roomAtOnce = 1 << 20
+
+// bodies spares the garbage collector gigabytes a second.
+var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func recycle(body *bytes.Buffer) {
+	if body.Reset(); body.Cap() <= 2*roomAtOnce {
+		bodies.Put(body)
+	}
+}
+
+func readBody(r *http.Request, body *bytes.Buffer, held *account) (text, binary []byte, err error) {
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return nil, nil, failure(connect.CodeUnimplemented, "compressed requests are not supported")
 	}
-	// Room for an image is made at once, to spare copies. Anything larger must arrive first.
-	room := int(min(max(r.ContentLength, 0), 1<<20)) + bytes.MinRead
+	room := int(min(max(r.ContentLength, 0), roomAtOnce)) + bytes.MinRead
 	if err := held.prepay(room); err != nil {
 		return nil, nil, err
 	}
-	body := bytes.NewBuffer(make([]byte, 0, room))
+	body.Grow(room)
 	if _, err := io.Copy(body, r.Body); err != nil {
 		return nil, nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,10 +15,11 @@ import (
 	"github.com/octane/octane"
 )
 
-// On a GPU, one run computes while another is copied in or out. A CPU gains little from large batches.
 const (
-	gpuInstances, gpuBatch = 2, 64
-	cpuInstances, cpuBatch = 2, 4
+	// With two runs under way, one computes while the other is gathered, copied or answered.
+	defaultInstances = 2
+	// A CPU gains little from large batches, and a GPU from large batches of large inputs.
+	cpuBatch, gpuBatch, usualBatchBytes = 4, 64, 40 << 20
 )
 
 // model is one version, with an engine on each device.
@@ -25,6 +27,7 @@ type model struct {
 	id      modelID
 	version string
 	engines []*octane.Engine
+	lanes   []*lane
 	outputs []string
 	queue   *queue
 	metrics modelMetrics
@@ -35,37 +38,48 @@ type model struct {
 
 func openModel(ctx context.Context, at location, devices []octane.Device, o Options, all *metrics) (*model, error) {
 	m := &model{id: at.modelID, version: strconv.Itoa(at.version)}
-	m.log = o.Log.With("model", at.name, "version", m.version)
-	instances, maxBatch := cmp.Or(o.Instances, gpuInstances), cmp.Or(o.MaxBatch, gpuBatch)
-	if devices[0].Name == "cpu" {
-		instances, maxBatch = cmp.Or(o.Instances, cpuInstances), cmp.Or(o.MaxBatch, cpuBatch)
-	}
-	for i, device := range devices {
+	m.log, m.metrics = o.Log.With("model", at.name, "version", m.version), all.of(at.name, m.version)
+	var runs []runFunc
+	for _, device := range devices {
 		o.Engine.Device = device.Name
-		engine, err := openEngine(ctx, at.path, o.Engine)
-		if err == nil {
-			if m.engines = append(m.engines, engine); i == 0 {
-				maxBatch = m.limitBatch(maxBatch)
-			}
-			err = warmUp(ctx, engine, maxBatch)
-		}
+		more, err := m.addDevice(ctx, at.path, o)
 		if err != nil {
-			m.closeEngines()
+			m.free()
 			return nil, fmt.Errorf("model %q, version %d: %w", at.name, at.version, err)
 		}
+		runs = append(runs, more...)
 	}
-	for _, port := range m.engines[0].Outputs() {
-		m.outputs = append(m.outputs, port.Name)
-	}
-	m.metrics = all.of(at.name, m.version)
-	m.queue = newQueue(o.MaxQueue, maxBatch, o.MaxDelay, m.metrics)
-	for _, engine := range m.engines {
-		for range instances {
-			m.workers.Go(func() { m.queue.work(engine.Run) })
-		}
-		m.log.Info("loaded", "device", engine.Device().Name, "precision", engine.Info().Precision, "max_batch", maxBatch)
+	for _, run := range runs {
+		m.workers.Go(func() { m.queue.work(run) })
 	}
 	return m, nil
+}
+
+// addDevice returns a function for each of the device's workers.
+func (m *model) addDevice(ctx context.Context, path string, o Options) (runs []runFunc, err error) {
+	engine, err := openEngine(ctx, path, o.Engine)
+	if err != nil {
+		return nil, err
+	}
+	if m.engines = append(m.engines, engine); len(m.engines) == 1 {
+		m.queue = newQueue(o.MaxQueue, m.batchLimit(o.MaxBatch), o.MaxDelay, m.metrics)
+		for _, port := range engine.Outputs() {
+			m.outputs = append(m.outputs, port.Name)
+		}
+	}
+	for range cmp.Or(o.Instances, defaultInstances) {
+		run := plainRun(engine)
+		if m.queue.maxRows > 1 && engine.Device().Name != "cpu" && fitsLane(engine.Inputs()) {
+			l, err := newLane(ctx, engine, m.queue.maxRows)
+			if err != nil {
+				return nil, fmt.Errorf("for batches of up to %d: %w", m.queue.maxRows, err)
+			}
+			m.lanes, run = append(m.lanes, l), l.run
+		}
+		runs = append(runs, run)
+	}
+	m.log.Info("loaded", "device", engine.Device().Name, "precision", engine.Info().Precision, "max_batch", m.queue.maxRows)
+	return runs, nil
 }
 
 func openEngine(ctx context.Context, path string, options octane.Options) (*octane.Engine, error) {
@@ -79,33 +93,25 @@ func openEngine(ctx context.Context, path string, options octane.Options) (*octa
 	return octane.Build(ctx, network, octane.BuildOptions{Options: options})
 }
 
-func (m *model) limitBatch(wanted int) int {
-	if err := m.engines[0].CheckBatching(); err != nil {
+func (m *model) batchLimit(wanted int) int {
+	engine := m.engines[0]
+	if err := engine.CheckBatching(); err != nil {
 		m.log.Info("requests will not be batched", "reason", err)
 		return 1
 	}
-	for _, in := range m.engines[0].Inputs() {
-		if in.Profile != nil {
-			wanted = min(wanted, in.Profile.Max[0])
-		}
+	usual, most := gpuBatch, math.MaxInt
+	if engine.Device().Name == "cpu" {
+		usual = cpuBatch
 	}
-	return wanted
-}
-
-// warmUp compiles and tunes for a full batch, so that no request waits for that. An engine with a
-// profile or fixed shapes did so when it loaded, and with other open dimensions the shapes are anyone's guess.
-func warmUp(ctx context.Context, engine *octane.Engine, rows int) (err error) {
-	inputs := octane.Tensors{}
 	for _, in := range engine.Inputs() {
-		if rows < 2 || in.Profile != nil || !in.Shape[1:].Static() {
-			return nil
+		if rowBytes := in.Shape[1:].Size() * in.DType.Size(); rowBytes > 0 {
+			usual = min(usual, max(usualBatchBytes/rowBytes, 1))
 		}
-		if inputs[in.Name], err = octane.Zeros(in.DType, in.Shape.With(0, rows)); err != nil {
-			return err
+		if in.Profile != nil {
+			most = min(most, in.Profile.Max[0])
 		}
 	}
-	_, err = engine.Layers(ctx, inputs, 0)
-	return err
+	return min(cmp.Or(wanted, usual), most)
 }
 
 // wanted checks the names of the outputs that a request asks for. To name none is to ask for all.
@@ -131,12 +137,15 @@ func (m *model) close() {
 	m.users.Wait()
 	m.queue.close()
 	m.workers.Wait()
-	m.closeEngines()
+	m.free()
 	m.log.Info("unloaded")
 }
 
-func (m *model) closeEngines() {
+func (m *model) free() {
 	var err error
+	for _, l := range m.lanes {
+		err = errors.Join(err, l.close())
+	}
 	for _, engine := range m.engines {
 		err = errors.Join(err, engine.Close())
 	}

@@ -11,8 +11,6 @@ import (
 	"github.com/octane/octane"
 )
 
-type runFunc func(context.Context, octane.Tensors) (octane.Tensors, error)
-
 // job is a request whose inputs suit the model's ports.
 type job struct {
 	ctx     context.Context
@@ -174,22 +172,15 @@ func (q *queue) work(run runFunc) {
 	}
 }
 
-func (q *queue) runJoined(run runFunc, batch []*job) (err error) {
-	inputs := octane.Tensors{}
-	for name, first := range batch[0].inputs {
-		var rest []*octane.Tensor
-		for _, j := range batch[1:] {
-			rest = append(rest, j.inputs[name])
-		}
-		if inputs[name], err = first.Append(rest...); err != nil {
-			return err
-		}
+func (q *queue) runJoined(run runFunc, batch []*job) error {
+	parts, rows, start := make([]octane.Tensors, len(batch)), 0, 0
+	for i, j := range batch {
+		parts[i], rows = j.inputs, rows+j.rows
 	}
-	outputs, err := run(context.Background(), inputs) // no one caller may cancel it
+	outputs, err := run(context.Background(), parts...) // no one caller may cancel it
 	if err != nil {
 		return err
 	}
-	rows, start := rowsOf(inputs), 0
 	if rowsOf(outputs) != rows {
 		return fmt.Errorf("the outputs do not have %d rows", rows)
 	}

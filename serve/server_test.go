@@ -71,9 +71,10 @@ func TestDelayIsBoundedAndShapesStayApart(t *testing.T) {
 		q, start := newQueue(9, 3, time.Second, newMetrics(new(budget)).of("m", "1")), time.Now()
 		defer q.close()
 		var runs []string
-		go q.work(func(_ context.Context, in octane.Tensors) (octane.Tensors, error) {
-			runs = append(runs, fmt.Sprint(in["x"].Shape(), " at ", time.Since(start)))
-			return in, nil
+		go q.work(func(_ context.Context, parts ...octane.Tensors) (octane.Tensors, error) {
+			shape := parts[0]["x"].Shape().With(0, len(parts))
+			runs = append(runs, fmt.Sprint(shape, " at ", time.Since(start)))
+			return octane.Tensors{"y": must(octane.Zeros(octane.Int8, shape))}, nil
 		})
 		var callers sync.WaitGroup
 		for _, width := range []int{5, 6, 5, 6, 6} {

@@ -1,0 +1,41 @@
+package serve
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/octane/octane"
+	onnx "github.com/octane/octane/internal/onnx/pb"
+	"github.com/octane/octane/internal/tensor"
+)
+
+func TestBatchSizes(t *testing.T) {
+	expect(t, fmt.Sprint(batchSizes(1, 64), batchSizes(3, 20), batchSizes(1, 1)), "[1 2 4 8 16 24 32 48 64] [4 8 16 20] [1]")
+}
+
+// This runs on the GPU if there is one.
+func TestLaneGivesEachPartItsOwnRows(t *testing.T) {
+	const many = 10_000 // rows enough to be gathered in parallel
+	f := newFixture(t, Options{}, map[string]*onnx.Graph{"m/1": lookup(100)})
+	engine := must(openEngine(t.Context(), f.folder+"/m/1/model.onnx", octane.Options{Effort: octane.EffortNone}))
+	defer engine.Close()
+	l := must(newLane(t.Context(), engine, 2*many+1))
+	defer l.close()
+	for _, parts := range [][][]int{
+		{{1}}, {{2, 3}, {4}}, {{1, 2, 3}, {99}}, {{5}, {6, 7}}, {{99}}, {{}},
+		{slices.Repeat([]int{8}, many), slices.Repeat([]int{9}, many)}, {slices.Repeat([]int{3}, 3*many)},
+	} {
+		var inputs []octane.Tensors
+		for _, part := range parts {
+			inputs = append(inputs, octane.Tensors{"x": tensor.OfInts(part...)})
+		}
+		outputs, err := l.run(t.Context(), inputs...)
+		want := slices.Concat(parts...)
+		if slices.Contains(want, 99) {
+			expect(t, fmt.Sprint(err), "index 99")
+		} else if err != nil || !slices.EqualFunc(outputs["y"].Ints(), want, func(y, x int) bool { return y == 100+x }) {
+			t.Errorf("%d rows: got %v, %v", len(want), outputs, err)
+		}
+	}
+}
