@@ -157,7 +157,9 @@ type Buffers map[string]*Buffer
 // Close closes each buffer.
 func (buffers Buffers) Close() (err error) {
 	for _, b := range buffers {
-		err = errors.Join(err, b.Close())
+		if b != nil {
+			err = errors.Join(err, b.Close())
+		}
 	}
 	return err
 }
@@ -233,7 +235,7 @@ func (c *Context) Close() error {
 	}
 	c.jobs.Wait()
 	c.forgetCall()
-	c.session.Close()
+	err := c.session.Close()
 	c.session = nil
-	return c.engine.release()
+	return errors.Join(err, c.engine.release())
 }

@@ -20,7 +20,8 @@ import (
 func TestRunNamesWhatIsWrongWithAnInput(t *testing.T) {
 	onEachDevice(t, func(r rig) {
 		m := classifier()
-		e := r.build(m, BuildOptions{Shapes: batches})
+		e, stretched := r.build(m, BuildOptions{Shapes: batches}), images(1)
+		stretched.Shape()[0] = maxBatch
 		for _, c := range []struct {
 			inputs Tensors
 			says   []string
@@ -33,6 +34,7 @@ func TestRunNamesWhatIsWrongWithAnInput(t *testing.T) {
 			{Tensors{"image": noise(0, 1, 4, 4, 8)}, []string{`"image" has shape 1x4x4x8`, "?x8x4x4"}},
 			{Tensors{"image": noise(0, 8, 4, 4)}, []string{`"image" has shape 8x4x4`}},
 			{Tensors{"image": images(9)}, []string{`"image" has shape 9x8x4x4`, "1x8x4x4 to 8x8x4x4"}},
+			{Tensors{"image": stretched}, []string{`"image"`, "changed in place"}},
 			{Tensors{"image": new(Tensor)}, []string{`"image" is invalid`}},
 		} {
 			r.refused(errorOf(e.Run(r.Context(), c.inputs)), c.says...)

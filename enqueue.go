@@ -176,6 +176,7 @@ func (c *Context) runInStages(ctx context.Context, s *Stream) (err error) {
 			return fmt.Errorf("input %q: %w", port.Name, err)
 		}
 	}
+	c.jobs.Wait() // other shapes may have let a run be enqueued
 	if err := c.session.Run(ctx, tensors[:count], tensors[count:]); err != nil {
 		return err
 	}

@@ -3,6 +3,8 @@ package octane
 import (
 	"bytes"
 	"errors"
+	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -80,6 +82,18 @@ func TestLoadNamesTheFileAndTheTrouble(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	r.refused(errorOf(Open("testdata/digits-format1.engine", ModelOptions{})), "is an engine")
+}
+
+func TestAnEngineWhoseOutputsAreNotFiniteCanBeSaved(t *testing.T) {
+	r := onCPU(t)
+	for _, factor := range []float64{0, math.Inf(1), math.NaN()} {
+		m := modelOf(func(b *graph.Builder) {
+			y := expr.Arg(0, Float32)
+			b.Output("y", b.Add(ops.Map{Expr: y.Mul(y.Like(factor))}, dense(b, b.Input("x", Float32, Shape{2, 4}), 3)))
+		})
+		e := r.build(m, BuildOptions{Calibration: yielding(Tensors{"x": noise(1, 2, 4)})})
+		r.ok(errorOf(e.WriteTo(io.Discard)))
+	}
 }
 
 type unstorable struct{ ops.Map }

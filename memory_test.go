@@ -89,6 +89,17 @@ func TestMemoryIsBoundedOverEndlessSizes(t *testing.T) {
 	})
 }
 
+func TestABurstOfContextsIsMostlyFreed(t *testing.T) {
+	r := onGPU(t)
+	e, contexts := r.build(pillars(), BuildOptions{}), make([]*Context, 16*max(4, runtime.GOMAXPROCS(0)))
+	for i := range contexts {
+		contexts[i] = must(e.NewContext())
+	}
+	if r.ok(closeAll(contexts)); r.gpu.counts()["streams"] > len(contexts)/2 {
+		t.Errorf("%d closed contexts left %v", len(contexts), r.gpu.counts())
+	}
+}
+
 func TestRunOnTheCallersTensorsAllocatesNothing(t *testing.T) {
 	r := onCPU(t)
 	c, inputs, outputs := r.context(r.build(classifier(), BuildOptions{Shapes: batches})), []*Tensor{images(2)}, []*Tensor{nil}

@@ -2,6 +2,9 @@ package backend
 
 import (
 	"fmt"
+	"os"
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/pbnjay/memory"
@@ -18,7 +21,15 @@ func (e *OutOfMemoryError) Error() string {
 		e.Device, e.Needed, e.Available)
 }
 
-var hostMemory = sync.OnceValue(func() int { return int(memory.TotalMemory()) })
+// hostMemory is the machine's memory, or the container's share of it.
+var hostMemory = sync.OnceValue(func() int {
+	total := int(memory.TotalMemory())
+	text, _ := os.ReadFile("/sys/fs/cgroup/memory.max")
+	if limit, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil {
+		return min(total, limit)
+	}
+	return total
+})
 
 // CheckHostMemory refuses what the host can never provide: a Go program does not survive a failed allocation.
 func CheckHostMemory(bytes int) error {

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"errors"
 	"fmt"
 	"unsafe"
 
@@ -24,9 +25,17 @@ func CheckInputs(g *graph.Graph, inputs []*tensor.Tensor) error {
 		if err := CheckShape(port, t.Shape()); err != nil {
 			return err
 		}
+		if !intact(t) {
+			return fmt.Errorf("input %q: %w", port.Name, errReshaped)
+		}
 	}
 	return nil
 }
+
+var errReshaped = errors.New("the tensor's shape was changed in place; make a new tensor of the same data")
+
+// intact guards the kernels, which go by shapes, against a caller who wrote to the slice that Shape returns.
+func intact(t *tensor.Tensor) bool { return t.Shape().Size() == t.Len() }
 
 // CheckShape refuses a shape that an input cannot have.
 func CheckShape(input graph.Port, shape tensor.Shape) error {
@@ -115,6 +124,9 @@ func provide(given *tensor.Tensor, name string, want graph.Info) (*tensor.Tensor
 	}
 	if given.DType() != want.DType || !given.Shape().Equal(want.Shape) {
 		return given, fmt.Errorf("output %q is %v in this call, but the tensor given for it is %v; give nil to have one made", name, want, given)
+	}
+	if !intact(given) {
+		return given, fmt.Errorf("output %q: %w", name, errReshaped)
 	}
 	return given, nil
 }

@@ -14,8 +14,12 @@ import (
 	"github.com/octane/octane/internal/tensor"
 )
 
-// minTurns lets a GPU overlap copies with compute, however few cores the host has.
-const minTurns = 4
+const (
+	// minTurns lets a GPU overlap copies with compute, however few cores the host has.
+	minTurns = 4
+	// idlePerTurn bounds the scratch memory that a burst of sessions leaves behind.
+	idlePerTurn = 4
+)
 
 // Executor runs one graph. It is safe for concurrent use.
 type Executor struct {

@@ -36,11 +36,19 @@ func (e *Executor) NewSession() (*Session, error) {
 	return &Session{Worker: worker, executor: e}, nil
 }
 
-// Close hands the session back.
-func (s *Session) Close() {
-	s.executor.mu.Lock()
-	defer s.executor.mu.Unlock()
-	s.executor.idle = append(s.executor.idle, s)
+// Close hands the session back, or frees it if many are idle already.
+func (s *Session) Close() error {
+	e := s.executor
+	e.mu.Lock()
+	kept := len(e.idle) < idlePerTurn*cap(e.turns)
+	if kept {
+		e.idle = append(e.idle, s)
+	}
+	e.mu.Unlock()
+	if kept {
+		return nil
+	}
+	return s.Worker.Close()
 }
 
 // Run computes the graph's outputs into the given tensors, and makes those that are nil.
