@@ -98,26 +98,20 @@ func (b boxing) box(i int, box *box) span {
 	return pixels
 }
 
-// boxings yields the ways to make boxes of at most limit pixels, with lengths that divide each axis evenly.
+// boxings yields boxes of at most limit pixels that divide an axis evenly, roughly from the largest down.
 func boxings(axes []pixelAxis, limit, tileHeight int) iter.Seq[boxing] {
 	return func(yield func(boxing) bool) {
-		steps := make([]int, 0, 320)
-		for split, inner := len(axes)-1, 1; split >= 0 && inner <= limit; split-- {
-			out := axes[split].Out
-			steps = append(steps[:0], 1)
-			for pieces := plan.CeilDiv(out, limit/inner); pieces <= out; pieces += 1 + pieces/16 {
-				step := plan.CeilDiv(out, pieces)
-				if steps = append(steps, step); inner == 1 {
-					steps = append(steps, min(out, plan.RoundUp(step, tileHeight)))
-				}
+		for split, a := range axes {
+			inner := boxing{axes, split, 1}.pixels()
+			if inner > limit {
+				continue
 			}
-			slices.Sort(steps)
-			for _, step := range slices.Compact(steps) {
-				if !yield(boxing{axes, split, step}) {
+			for step := range shares(a.Out, limit/inner) {
+				whole := min(a.Out, plan.RoundUp(step, tileHeight))
+				if inner == 1 && whole != step && !yield(boxing{axes, split, whole}) || !yield(boxing{axes, split, step}) {
 					return
 				}
 			}
-			inner *= out
 		}
 	}
 }
@@ -150,18 +144,26 @@ type patchAxis struct {
 	output, tap       int // in bytes, between neighbours
 }
 
-// stagedLayout returns the axes of a staged box and its size in bytes. It uses room if that is large enough.
-func (b boxing) stagedLayout(room []patchAxis, pixelBytes int) ([]patchAxis, int) {
-	layout, pitch := slices.Grow(room[:0], len(b.axes))[:len(b.axes)], pixelBytes
-	for axis := len(b.axes) - 1; axis >= 0; axis-- {
-		a, outputs := &b.axes[axis], b.extent(axis)
-		p := patchAxis{1, (outputs-1)*a.Stride + a.Extent(), 1, pitch, a.Stride * pitch, a.Dilation * pitch}
-		if outputs*a.Kernel < p.length && (a.Kernel == 1 || a.Dilation > 1) {
-			p = patchAxis{a.Kernel, outputs, a.Stride, pitch, pitch, outputs * pitch}
-		}
-		layout[axis], pitch = p, pitch*p.stretches*p.length
+// stagedAxis lays out one axis of a staged box, whose steps are pitch bytes long.
+func (b boxing) stagedAxis(axis, pitch int) patchAxis {
+	a, outputs := &b.axes[axis], b.extent(axis)
+	length := (outputs-1)*a.Stride + a.Extent()
+	if outputs*a.Kernel < length && (a.Kernel == 1 || a.Dilation > 1) {
+		return patchAxis{a.Kernel, outputs, a.Stride, pitch, pitch, outputs * pitch}
 	}
-	return layout, pitch
+	return patchAxis{1, length, 1, pitch, a.Stride * pitch, a.Dilation * pitch}
+}
+
+func (p patchAxis) bytes() int { return p.stretches * p.length * p.pitch }
+
+// stagedSize returns the bytes of a staged box, and the lines that they come in.
+func (b boxing) stagedSize(pixelBytes int) (bytes, lines int) {
+	last := b.stagedAxis(len(b.axes)-1, pixelBytes)
+	lines = last.stretches
+	for axis := range len(b.axes) - 1 {
+		lines = b.stagedAxis(axis, lines).bytes()
+	}
+	return lines * last.length * pixelBytes, lines
 }
 
 func (b *builder) patch(x plan.View, boxes boxing, s *staging) *patch {
@@ -172,8 +174,12 @@ func (b *builder) patch(x plan.View, boxes boxing, s *staging) *patch {
 		}
 		return p
 	}
-	var bytes int
-	p.layout, bytes = boxes.stagedLayout(nil, s.pixelBytes)
+	bytes := s.pixelBytes
+	p.layout = make([]patchAxis, len(boxes.axes))
+	for axis := range slices.Backward(p.layout) {
+		p.layout[axis] = boxes.stagedAxis(axis, bytes)
+		bytes = p.layout[axis].bytes()
+	}
 	p.memory = b.reserve(bytes + cacheLine) // the last word may reach past the last pixel
 	if s.pad != 0 {
 		p.padding = repeated(s.to, s.pad, tileColumns)
@@ -200,9 +206,11 @@ func (p *patch) tapOffsets() []int {
 }
 
 func (a axes) offsets() []int {
-	offsets := make([]int, a.count())
-	for i := range offsets {
-		offsets[i] = a.offset(i)
+	offsets := make([]int, 1, a.count())
+	for _, x := range slices.Backward(a) {
+		for inner, i := len(offsets), 0; len(offsets) < inner*x.count; i++ {
+			offsets = append(offsets, offsets[i]+x.stride)
+		}
 	}
 	return offsets
 }

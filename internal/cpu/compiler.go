@@ -20,9 +20,10 @@ type compiler struct {
 	winogradSizes []int
 	forceWinograd bool
 
-	mutex    sync.Mutex // held while compiling
-	packed   map[string]*packedWeights
-	paddings map[tensor.Bits][]byte
+	mutex       sync.Mutex // held while compiling
+	packed      map[string]*packedWeights
+	largestSums map[string]boundedSum
+	paddings    map[tensor.Bits][]byte
 }
 
 // kernel is how a step runs.
@@ -133,6 +134,7 @@ func (c *compiler) Close() error {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	clear(c.packed)
+	clear(c.largestSums)
 	return nil
 }
 

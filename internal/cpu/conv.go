@@ -93,7 +93,7 @@ func (b *builder) direct(s *sliding, groups int) (packing, int) {
 	for g := range groups {
 		s.groups = append(s.groups, group{span{g * channels, channels}, b.panels(finish, span{g * filters, filters}, b.set.Lanes)})
 	}
-	b.divide(s)
+	b.divideSliding(s)
 	return pack, stepWords
 }
 

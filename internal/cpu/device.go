@@ -33,5 +33,8 @@ func (device) NewCompiler(options backend.Options) (backend.Compiler, error) {
 	if threads <= 0 {
 		threads = runtime.GOMAXPROCS(0)
 	}
-	return &compiler{set: set, threads: min(threads, team.MaxSize), winogradSizes: []int{2, 4}, paddings: map[tensor.Bits][]byte{}, packed: map[string]*packedWeights{}}, nil
+	return &compiler{
+		set: set, threads: min(threads, team.MaxSize), winogradSizes: []int{2, 4},
+		largestSums: map[string]boundedSum{}, paddings: map[tensor.Bits][]byte{}, packed: map[string]*packedWeights{},
+	}, nil
 }

@@ -50,11 +50,6 @@ func (a axes) locate(position int) (offset, run int) {
 	return offset + position*a[0].stride, run
 }
 
-func (a axes) offset(position int) int {
-	offset, _ := a.locate(position)
-	return offset
-}
-
 // grid sorts a tensor's axes into those that number the rows of a matrix and those that number its columns.
 type grid struct{ rows, columns []int }
 

@@ -23,12 +23,14 @@ type panel struct {
 func (b *builder) panels(form simd.Form, channels span, perVector int) []panel {
 	width := b.set.TileWidth * perVector
 	panels := make([]panel, plan.CeilDiv(channels.count, width))
+	var p panel
 	for i := range panels {
 		own := piece(i, width, channels.count)
-		panels[i] = panel{channels: own.plus(channels.first), vectors: plan.CeilDiv(own.count, perVector), multiplier: panels[0].multiplier}
-		if i == 0 || panels[i].vectors != panels[0].vectors {
-			panels[i].multiplier = b.set.Multiplier(form, panels[i].vectors)
+		if vectors := plan.CeilDiv(own.count, perVector); vectors != p.vectors {
+			p = panel{vectors: vectors, multiplier: b.set.Multiplier(form, vectors)}
 		}
+		p.channels = own.plus(channels.first)
+		panels[i] = p
 	}
 	return panels
 }

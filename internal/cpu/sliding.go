@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/octane/octane/internal/cpu/simd"
@@ -26,11 +25,7 @@ type sliding struct {
 
 	tiling *tiling // or nil
 
-	// What divide chooses:
-	boxes  boxing
-	share  int // the panels of a task
-	cycles float64
-
+	division
 	patch       *patch
 	parts       []group // a task's panels
 	rows, words []int
@@ -60,10 +55,11 @@ func (b *builder) channelwise(s *sliding, x plan.View, as tensor.DType, pad tens
 // slide completes s. words turns the offsets of the taps into those of the words.
 func (b *builder) slide(s *sliding, name string, words func(taps []int) []int) *kernel {
 	out := b.step.Out[0]
-	s.epilogue = b.formula(s.result, true, s.operands, out, pixelGrid(out))
-	s.ending = b.ending(s.form, s.result, s.operands)
+	if s.ending = b.ending(s.form, s.result, s.operands); s.ending == nil || !s.ending.masks {
+		s.epilogue = b.formula(s.result, true, s.operands, out, pixelGrid(out))
+	}
 	if s.share == 0 {
-		b.divide(s)
+		b.divideSliding(s)
 	}
 	boxes, panels := s.boxes, s.share
 	for _, g := range s.groups {
@@ -105,21 +101,13 @@ func (s *sliding) chunkFor(pixels, panels, lanes int) int {
 	return plan.RoundUp(plan.CeilDiv(pixels, plan.CeilDiv(pixels, most)), s.rowUnit())
 }
 
-// divide chooses the boxes and the number of panels for a task that are estimated to finish soonest.
-func (b *builder) divide(s *sliding) {
+func (b *builder) divideSliding(s *sliding) {
 	const mostPixels = 2048
-	all := s.groups[0].panels
-	options := slices.Collect(shares(len(all)))
-	s.cycles = math.Inf(1)
-	for boxes := range boxings(s.axes, mostPixels, s.rowUnit()) {
-		count, pixels, loading := boxes.count()*len(s.groups), boxes.pixels(), s.loadCycles(boxes)
-		for _, share := range options {
-			if cycles := b.elapsed(count*plan.CeilDiv(len(all), share), s.taskCycles(pixels, share, b.set.Lanes)+loading); cycles < s.cycles {
-				s.boxes, s.share, s.cycles = boxes, share, cycles
-			}
-		}
-	}
-	s.cycles = b.withWeights(s.cycles, len(s.groups)*len(all)*s.depth*all[0].vectors*b.set.Lanes*wordBytes)
+	all, lanes := s.groups[0].panels, b.set.Lanes
+	s.division = b.divide(boxings(s.axes, mostPixels, s.rowUnit()), len(s.groups), len(all), func(boxes boxing, share int) (float64, bool) {
+		return s.taskCycles(boxes, share, lanes)
+	})
+	s.cycles = b.withWeights(s.cycles, len(s.groups)*len(all)*s.depth*all[0].vectors*lanes*wordBytes)
 }
 
 // rowUnit is the number of pixels that are multiplied at once.
@@ -130,32 +118,26 @@ func (s *sliding) rowUnit() int {
 	return s.groups[0].panels[0].multiplier.Height()
 }
 
-// taskCycles leaves out the loading of the task's box.
-func (s *sliding) taskCycles(pixels, panels, lanes int) float64 {
-	first := &s.groups[0].panels[0]
+func (s *sliding) taskCycles(boxes boxing, panels, lanes int) (cycles float64, fits bool) {
+	first, pixels := &s.groups[0].panels[0], boxes.pixels()
 	weights := panels * first.vectors * s.depth * lanes * wordBytes
-	cycles := float64(panels) * productCycles(first, pixels, s.depth)
+	cycles = float64(panels) * productCycles(first, pixels, s.depth)
 	if s.tiling != nil {
 		cycles = float64(panels*first.vectors*(plan.RoundUp(pixels, simd.GroupRows)+simd.GroupRows/2)) * (float64(s.depth)/10 + 3)
 	}
 	if weights > secondLevelBytes {
 		cycles = overlapped(cycles, float64(weights*plan.CeilDiv(pixels, s.chunkFor(pixels, panels, lanes)))/farBytesPerCycle)
 	}
-	return cycles + 300 + float64(weights)/64 + 2*float64(pixels*panels*first.vectors)
-}
-
-func (s *sliding) loadCycles(boxes boxing) float64 {
+	cycles += 300 + float64(weights)/64 + 2*float64(pixels*panels*first.vectors)
 	if s.staging == nil {
-		return float64(boxes.pixels()*s.groups[0].channels.count) / 16
+		return cycles + float64(pixels*s.groups[0].channels.count)/16, weights <= secondLevelBytes
 	}
-	var room [4]patchAxis
-	layout, bytes := boxes.stagedLayout(room[:], s.staging.pixelBytes)
-	last := layout[len(layout)-1]
-	cycles := float64(bytes)/16 + 60*float64(bytes/(last.length*last.pitch))
+	bytes, lines := boxes.stagedSize(s.staging.pixelBytes)
+	cycles += float64(bytes)/16 + 60*float64(lines)
 	if bytes > secondLevelBytes || bytes > firstLevelBytes && s.form >= simd.Lanewise {
-		cycles += float64(bytes) / 8 * max(1, float64(bytes)/(4*secondLevelBytes))
+		return cycles + float64(bytes)/8*max(1, float64(bytes)/(4*secondLevelBytes)), false
 	}
-	return cycles
+	return cycles, weights <= secondLevelBytes
 }
 
 func (s *sliding) run(t *thread, boxNumber int, part *group, lanes int) {

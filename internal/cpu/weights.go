@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"unsafe"
@@ -153,16 +154,25 @@ func (b *builder) packOnce(format string, groups []group, size func(*panel) int,
 			bytes += size(&g.panels[i])
 		}
 	}
-	sources, key := b.step.In[ops.InWeights:], fmt.Sprint(format, b.set.Lanes, len(groups))
-	for _, v := range sources {
-		key += fmt.Sprintf(" %p %v", v.Buffer.Const, v.Layout)
-	}
+	sources := b.step.In[ops.InWeights:]
+	key := fmt.Sprint(format, b.set.Lanes, len(groups), identify(sources...))
 	if b.packed[key] == nil {
 		memory := allocate(bytes)
 		b.parallel(len(panels), func(t *thread, i int) { pack(t, start(memory[panels[i].offset:]), panels[i]) })
 		b.packed[key] = &packedWeights{memory, sources}
 	}
 	return start(b.packed[key].memory)
+}
+
+// identify names views of constants by their addresses.
+func identify(views ...plan.View) string {
+	var key []byte
+	for _, v := range views {
+		for _, n := range slices.Concat([]int{int(uintptr(unsafe.Pointer(v.Buffer.Const))), v.Offset, len(v.Shape)}, v.Shape, v.Strides) {
+			key = binary.AppendVarint(key, int64(n))
+		}
+	}
+	return string(key)
 }
 
 // parallel runs tasks that read only constants, at compile time.

@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"unsafe"
 
@@ -25,9 +24,7 @@ type winograd struct {
 	pixelBytes    int // of the staged and the transformed input
 	depth         int
 	panels        []panel
-	boxes         boxing
-	share         int // the panels of a task
-	cycles        float64
+	division
 
 	patch             *patch
 	rows, words       []int
@@ -67,10 +64,20 @@ func (b *builder) planWinograd(op ops.Conv, windows []pixelAxis) (best *winograd
 	return best
 }
 
+type boundedSum struct {
+	sum     int
+	weights *tensor.Tensor // kept alive, as in packedWeights
+}
+
 // largestSum bounds the magnitude of any sum of codes that the step can make.
 func (b *builder) largestSum() (largest int) {
 	w := b.step.In[ops.InWeights]
 	lo, hi := b.step.In[ops.InData].DType.Limits()
+	key := fmt.Sprint(lo, identify(w))
+	if known, ok := b.largestSums[key]; ok {
+		return known.sum
+	}
+	defer func() { b.largestSums[key] = boundedSum{largest, w.Buffer.Const} }()
 	for filter := range slices.Chunk(tensor.Data[int8](w.Buffer.Const.Select(w.Layout)), w.Shape[1:].Size()) {
 		var positive, all int
 		for _, code := range filter {
@@ -93,32 +100,24 @@ func (k *winograd) divide(c *compiler, windows []pixelAxis) {
 		a := &tiles[1+i]
 		a.Kernel, a.Stride, a.Out = k.side, k.Outputs, plan.CeilDiv(a.Out, k.Outputs)
 	}
-	k.cycles = math.Inf(1)
-	for boxes := range boxings(tiles, mostTiles, k.panels[0].multiplier.Height()) {
-		var room [3]patchAxis
-		_, staged := boxes.stagedLayout(room[:], k.pixelBytes)
-		for share := range shares(len(k.panels)) {
-			if cycles := c.elapsed(boxes.count()*plan.CeilDiv(len(k.panels), share), k.taskCycles(boxes, share, staged)); cycles < k.cycles {
-				k.boxes, k.share, k.cycles = boxes, share, cycles
-			}
-		}
-	}
+	k.division = c.divide(boxings(tiles, mostTiles, k.panels[0].multiplier.Height()), 1, len(k.panels), k.taskCycles)
 	k.cycles = c.withWeights(k.cycles, len(k.panels)*k.points()*k.depth*k.rowBytes(&k.panels[0]))
 }
 
-func (k *winograd) taskCycles(boxes boxing, share, staged int) float64 {
+func (k *winograd) taskCycles(boxes boxing, share int) (cycles float64, fits bool) {
 	first, tiles, points := &k.panels[0], boxes.pixels(), k.points()
+	staged, _ := boxes.stagedSize(k.pixelBytes)
 	data, sums, weights := points*tiles*k.pixelBytes, points*tiles*k.rowBytes(first), share*points*k.depth*k.rowBytes(first)
 	vectors := float64(data+share*sums) / float64(k.lanes*wordBytes)
 	multiplying := float64(share*points) * (60 + productCycles(first, tiles, k.depth))
-	cycles := 300 + float64(staged)/16 + 3.5*vectors
+	cycles = 300 + float64(staged)/16 + 3.5*vectors
 	if weights+data+sums > 2*secondLevelBytes {
 		multiplying = overlapped(multiplying, float64(weights)/farBytesPerCycle)
 	}
 	if data+sums > 2*secondLevelBytes {
 		cycles += float64(data+share*(data+sums)) / 32
 	}
-	return cycles + multiplying
+	return cycles + multiplying, data+sums <= secondLevelBytes
 }
 
 func (b *builder) winograd(k *winograd, result *expr.Expr) *kernel {
