@@ -8,11 +8,13 @@ engines, calibrated on the scans, and times them beside PyTorch's FP16 paths. A 
 """
 
 import argparse
-import copy
 import statistics
 import sys
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,6 +29,11 @@ POINTS, CHANNELS = 32, 64
 PILLAR_COUNTS = (2000, 5000, 9000)
 INPUTS = {"voxels": f"x{POINTS}x4", "num_points": "", "coors": "x4"}  # with their trailing axes
 OUTPUTS = {"cls_score0": 18, "bbox_pred0": 42, "dir_cls_pred0": 12}
+ENGINES = {  # with their precisions and further flags
+    "int8": ("int8", []),
+    "int8-unguarded": ("int8", ["--tolerance=off"]),
+    "fp16": ("fp16", []),
+}
 
 Scan = NDArray[np.float32]
 Frame = tuple[Tensor, ...]
@@ -67,7 +74,8 @@ class PointPillars(nn.Module):
         present = counts.unsqueeze(1) > torch.arange(POINTS, dtype=torch.int32, device=x.device)
         x = self.linear((x * present.unsqueeze(2).type_as(x)).type_as(self.linear.weight))
         x = self.norm(x.permute(0, 2, 1)).permute(0, 2, 1).relu()
-        return x.max(1, keepdim=True)[0].squeeze(1)
+        pillars: Tensor = x.max(1, keepdim=True)[0].squeeze(1)
+        return pillars
 
     def scatter(self, pillars: Tensor, places: Tensor) -> Tensor:
         canvas = pillars.new_zeros(CHANNELS, GRID[0] * GRID[1])
@@ -89,15 +97,16 @@ class Peer(PointPillars):
 
     def __init__(self, net: PointPillars, device: str) -> None:
         super().__init__()
-        self.load_state_dict(copy.deepcopy(net.state_dict()))
+        self.load_state_dict(net.state_dict())
         for m in list(self.eval().modules()):
-            if isinstance(m, nn.Sequential) and isinstance(m[1], nn.BatchNorm2d):
-                m[0] = fuse_conv_bn_eval(m[0], m[1], isinstance(m[0], nn.ConvTranspose2d))
+            if isinstance(m, nn.Sequential) and isinstance(norm := m[1], nn.BatchNorm2d):
+                conv: Any = m[0]
+                m[0] = fuse_conv_bn_eval(conv, norm, isinstance(conv, nn.ConvTranspose2d))
                 del m[1]
         for part in self.to(device).children():  # the geometry stays float32
             if device != "cpu":
                 part.half()
-            part.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            part.to(memory_format=torch.channels_last)
 
     def scatter(self, pillars: Tensor, places: Tensor) -> Tensor:
         canvas = pillars.new_zeros(GRID[0] * GRID[1], CHANNELS).index_copy_(0, places, pillars)
@@ -116,7 +125,8 @@ def street(seed: int) -> Scan:
 
 def voxelise(points: Scan, limit: int) -> Frame:
     """The first pillars that the points fall into, with the first points of each."""
-    cells = np.floor((points[:, :3] - np.float32(LOW)) / np.float32(CELL)).astype(int)
+    low, cell = np.array([LOW, CELL], np.float32)
+    cells = np.floor((points[:, :3] - low) / cell).astype(int)
     inside = ((cells >= 0) & (cells < GRID)).all(1)
     pillars: dict[tuple[int, ...], list[Scan]] = {}
     for point, (x, y, z) in zip(points[inside], cells[inside], strict=True):
@@ -158,50 +168,69 @@ def export(net: PointPillars, frame: Frame, path: Path) -> None:
 
 def save(frame: Frame, path: Path) -> Path:
     path.parent.mkdir(exist_ok=True)
-    np.savez(path, **dict(zip(INPUTS, (t.numpy() for t in frame), strict=True)))
+    np.savez(path, allow_pickle=False, **dict(zip(INPUTS, (t.numpy() for t in frame), strict=True)))
     return path
 
 
-def time_peer(net: nn.Module, frame: Frame, device: str) -> float:
-    """The faster of cuDNN and torch.compile, each as one CUDA graph."""
+def capture_peers(net: nn.Module, frame: Frame, device: str) -> list[Callable[[], object]]:
+    """cuDNN and torch.compile, each as one CUDA graph."""
     torch.backends.cudnn.benchmark = True
     voxels, *rest = (t.to(device) for t in frame)
+
+    def first_output(run: Callable[..., Any], x: Tensor) -> Tensor:
+        y: Tensor = run(x, *rest)[0]
+        return y
+
+    def capture(run: Callable[..., Any]) -> Callable[[], object]:
+        replay, y = torch_peer.capture(partial(first_output, run), voxels)
+        return lambda: (replay(), voxels, rest, y)  # a graph does not keep its tensors alive
+
     contenders = [net] if device == "cpu" else [net, torch_peer.compiled(net, lambda: None)]
-    times = []
-    for run in contenders:
-        replay, _ = torch_peer.capture(lambda x, run=run: run(x, *rest)[0], voxels)  # type: ignore[misc]
-        turns = [torch_peer.milliseconds(replay, device != "cpu") for _ in range(torch_peer.GROUPS)]
-        times.append(statistics.median(turns))
-    return min(times)
+    return [capture(run) for run in contenders]
+
+
+def build_engines(octane: Octane, scans: list[Scan], folder: Path) -> None:
+    for i, scan in enumerate(scans):
+        save(voxelise(scan, PILLAR_COUNTS[-1]), folder / "pillars" / f"{i}.npz")
+    shapes = [
+        f"--shape={name}={':'.join(f'{count}{rest}' for count in PILLAR_COUNTS)}"
+        for name, rest in INPUTS.items()
+    ]
+    for name, (precision, flags) in ENGINES.items():
+        calibration = [f"--calib={folder / 'pillars'}"] if precision == "int8" else []
+        files = folder / "pointpillars.onnx", "-o", folder / f"{name}.engine"
+        octane.call("build", *files, "--precision", precision, *shapes, *flags, *calibration)
 
 
 @torch.no_grad()
 def compare(net: PointPillars, scans: list[Scan], args: argparse.Namespace) -> bool:
     """Prints a row for each number of pillars, and says whether every output was right."""
     octane, folder, right = Octane(args.time, ("--device", args.device)), args.folder, True
-    for i, scan in enumerate(scans):
-        save(voxelise(scan, PILLAR_COUNTS[-1]), folder / "pillars" / f"{i}.npz")
-    for precision in args.precisions:
-        flags = [
-            f"--shape={name}={':'.join(f'{count}{rest}' for count in PILLAR_COUNTS)}"
-            for name, rest in INPUTS.items()
-        ] + [f"--calib={folder / 'pillars'}"] * (precision == "int8")
-        model, engine = folder / "pointpillars.onnx", folder / f"pointpillars-{precision}.engine"
-        octane.call("build", model, "-o", engine, "--precision", precision, *flags, *args.flags)
     # Scans have too few pillars for the largest size, so they are joined and mirrored.
-    points = np.concatenate([*scans, *(scan * np.float32([1, -1, 1, 1]) for scan in scans)])
-    peer = Peer(net, args.device)
-    for count in args.pillars:
-        frame, got = voxelise(points, count), folder / "got.npz"
-        want, inputs = net(*frame), save(frame, folder / "frame.npz")
-        theirs = time_peer(peer, frame, args.device)
-        row = f"{len(frame[0])} pillars: PyTorch {theirs:.3f} ms"
-        for precision in args.precisions:
-            engine = folder / f"pointpillars-{precision}.engine"
+    mirror = np.array([1, -1, 1, 1], np.float32)
+    points = np.concatenate([*scans, *(scan * mirror for scan in scans)])
+    frames, peer = [voxelise(points, count) for count in args.pillars], Peer(net, args.device)
+    peers = [capture_peers(peer, frame, args.device) for frame in frames]
+    wanted = [net(*frame) for frame in frames]
+    if args.pause:
+        input("set-up is done; press Enter once the GPU is idle\n")
+    build_engines(octane, scans, folder)
+    for frame, replays, want in zip(frames, peers, wanted, strict=True):
+        inputs, got = save(frame, folder / "frame.npz"), folder / "got.npz"
+        theirs = [
+            statistics.median(
+                torch_peer.milliseconds(replay, args.device != "cpu")
+                for _ in range(torch_peer.GROUPS)
+            )
+            for replay in replays
+        ]
+        row = f"{len(frame[0])} pillars: PyTorch {' and '.join(f'{ms:.3f}' for ms in theirs)} ms"
+        for name, (precision, _) in ENGINES.items():
+            engine = folder / f"{name}.engine"
             ours = octane.bench(engine, inputs, "-o", got, "--duration=300ms")["median_ms"]
             pairs = zip(OUTPUTS, want, strict=True)
-            worst = max(error(np.load(got)[name], y.numpy()) for name, y in pairs)
-            row += f"; {precision} {ours:.3f} ms, {theirs / ours:.2f}x, error {worst:.2g}"
+            worst = max(error(np.load(got)[output], y.numpy()) for output, y in pairs)
+            row += f"; {name} {ours:.3f} ms, {min(theirs) / ours:.2f}x, error {worst:.2g}"
             right &= worst <= LIMITS[precision]
         print(row, flush=True)
     return right
@@ -212,9 +241,8 @@ def main() -> int:
     parser.add_argument("folder", type=Path)
     parser.add_argument("scans", nargs="*", type=Path)
     parser.add_argument("--time", type=Path, metavar="BINARY")
-    parser.add_argument("--precisions", type=str.split, default="int8 fp16")
     parser.add_argument("--pillars", type=int, nargs="+", default=PILLAR_COUNTS)
-    parser.add_argument("--flags", type=str.split, default="", help='as --flags="--tolerance=off"')
+    parser.add_argument("--pause", action="store_true", help="wait between set-up and timing")
     parser.add_argument("--device", default="cuda", help="cpu tries the script out without a GPU")
     args = parser.parse_intermixed_args()
     scans = [np.fromfile(path, "<f4").reshape(-1, 4) for path in args.scans]

@@ -129,25 +129,28 @@ func mod(n *node) value {
 
 func pow(n *node) value {
 	base, exponent := n.in(0), n.in(1)
-	switch {
-	case base.DType.IsFloat():
+	if base.DType.IsFloat() {
 		return base.Apply(expr.OpPow, exponent.Cast(base.DType))
-	case exponent.DType.IsFloat():
-		return base.Cast(tensor.Float64).Apply(expr.OpPow, exponent.Cast(tensor.Float64)).Cast(base.DType)
 	}
-	return n.Map(func(x ...*expr.Expr) *expr.Expr { return integerPower(x[0], x[1].Cast(tensor.Int64)) }, base, exponent)
+	whole := n.Map(func(x ...*expr.Expr) *expr.Expr { return integerPower(x[0], x[1].Cast(tensor.Int64)) }, base, exponent)
+	if exponent.DType.IsInteger() {
+		return whole
+	}
+	// A power that is a little inexact would be truncated to the integer below.
+	root := base.Cast(tensor.Float64).Apply(expr.OpPow, exponent.Cast(tensor.Float64)).Mul(1 + 1e-14).Cast(base.DType)
+	return exponent.Apply(expr.OpFloor).Equal(exponent).Select(whole, root)
 }
 
 // integerPower squares and multiplies. An exponent past six bits overflows unless the base is -1, 0 or 1.
 func integerPower(base, exponent *expr.Expr) *expr.Expr {
-	result, square := base.Like(1), base
+	zero, result, power := exponent.Like(0), base.Like(1), base
 	for bit := range 6 {
-		unset := equal(expr.Apply(expr.OpAnd, exponent, exponent.Like(float64(int(1)<<bit))), exponent.Like(0))
-		result, square = unset.Select(result, result.Mul(square)), square.Mul(square)
+		unset := equal(expr.Apply(expr.OpAnd, exponent, exponent.Like(float64(int(1)<<bit))), zero)
+		result, power = unset.Select(result, result.Mul(power)), square(power)
 	}
-	vanishes := exponent.Less(exponent.Like(0)).Select(base.Like(1).Less(abs(base)), exponent.Like(0).Less(exponent))
-	isZero := exponent.Less(exponent.Like(0)).Select(vanishes, expr.Apply(expr.OpAnd, vanishes, equal(base, base.Like(0))))
-	return isZero.Select(base.Like(0), result)
+	ofZero := expr.Apply(expr.OpAnd, zero.Less(exponent), equal(base, base.Like(0)))
+	fraction := expr.Apply(expr.OpAnd, exponent.Less(zero), base.Like(1).Less(abs(base)))
+	return expr.Apply(expr.OpOr, ofZero, fraction).Select(base.Like(0), result)
 }
 
 func isInf(n *node) value {
