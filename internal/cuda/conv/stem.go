@@ -18,7 +18,7 @@ const (
 	maxStemSteps    = 18 // each takes four registers
 	maxStemInputs   = 4
 	stemWarps       = 4
-	stemLoadsAhead  = 8 // pixels for each thread
+	stemLoadsAhead  = 12 // pixels for each thread
 	stemSharedBytes = 96 << 10
 	warpRows        = 16
 )
@@ -188,7 +188,7 @@ func (t stemTiling) bands() int       { return plan.CeilDiv(t.out.Shape[2], t.ro
 func (t stemTiling) strips() int      { return plan.CeilDiv(t.out.Shape[3], stemWarps*t.warpResults()) }
 
 func (t stemTiling) sharedBytes() int {
-	return t.patchOffset() + plan.RoundUp(t.patchHeight()*t.patchWidth(), stemLoadsAhead*warpgroup)*t.pixelBytes()
+	return t.patchOffset() + t.patchHeight()*t.patchWidth()*t.pixelBytes()
 }
 
 // packedWeights lists the pieces of the filter in order, each for all columns.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/octane/octane/internal/cuda/kernel"
 	"github.com/octane/octane/internal/cuda/ptx"
-	"github.com/octane/octane/internal/tensor"
 )
 
 // stemKernel converts a patch of the image into shared memory, and walks down it row by row.
@@ -44,7 +43,7 @@ func generateStem(c stemConfig) *kernel.Template[stemTiling] {
 	k.copyConstant(k.table, t.Pointer(func(t stemTiling) kernel.Memory { return t.table(c.Finish.Run) }), c.Columns*factorBytes)
 	t.CommitCopies()
 	t.AwaitPrevious()
-	k.loadPatch()
+	k.declareSource().loadPatch()
 	t.AwaitCopies(0)
 	if c.Arch == ptx.Hopper {
 		t.FenceAsync()
@@ -58,77 +57,6 @@ func (k *stemKernel) copyConstant(to ptx.Address, from ptx.Value, bytes int) {
 	k.For(k.ThreadID().Mul(vectorBytes), bytes, k.Threads()*vectorBytes, func(at ptx.Value) {
 		ptx.CopyAsync(to.Index(at, 1), ptx.Global(from).Index(at, 1), vectorBytes, vectorBytes)
 	})
-}
-
-// declareInput returns the emitter of one pixel's channels in an input of the source.
-func (k *stemKernel) declareInput(i int) func(y, x ptx.Value) []ptx.Value {
-	kind := k.Inputs[i]
-	var strides [4]ptx.Value
-	for axis := range strides {
-		strides[axis] = k.Int(func(t stemTiling) int { return t.source.In[i].Strides[axis] * kind.Type.Size() })
-	}
-	image := ptx.Global(k.Pointer(func(t stemTiling) kernel.Memory { return kernel.MemoryOf(t.source.In[i]) })).Index(k.image.As(ptx.S32), strides[0])
-	load := func(pixel ptx.Address) (values []ptx.Value) {
-		for c := range k.Channels {
-			values = append(values, pixel.Index(k.Var(ptx.S32, c), strides[1]).Load(kernel.TypeOf(kind.Type)))
-		}
-		return values
-	}
-	if kind.PerChannel {
-		values := load(image)
-		return func(_, _ ptx.Value) []ptx.Value { return values }
-	}
-	return func(y, x ptx.Value) []ptx.Value { return load(image.Index(y, strides[2]).Index(x, strides[3])) }
-}
-
-func (k *stemKernel) loadPatch() {
-	var inputs []func(y, x ptx.Value) []ptx.Value
-	for i, kind := range k.Inputs {
-		if kind.Type.Valid() {
-			inputs = append(inputs, k.declareInput(i))
-		}
-	}
-	formula, factors := declareFormula(k.Template, k.Source, len(inputs), func(t stemTiling) []tensor.Bits {
-		_, factors := t.sourceFormula()
-		return factors
-	})
-	var corner, extent [2]ptx.Value
-	for axis := range corner {
-		corner[axis] = k.origin[axis].MulAdd(k.Stride[axis], k.Int(func(t stemTiling) int { return -t.sweeps[axis].Before }))
-		extent[axis] = k.Int(func(t stemTiling) int { return t.sweeps[axis].In })
-	}
-	pixels := k.Int(func(t stemTiling) int { return t.patchHeight() * t.patchWidth() })
-	k.Repeat(k.ThreadID(), pixels, stemLoadsAhead*k.Threads(), func(first ptx.Value) {
-		var inside [stemLoadsAhead]ptx.Value
-		var arguments [stemLoadsAhead][][]ptx.Value
-		for i := range arguments {
-			pixel := first.Add(i * k.Threads())
-			y, x := pixel.DivMod(k.patchWidth())
-			y, x = y.Add(corner[0]), x.Add(corner[1])
-			inside[i] = ptx.All(pixel.Lt(pixels), y.Lt(extent[0]), x.Lt(extent[1]))
-			for _, load := range inputs {
-				arguments[i] = append(arguments[i], load(inside[i].Select(y, 0).As(ptx.S32), inside[i].Select(x, 0).As(ptx.S32)))
-			}
-			for _, factor := range factors {
-				arguments[i] = append(arguments[i], slices.Repeat([]ptx.Value{factor}, k.Channels))
-			}
-		}
-		for i := range arguments {
-			words := k.padPixel(kernel.ComputeWords(k.Builder, formula, arguments[i]), inside[i])
-			k.patch.Index(first, k.pixelBytes()).At(i*k.Threads()*k.pixelBytes()).Store(ptx.U32, words...)
-		}
-	})
-}
-
-// padPixel zeroes a pixel that lies in the padding. Its spare channels meet weights of zero.
-func (k *stemKernel) padPixel(words []ptx.Value, inside ptx.Value) []ptx.Value {
-	for i, word := range words {
-		words[i] = inside.Select(word, 0)
-	}
-	if len(words) < k.pixelBytes()/4 {
-		words = append(words, k.Var(ptx.U32, 0))
-	}
-	return words
 }
 
 // window holds the thread's fragments of some rows of the patch. It slides down, so that each row is read once.
