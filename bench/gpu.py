@@ -50,7 +50,8 @@ def note(text: str) -> None:
 
 
 def parse_cases(words: list[str]) -> dict[str, list[int]]:
-    usual, cases = SUITES["tuned"] | SUITES["untuned"], {}
+    usual = SUITES["tuned"] | SUITES["untuned"]
+    cases: dict[str, list[int]] = {}
     for word in words:
         name, _, batches = word.partition(":")
         if name in SUITES:

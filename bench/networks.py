@@ -70,8 +70,8 @@ class UNet(nn.Module):
         x = self.bottom(x)
         for grow, stage in zip(self.grow, self.up, strict=True):
             x = stage(torch.cat([skips.pop(), grow(x)], 1))
-        x = self.head(x)
-        return x
+        scores: Tensor = self.head(x)
+        return scores
 
 
 def silu_conv(source: int, channels: int, size: int = 1, stride: int = 1) -> nn.Module:
@@ -96,8 +96,8 @@ class CrossStage(nn.Module):
         y = self.enter(x)
         for bottleneck in self.bottlenecks:
             y = y + bottleneck(y) if self.residual else bottleneck(y)
-        x = self.leave(torch.cat([y, self.bypass(x)], 1))
-        return x
+        joined: Tensor = self.leave(torch.cat([y, self.bypass(x)], 1))
+        return joined
 
 
 class Detector(nn.Module):

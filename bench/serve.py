@@ -83,7 +83,12 @@ def main() -> None:
                 load += ["-request", folder / "request", "-want", folder / "want"]
                 for duration in ("500ms", args.duration):  # the first warms up
                     r = json.loads(subprocess.check_output([*load, "-duration", duration]))
-                cells = [clients, " ".join(flags), f"{r['per_s']:.0f}", f"{r['p50_ms']:.1f}"]
+                cells: list[object] = [
+                    clients,
+                    " ".join(flags),
+                    f"{r['per_s']:.0f}",
+                    f"{r['p50_ms']:.1f}",
+                ]
                 cells += [f"{r['p99_ms']:.1f}", r["refused"], r["wrong"], peak_megabytes(pid)]
                 print(f"| {' | '.join(map(str, cells))} |", flush=True)
 

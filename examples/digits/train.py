@@ -37,8 +37,8 @@ class Net(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.stem(x)
-        x = self.head(functional.relu(x + self.block(x)))
-        return x
+        scores: Tensor = self.head(functional.relu(x + self.block(x)))
+        return scores
 
 
 def train(images: Tensor, labels: Tensor, steps: int = 600) -> Net:

@@ -22,7 +22,7 @@ class Infer:
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         inputs = {port.name: batch.pop(port.name) for port in self.engine.inputs}
-        return batch | self.engine.run(inputs)
+        return {**batch, **self.engine.run(inputs)}
 
 
 def infer(data: ray.data.Dataset, engine: Path, workers: int, gpus: float = 0) -> ray.data.Dataset:

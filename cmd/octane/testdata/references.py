@@ -39,7 +39,7 @@ def main(data: Path, models: Path) -> None:
         data / "onnx/squeezenet_fp16.onnx": (rgb[..., ::-1] - [104, 117, 123]).astype(np.float16),
     }.items():
         session = onnxruntime.InferenceSession(widened(path).SerializeToString())
-        x, name = pixels.transpose(0, 3, 1, 2), session.get_inputs()[0].name
+        x, name = np.asarray(pixels).transpose(0, 3, 1, 2), session.get_inputs()[0].name
         y = session.run(None, {name: x.astype(np.float32)})[0]
         arrays = {name: x, session.get_outputs()[0].name: y.astype(x.dtype)}
         np.savez(models / f"{path.stem}.reference.npz", **arrays)
