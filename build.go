@@ -92,7 +92,7 @@ func Build(ctx context.Context, model *Model, options BuildOptions) (_ *Engine, 
 	if err != nil {
 		return nil, err
 	}
-	about.Codings = about.Report.Codings
+	about.Precision, about.Codings = about.Report.Precision, about.Report.Codings
 	if g, err = pass.FlattenChannelsLast(g); err != nil {
 		return nil, err
 	}

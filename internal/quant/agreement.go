@@ -51,7 +51,7 @@ func (t *tally) add(got, want *tensor.Tensor, samples int) {
 	}
 	a, b := floatsOf(got), floatsOf(want)
 	for i := range samples {
-		t.addSample(a[i*size:][:size], b[i*size:][:size], size > 1 && len(shape) > 1 && slices.Contains(shape[1:], size))
+		t.addSample(a[i*size:][:size], b[i*size:][:size], size > 1 && (len(shape) == 2 || len(shape) == 4) && shape[1] == size)
 	}
 }
 

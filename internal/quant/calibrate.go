@@ -121,10 +121,11 @@ func exposing(g *graph.Graph, values []*graph.Value, present func(b *graph.Build
 
 // channelsLast is how the kernels leave their results anyway.
 func channelsLast(b *graph.Builder, v *graph.Value, ch channels) *graph.Value {
-	if ch.count == 0 || ch.axis == len(v.Shape)-1 {
+	if ch.count == 0 || ch.end() == len(v.Shape) {
 		return v
 	}
-	return b.Add(ops.Transpose{Perm: append(slices.Delete(ops.Count(len(v.Shape)), ch.axis, ch.axis+1), ch.axis)}, v)
+	axes := ops.Count(len(v.Shape))
+	return b.Add(ops.Transpose{Perm: slices.Concat(axes[:ch.axis], axes[ch.end():], axes[ch.axis:ch.end()])}, v)
 }
 
 func (c *calibration) add(ctx context.Context, session *exec.Session, inputs []*tensor.Tensor) error {

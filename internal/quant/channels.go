@@ -9,18 +9,23 @@ import (
 )
 
 // channels is the axis of a value that the next layer sums over. The zero value says that there is none.
-type channels struct{ axis, count int }
+type channels struct {
+	axis, count int
+	extra       int // further axes that they are spread over, as in the midst of a channel shuffle
+}
+
+func (c channels) end() int { return c.axis + c.extra + 1 }
 
 func dataChannels(layer *graph.Node) channels {
 	depth := layer.Inputs[ops.InWeights].Shape[1]
 	if conv, ok := layer.Op.(ops.Conv); ok {
-		return channels{1, depth * conv.Groups}
+		return channels{axis: 1, count: depth * conv.Groups}
 	}
-	return channels{len(layer.Inputs[ops.InData].Shape) - 1, depth}
+	return channels{axis: len(layer.Inputs[ops.InData].Shape) - 1, count: depth}
 }
 
 func resultChannels(layer *graph.Node) channels {
-	return channels{dataChannels(layer).axis, layer.Inputs[ops.InWeights].Shape[0]}
+	return channels{axis: dataChannels(layer).axis, count: layer.Inputs[ops.InWeights].Shape[0]}
 }
 
 // findChannels follows the channels back from each layer.
@@ -54,6 +59,15 @@ func trace(node *graph.Node, operand int, out channels) (lineage, bool) {
 	}
 	from, to, same := node.Inputs[operand].Shape, node.Outputs[0].Shape, lineage{out, sameChannel}
 	switch op := node.Op.(type) {
+	case ops.Transpose:
+		return traceTranspose(op, from, out)
+	case ops.Reshaper:
+		return traceReshape(from, to, out)
+	}
+	if out.extra > 0 {
+		return lineage{}, false
+	}
+	switch op := node.Op.(type) {
 	case ops.Map, ops.Expand:
 		return same, len(from) == len(to) && from[out.axis] == out.count
 	case ops.Pool, ops.RegionPool:
@@ -62,17 +76,13 @@ func trace(node *graph.Node, operand int, out channels) (lineage, bool) {
 		return same, !slices.Contains(op.Axes, out.axis)
 	case ops.Resample:
 		return same, op.Axis != out.axis
-	case ops.Transpose:
-		return lineage{channels{op.Perm[out.axis], out.count}, sameChannel}, true
-	case ops.Reshaper:
-		return traceReshape(from, to, out)
 	case ops.Concat:
 		return traceConcat(node, op, operand, out)
 	case ops.Slice:
 		return traceSlice(node, op, out)
 	case ops.Gather:
-		if behind := len(to) - out.axis; out.axis >= op.Axis {
-			same.axis = len(from) - behind
+		if out.axis >= op.Axis {
+			same.axis += len(from) - len(to)
 			return same, same.axis >= op.Axis+len(node.Inputs)-1
 		}
 		return same, true
@@ -83,16 +93,33 @@ func trace(node *graph.Node, operand int, out channels) (lineage, bool) {
 	return lineage{}, false
 }
 
+func traceTranspose(op ops.Transpose, from tensor.Shape, out channels) (lineage, bool) {
+	axes := op.Perm[out.axis:out.end()]
+	in := channels{slices.Min(axes), out.count, out.extra}
+	if out.extra == 0 || slices.Max(axes) != in.end()-1 {
+		return lineage{in, sameChannel}, out.extra == 0
+	}
+	perm := make([]int, len(axes))
+	for i, axis := range axes {
+		perm[i] = axis - in.axis
+	}
+	sources := tensor.OfInts(ops.Count(out.count)...).Select(tensor.RowMajor(from[in.axis:in.end()]).Permute(perm))
+	return lineage{in, func(c int) int { return int(sources.Int(c)) }}, true
+}
+
 func traceReshape(from, to tensor.Shape, out channels) (lineage, bool) {
-	outer, inner := to[:out.axis].Size(), to[out.axis+1:].Size()
-	for axis, count := range from {
-		if count == out.count && outer > 0 && from[:axis].Size() == outer {
-			return lineage{channels{axis, count}, sameChannel}, true
-		}
-		// An axis may merge with those behind it, as in a flattening.
-		step := from[axis+1:].Size()
-		if count > 1 && inner > 0 && step > 0 && step%inner == 0 && count*step == out.count*inner {
-			return lineage{channels{axis, count}, func(c int) int { return c * inner / step }}, true
+	outer, inner := to[:out.axis].Size(), to[out.end():].Size()
+	for extra := range from {
+		for axis := range len(from) - extra {
+			in := channels{axis, out.count, extra}
+			if from[axis:in.end()].Size() == out.count && (outer > 0 && from[:axis].Size() == outer || inner > 0 && from[in.end():].Size() == inner) {
+				return lineage{in, sameChannel}, true
+			}
+			// An axis may merge with those behind it, as in a flattening.
+			count, step := from[axis], from[axis+1:].Size()
+			if count > 1 && inner == 1 && step > 0 && count*step == out.count {
+				return lineage{channels{axis: axis, count: count}, func(c int) int { return c / step }}, true
+			}
 		}
 	}
 	return lineage{}, false
@@ -106,21 +133,29 @@ func traceConcat(node *graph.Node, op ops.Concat, operand int, out channels) (li
 	for _, earlier := range node.Inputs[:operand] {
 		start += earlier.Shape[op.Axis]
 	}
-	part := channels{op.Axis, node.Inputs[operand].Shape[op.Axis]}
+	part := channels{axis: op.Axis, count: node.Inputs[operand].Shape[op.Axis]}
 	return lineage{part, func(c int) int { return c - start }}, node.Outputs[0].Shape[op.Axis] == out.count && part.count > 0
 }
 
+// maxShuffleGroups tells the groups of a channel shuffle from an axis such as the tokens.
+const maxShuffleGroups = 8
+
 func traceSlice(node *graph.Node, op ops.Slice, out channels) (lineage, bool) {
-	if !slices.Contains(op.Axes, out.axis) {
+	from, to := node.Inputs[0].Shape, node.Outputs[0].Shape
+	in := channels{axis: out.axis, count: from[out.axis]}
+	_, reshaped := graph.ProducedBy[ops.Reshaper](node.Inputs[0])
+	switch axis := slices.Min(append([]int{out.axis}, op.Axes...)); {
+	case reshaped && axis < out.axis && from[axis] <= maxShuffleGroups && to[axis:out.axis].Size() == 1 && from[axis:out.end()].Static():
+		in = channels{axis, from[axis:out.end()].Size(), out.axis - axis}
+	case !slices.Contains(op.Axes, out.axis):
 		return lineage{out, sameChannel}, true
 	}
-	if node.Outputs[0].Shape[out.axis] != out.count {
+	if to[out.axis] != out.count || !isConstant(node.Inputs[1]) || !isConstant(node.Inputs[2]) {
 		return lineage{}, false
 	}
 	// In this layout an element's place is its channel.
-	from := node.Inputs[0].Shape
 	places := tensor.Layout{Shape: from, Strides: make([]int, len(from))}
-	places.Strides[out.axis] = 1
+	copy(places.Strides[in.axis:], from[in.axis:in.end()].Strides())
 	kept, _ := op.View(places, graph.Infos(node.Inputs), nil)
-	return lineage{channels{out.axis, from[out.axis]}, func(c int) int { return kept.Offset + c*kept.Strides[out.axis] }}, true
+	return lineage{in, func(c int) int { return kept.Offset + c*kept.Strides[out.axis] }}, true
 }

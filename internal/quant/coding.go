@@ -50,7 +50,9 @@ func (c *Coding) count() int { return max(len(c.Scale), len(c.Zero)) }
 func (c *Coding) each(f func(channel int) float64) []float32 { return tabulate(c.count(), f) }
 
 // suits reports whether the coding varies along no other axis than the given one.
-func (c *Coding) suits(ch channels) bool { return c.count() == 1 || ch == channels{c.Axis, c.count()} }
+func (c *Coding) suits(ch channels) bool {
+	return c.count() == 1 || ch == channels{axis: c.Axis, count: c.count()}
+}
 
 // bounds returns the least and the greatest code.
 func (c *Coding) bounds() (lo, hi float64) {

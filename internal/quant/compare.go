@@ -218,6 +218,9 @@ func (t *twin) result() ComparedTensor {
 		Error: all.Error, Cosine: all.Cosine, OwnError: t.own.agreement("").Error, Clipped: t.clipped / max(t.own.count, 1),
 		Histogram: evenBins(bins, float64(t.peak), shownBins), Peak: float64(t.peak),
 	}
+	if t.exact.Node == nil {
+		r.Layer = r.Name
+	}
 	if t.DType.IsQuantized() {
 		least, greatest := t.coding.bounds()
 		ranges := t.coding.each(func(c int) float64 { return max(greatest-t.coding.zero(c), t.coding.zero(c)-least) * t.coding.scale(c) })

@@ -33,14 +33,6 @@ type emitter struct {
 	forms map[*graph.Value]*[full + 1]stored
 }
 
-// harness changes the ports of an emitted graph, to look inside it. It does not change how anything is stored.
-type harness struct {
-	fed     []*graph.Value // results that become further inputs
-	watched []*graph.Value // the outputs, as their real values
-	// disturb, unless nil, may replace a value once it is kept as float32.
-	disturb func(b *graph.Builder, old, v *graph.Value) *graph.Value
-}
-
 // emit writes the graph. It has the model's ports if the harness is nil.
 func (s *storage) emit(r *recipe, h *harness) (*graph.Graph, error) {
 	return graph.Build(func(b *graph.Builder) {
@@ -59,31 +51,6 @@ func (s *storage) emit(r *recipe, h *harness) (*graph.Graph, error) {
 			b.Output(out.Name, e.get(out.Value, full).Value)
 		}
 	})
-}
-
-func (e *emitter) inHarness(h *harness) {
-	for _, v := range h.fed {
-		e.set(v, full, stored{Value: e.b.Input(v.Name(), v.DType, v.Shape)})
-	}
-	disturb := func(v *graph.Value) {
-		if h.disturb != nil && e.forms[v] != nil {
-			e.forms[v][full].Value = h.disturb(e.b, v, e.forms[v][full].Value)
-		}
-	}
-	for _, in := range e.Inputs {
-		disturb(in.Value)
-	}
-	for _, node := range e.Nodes {
-		if out := node.Outputs[0]; e.hosted(out) && slices.Contains(h.watched, out) {
-			e.computeAndStore(node)
-		} else if !slices.Contains(h.fed, out) {
-			e.node(node)
-			disturb(out)
-		}
-	}
-	for _, v := range h.watched {
-		e.b.Output(v.Name(), e.get(v, full).Value)
-	}
 }
 
 // set records a form of the old value v, and gives it v's names.

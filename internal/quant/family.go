@@ -132,7 +132,7 @@ func (k *kinship) family(values []*graph.Value) *family {
 	f, regions, strands := &family{}, map[*graph.Value]int{}, map[channelOf]int{}
 	for _, v := range values {
 		m := &member{Value: v, channels: k.channels[v], region: number(regions, k.regions.find(v))}
-		f.uniform = f.uniform || k.uniform[v] || m.count == 0
+		f.uniform = f.uniform || k.uniform[v] || m.count == 0 || m.extra > 0 && !k.onlyPassesOn(v)
 		for c := range max(m.count, 1) {
 			m.strands = append(m.strands, number(strands, k.strands.find(channelOf{v, c})))
 		}
@@ -155,6 +155,12 @@ func (k *kinship) family(values []*graph.Value) *family {
 	}
 	f.regions, f.strands = len(regions), len(strands)
 	return f
+}
+
+// onlyPassesOn reports whether no kernel makes or reads v.
+func (k *kinship) onlyPassesOn(v *graph.Value) bool {
+	hasKernel := func(node *graph.Node) bool { return len(operands(node, moves)) != 1 && roleOf(node, 0) != measures }
+	return k.form(v) == codes && !hasKernel(v.Node) && !slices.ContainsFunc(k.uses[v], hasKernel)
 }
 
 func isConstant(v *graph.Value) bool { return v.Const != nil }

@@ -3,85 +3,15 @@ package quant
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"math"
 	"slices"
+	"strings"
 
 	"github.com/octane/octane/internal/exec"
-	"github.com/octane/octane/internal/expr"
-	"github.com/octane/octane/internal/graph"
-	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/tensor"
 )
 
 // DefaultTolerance is the error that the guard allows an output.
 const DefaultTolerance = 0.08
-
-// judging returns the harness in which engines are compared with the model. Past a choice, such as
-// that of the best boxes, the least noise changes everything. So what the choice is made from is
-// compared, and what follows it is given the model's choice.
-func (n *network) judging() *harness {
-	h := &harness{}
-	watch := func(v *graph.Value) {
-		if v.DType.IsFloat() && v.Const == nil && !slices.Contains(h.watched, v) && !slices.Contains(h.fed, v) {
-			h.watched = append(h.watched, v)
-		}
-	}
-	var chosenFrom []*graph.Value
-	for _, node := range n.Nodes {
-		scores := slices.DeleteFunc(slices.Clone(node.Inputs), func(v *graph.Value) bool { return !v.DType.IsFloat() || n.depth[v] == 0 })
-		if len(scores) > 0 && chooses(node) {
-			chosenFrom, h.fed = append(chosenFrom, scores...), append(h.fed, node.Outputs...)
-		}
-		if _, ok := node.Op.(ops.RegionPool); ok && n.depth[node.Inputs[1]] > 0 { // it rounds their corners
-			h.fed = append(h.fed, node.Inputs[1])
-		}
-	}
-	for _, out := range n.Outputs {
-		watch(out.Value)
-	}
-	for _, v := range chosenFrom {
-		for _, score := range unmasked(v) {
-			watch(score)
-		}
-	}
-	return h
-}
-
-// unmasked returns what v is made from, if a choice has set some of its elements to the lowest number, and otherwise v.
-func unmasked(v *graph.Value) (sources []*graph.Value) {
-	node := v.Node
-	for node != nil && isReshape(node) {
-		node = node.Inputs[0].Node
-	}
-	if !isMap(node) {
-		return []*graph.Value{v}
-	}
-	m := node.Op.(ops.Map)
-	lowest := func(e *expr.Expr) bool { value, _ := e.Constant(); return value <= -math.MaxFloat32 }
-	kept := m.Expr
-	for kept.Op == expr.OpSelect && slices.ContainsFunc(kept.Args, lowest) {
-		kept = kept.Args[3-slices.IndexFunc(kept.Args, lowest)]
-	}
-	if kept == m.Expr {
-		return []*graph.Value{v}
-	}
-	for _, e := range kept.Nodes() {
-		if e.Op == expr.OpArg {
-			sources = append(sources, node.Inputs[e.Bits])
-		}
-	}
-	return sources
-}
-
-func isReshape(node *graph.Node) bool {
-	_, ok := node.Op.(ops.Reshaper)
-	return ok
-}
-
-func chooses(node *graph.Node) bool {
-	return roleOf(node, 0) != measures && slices.ContainsFunc(node.Outputs, func(v *graph.Value) bool { return !v.DType.IsFloat() && !v.DType.IsQuantized() })
-}
 
 // verdict compares an engine with the model, for each of the harness's watched values.
 type verdict []tally
@@ -138,7 +68,7 @@ func (c *conversion) guard(ctx context.Context, s *storage) (*storage, verdict, 
 			var culprits []suspect
 			culprits, suspects = convict(suspects, index, 1-square(guardMargin*c.Tolerance/worst), 1<<round/2)
 			for _, culprit := range culprits {
-				c.widen(culprit.Value, from+1, fmt.Sprintf("in %s its input harms accuracy", from.precision()))
+				c.widen(culprit.Value, from+1, "too sensitive for "+strings.ToUpper(string(from.precision())))
 			}
 			s = c.store(&c.constraints)
 			v, err = c.verify(ctx, s)

@@ -108,7 +108,7 @@ func rescaleResidual(chain *expr.Chain, residual stored, units *Coding) (ok bool
 		from = realCoding
 	}
 	count := max(from.count(), units.count())
-	if len(from.Zero) > 0 || !from.suits(channels{units.Axis, count}) {
+	if len(from.Zero) > 0 || !from.suits(channels{axis: units.Axis, count: count}) {
 		return false
 	}
 	chain.ResidualType = residual.DType

@@ -142,9 +142,20 @@ func shuffleNet(n net) *graph.Value {
 		return n.Add(ops.Slice{Axes: []int{1}, Steps: []int{1}}, x, n.Ints(from), n.Ints(to))
 	}
 	x = n.Add(ops.Concat{Axis: 1}, part(4, 8), n.conv("branch", part(0, 4), 4, 3))
-	x = n.Add(ops.Transpose{Perm: []int{0, 2, 1, 3, 4}}, n.Add(ops.Reshape{}, x, n.Ints(2, 2, 4, 8, 8)))
-	x = n.Add(ops.Pad{}, n.Add(ops.Reshape{}, x, n.Ints(2, 8, 8, 8)), n.Ints(0, 1, 0, 0, 0, 1, 0, 0), n.Const(tensor.Scalar[float32](0)))
+	x = n.Add(ops.Pad{}, n.shuffle(x), n.Ints(0, 1, 0, 0, 0, 1, 0, 0), n.Const(tensor.Scalar[float32](0)))
 	return n.conv("head", x, 4, 1)
+}
+
+// shuffle interleaves the halves of the channels, as torchvision's ShuffleNet does.
+func (n net) shuffle(x *graph.Value) *graph.Value {
+	grouped := n.Add(ops.Reshape{}, x, n.Ints(-1, 2, x.Shape[1]/2, x.Shape[2], x.Shape[3]))
+	return n.Add(ops.Reshape{}, n.Add(ops.Transpose{Perm: []int{0, 2, 1, 3, 4}}, grouped), n.Ints(x.Shape...))
+}
+
+// oddChannels picks every second channel, as some of ShuffleNet's descendants do.
+func (n net) oddChannels(x *graph.Value) *graph.Value {
+	pairs := n.Add(ops.Transpose{Perm: []int{1, 0, 2}}, n.Add(ops.Reshape{}, x, n.Ints(x.Shape[1]/2, 2, -1)))
+	return n.Add(ops.Gather{}, n.Add(ops.Reshape{}, pairs, n.Ints(2, 1, -1, x.Shape[2], x.Shape[3])), n.Const(tensor.Scalar[int64](1)))
 }
 
 func transformer(n net) *graph.Value {

@@ -187,7 +187,7 @@ func (c *conversion) widenUnknown(coded []*graph.Value) error {
 			}
 		}
 	}
-	if t := c.Table; t != nil && 2*unknown > len(c.layers) && 2*len(c.report.Unmatched) > len(t.Entries) {
+	if t := c.Table; t != nil && 4*unknown > len(c.layers) && 2*len(c.report.Unmatched) > len(t.Entries) {
 		return fmt.Errorf("the calibration table is for another network: %d of its %d entries, such as %q, name no tensor, and %d of %d layers get no range",
 			len(c.report.Unmatched), len(t.Entries), c.report.Unmatched[0], unknown, len(c.layers))
 	}

@@ -13,6 +13,8 @@ type Report struct {
 	Precision Precision `json:"precision"`
 	Method    Method    `json:"method,omitempty"`  // empty where nothing was calibrated
 	Samples   int       `json:"samples,omitempty"` // read from Data
+	// Adopted is set where the model was already quantised, and nothing else was narrowed.
+	Adopted bool `json:"adopted,omitempty"`
 	// Tolerance is what the guard enforced, or zero.
 	Tolerance float64 `json:"tolerance,omitempty"`
 	// Agreement has an entry for each output, and none if the engine is unverified.
@@ -62,6 +64,9 @@ func (c *conversion) describe(s *storage, v verdict) {
 		}
 	}
 	r.Int8Share = float64(coded) / float64(max(all, 1))
+	if c.base == full && slices.ContainsFunc(c.Nodes, isCodedLayer) {
+		r.Precision, r.Adopted = INT8, true
+	}
 	for i := range v {
 		r.Agreement = append(r.Agreement, v[i].agreement(c.nameOf(c.harness.watched[i])))
 	}
@@ -107,7 +112,7 @@ func (r *Report) String() string {
 	}
 	if len(r.Agreement) > 0 {
 		line("Agreement with FP32 on %d calibration samples%s:", r.Agreement[0].Samples, r.limit())
-	} else if r.Precision != FP32 {
+	} else if r.Precision != FP32 && !r.Adopted {
 		line("Accuracy is unverified: give calibration data to have it measured.")
 	}
 	for _, a := range r.Agreement {

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/tensor"
 )
 
@@ -83,6 +85,26 @@ func TestEqualisationRescuesSmallChannels(t *testing.T) {
 	equalised, _ := convert(t, g, Options{Precision: INT8, Tolerance: ToleranceOff})
 	if before, after := errorOf(t, plain, g), errorOf(t, equalised, g); after > before/2 {
 		t.Errorf("the error is %g with one scale a tensor, and %g with one a channel", before, after)
+	}
+}
+
+func TestEqualisationFollowsShuffles(t *testing.T) {
+	for name, shuffle := range map[string]func(net, *graph.Value) *graph.Value{"interleaved": net.shuffle, "odd": net.oddChannels} {
+		g := build(t, func(n net) *graph.Value {
+			factors := func(sign float64) *graph.Value {
+				return n.Const(tensor.Of(tensor.Shape{1, 8, 8, 8}, tabulate(512, func(i int) float64 { return math.Pow(3, sign*float64(i/64)) })))
+			}
+			x := n.relu(n.binary(expr.OpMul, n.conv("before", n.input(1, 3, 8, 8), 8, 3), factors(-1)))
+			x, restoring := shuffle(n, x), shuffle(n, factors(1)).Const
+			depth := x.Shape[1]
+			weights := tensor.Of(tensor.Shape{depth, 1, 1, 1}, tabulate(depth, func(c int) float64 { return restoring.Float(64 * c) }))
+			conv := ops.Conv{Window: ops.Window{Kernel: []int{1, 1}}, Groups: depth}
+			return n.Add(conv, x, n.Const(weights), n.Const(tensor.New(tensor.Float32, tensor.Shape{depth})))
+		})
+		converted, _ := convert(t, g, Options{Precision: INT8, Tolerance: ToleranceOff})
+		if err := errorOf(t, converted, g); !(err < 0.05) {
+			t.Errorf("%s: the error is %g\n%v", name, err, converted)
+		}
 	}
 }
 

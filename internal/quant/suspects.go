@@ -23,7 +23,7 @@ const (
 	elementCost = 64
 	// probeBudget limits the multiply-adds spent on ranking the suspects.
 	probeBudget     = 2e12
-	maxProbeSamples = 16
+	maxProbeSamples = 8
 )
 
 // findSuspects measures the harm that each tensor of the given form does. One float graph serves
