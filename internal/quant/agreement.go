@@ -33,7 +33,7 @@ const MaxError = 1e6
 // tally adds up the comparisons of one tensor.
 type tally struct {
 	count, sum, squares, differences, cosines float64
-	samples, vectors, sameTop                 int
+	samples, parts, vectors, sameTop          int
 }
 
 func (t *tally) add(got, want *tensor.Tensor, samples int) {
@@ -41,6 +41,7 @@ func (t *tally) add(got, want *tensor.Tensor, samples int) {
 		t.differences = math.Inf(1)
 		return
 	}
+	t.samples += samples
 	shape := want.Shape()
 	if len(shape) < 2 || shape[0] != samples {
 		samples = 1
@@ -68,7 +69,7 @@ func (t *tally) addSample(got, want []float32, vector bool) {
 			offset += a - b
 		}
 	}
-	t.samples, t.squares = t.samples+1, t.squares+wantSquares
+	t.parts, t.squares = t.parts+1, t.squares+wantSquares
 	if cosine := dot / math.Sqrt(gotSquares*wantSquares); !math.IsNaN(cosine) {
 		t.cosines += cosine
 	} else if gotSquares == wantSquares {
@@ -93,12 +94,12 @@ func (t *tally) spread() float64 {
 }
 
 func (t *tally) agreement(name string) Agreement {
-	a := Agreement{Output: name, Samples: t.samples, Error: math.Sqrt(t.differences / t.spread()), Cosine: t.cosines / float64(max(t.samples, 1))}
+	a := Agreement{Output: name, Samples: t.samples, Error: math.Sqrt(t.differences / t.spread()), Cosine: t.cosines / float64(max(t.parts, 1))}
 	if !(a.Error < MaxError) {
 		a.Error = MaxError
 	}
-	if t.vectors > 0 && t.vectors == t.samples {
-		a.Top1 = new(float64(t.sameTop) / float64(t.samples))
+	if t.vectors > 0 && t.vectors == t.parts {
+		a.Top1 = new(float64(t.sameTop) / float64(t.parts))
 	}
 	return a
 }

@@ -151,7 +151,7 @@ func (c *calibration) add(ctx context.Context, session *exec.Session, inputs []*
 		return err
 	}
 	watched, fed := len(c.harness.watched), len(c.harness.fed)
-	samples := countSamples(slices.Concat(inputs, c.outputs[:watched]))
+	samples := countSamples(inputs, c.outputs[:watched])
 	forEach(len(c.observed), func(i int) {
 		t, parts := c.outputs[watched+fed+i], samples
 		if len(t.Shape()) < 2 || t.Shape()[0] != samples {
@@ -176,10 +176,10 @@ func (c *calibration) keep(tensors []*tensor.Tensor) []*tensor.Tensor {
 	return copies
 }
 
-// countSamples is the size of the first axis if all the tensors share it. Otherwise that counts something else, such as points.
-func countSamples(tensors []*tensor.Tensor) int {
+// countSamples is the size of the first axis, if all inputs and some output share it. Otherwise that counts something else, such as points.
+func countSamples(inputs, outputs []*tensor.Tensor) int {
 	count := 0
-	for _, t := range tensors {
+	for _, t := range inputs {
 		if len(t.Shape()) == 0 {
 			continue
 		}
@@ -188,7 +188,10 @@ func countSamples(tensors []*tensor.Tensor) int {
 		}
 		count = t.Shape()[0]
 	}
-	return max(count, 1)
+	if count == 0 || !slices.ContainsFunc(outputs, func(t *tensor.Tensor) bool { return len(t.Shape()) > 0 && t.Shape()[0] == count }) {
+		return 1
+	}
+	return count
 }
 
 func floatsOf(t *tensor.Tensor) []float32 { return tensor.Data[float32](t.Convert(tensor.Float32)) }

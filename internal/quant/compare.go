@@ -152,7 +152,7 @@ func (c *comparer) run(ctx context.Context, o *Options, float, narrow *exec.Sess
 		if err := narrow.Run(ctx, inputs, got); err != nil {
 			return err
 		}
-		samples := countSamples(slices.Concat(inputs, want[:count]))
+		samples := countSamples(inputs, want[:count])
 		for i := range c.outputs {
 			c.outputs[i].add(got[i], want[i], samples)
 		}

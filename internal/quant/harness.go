@@ -42,22 +42,31 @@ func (e *emitter) inHarness(h *harness) {
 }
 
 // judging returns the harness in which engines are compared with the model. Past a choice, such as
-// that of the best boxes, the least noise changes everything. So what the choice is made from is
-// compared, and what follows it is given the model's choice.
+// that of the best boxes, the least noise changes everything. So the layers that a choice is made
+// from are compared, and what follows it is given the model's choice.
 func (n *network) judging() *harness {
 	h, watched := &harness{}, portValues(n.Outputs)
-	chosen := map[*graph.Value]bool{} // made from a choice, with no layer since
-	for _, node := range n.Nodes {
-		scores := slices.DeleteFunc(slices.Clone(node.Inputs), func(v *graph.Value) bool { return !v.DType.IsFloat() || n.depth[v] == 0 })
-		chooses := len(scores) > 0 && n.chooses(node)
-		for _, out := range node.Outputs {
-			chosen[out] = chooses || !isWeighted(node) && slices.ContainsFunc(node.Inputs, func(v *graph.Value) bool { return chosen[v] })
+	visited := map[*graph.Value]bool{}
+	var watchSources func(values []*graph.Value)
+	watchSources = func(values []*graph.Value) {
+		for _, v := range values {
+			if visited[v] || !n.isActivation(v) {
+				continue
+			}
+			if visited[v] = true; n.layerOf(v) != nil || isWeighted(v.Node) || len(operands(v.Node, multiplies)) > 0 {
+				watched = append(watched, v)
+			} else {
+				watchSources(v.Node.Inputs)
+			}
 		}
-		if _, ok := node.Op.(ops.RegionPool); ok && n.depth[node.Inputs[1]] > 0 && !slices.Contains(h.fed, node.Inputs[1]) {
+	}
+	for _, node := range n.Nodes {
+		if _, ok := node.Op.(ops.RegionPool); ok && n.isActivation(node.Inputs[1]) && !slices.Contains(h.fed, node.Inputs[1]) {
 			h.fed = append(h.fed, node.Inputs[1]) // it rounds their corners
 		}
-		if chooses {
-			watched, h.fed = append(watched, slices.DeleteFunc(scores, func(v *graph.Value) bool { return chosen[v] })...), append(h.fed, node.Outputs...)
+		if slices.ContainsFunc(node.Inputs, n.isActivation) && n.chooses(node) {
+			watchSources(node.Inputs)
+			h.fed = append(h.fed, node.Outputs...)
 		}
 	}
 	for _, v := range watched {
@@ -66,6 +75,10 @@ func (n *network) judging() *harness {
 		}
 	}
 	return h
+}
+
+func (n *network) isActivation(v *graph.Value) bool { 
+	return v.Node != nil && v.DType.IsFloat() && n.depth[v] > 0
 }
 
 // chooses reports whether a node's result may jump when its operands change a little.

@@ -221,15 +221,25 @@ func run(t *testing.T, g *graph.Graph, inputs []*tensor.Tensor) []*tensor.Tensor
 // errorOf is the relative error of the first output, on samples that calibration has not seen.
 func errorOf(t *testing.T, converted, model *graph.Graph) float64 {
 	t.Helper()
-	var differences, squares float64
+	var got, want []*tensor.Tensor
 	for inputs := range batches(model, 2, 4) {
-		want, err := graph.Evaluate(model, inputs...)
+		exact, err := graph.Evaluate(model, inputs...)
 		if err != nil {
 			t.Fatal(err)
 		}
-		got := run(t, converted, inputs)[0]
-		for i := range got.Len() {
-			differences, squares = differences+square(got.Float(i)-want[0].Float(i)), squares+square(want[0].Float(i))
+		got, want = append(got, run(t, converted, inputs)[0]), append(want, exact[0])
+	}
+	return relativeError(got, want)
+}
+
+func relativeError(got, want []*tensor.Tensor) float64 {
+	var differences, squares float64
+	for k := range want {
+		if !got[k].Shape().Equal(want[k].Shape()) {
+			return math.Inf(1)
+		}
+		for i := range want[k].Len() {
+			differences, squares = differences+square(got[k].Float(i)-want[k].Float(i)), squares+square(want[k].Float(i))
 		}
 	}
 	return math.Sqrt(differences / squares)
