@@ -11,7 +11,7 @@ import (
 	"github.com/octane/octane/internal/graph"
 )
 
-// RandomWeights, as ModelOptions.Weights, gives a Caffe model seeded weights. They serve to time a network.
+// RandomWeights is the ModelOptions.Weights that gives a Caffe model seeded weights. They serve to time a network.
 const RandomWeights = "random"
 
 func openCaffe(path string, options ModelOptions) (*Model, error) {

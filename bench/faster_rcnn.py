@@ -13,8 +13,8 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import networks
 import numpy as np
@@ -112,7 +112,7 @@ class FasterRCNN(nn.Module):
             def scale(layer: nn.Module, _: object, y: Tensor, name: str = name) -> Tensor:
                 factor = peaks.get(name, 1 if "bbox" in name else 8) / y.abs().max()
                 for parameter in layer.parameters():
-                    parameter *= factor
+                    parameter.mul_(factor)
                 return y * factor
 
             hooks.append(layer.register_forward_hook(scale))
@@ -211,9 +211,10 @@ def time_peer(net: FasterRCNN, x: Tensor, info: Tensor, compiles: bool) -> float
     if x.is_cuda:
         x = x.half().contiguous(memory_format=torch.channels_last)
         net = copy.deepcopy(net).to(dtype=torch.float16, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    candidates = torch.compile(net.candidates, dynamic=False) if compiles else net.candidates
-    first: Callable[[Tensor], Tensor] = lambda x: candidates(x, info)  # type: ignore[assignment,return-value]  # noqa: E731
-    begin, (features, boxes, scores) = torch_peer.capture(first, x)
+    candidates: Any = net.candidates
+    if compiles:
+        candidates = torch_peer.compiled(candidates, lambda: None)
+    begin, (features, boxes, scores) = torch_peer.capture(lambda x: candidates(x, info), x)
     begin()
     rois = net.propose(boxes, scores)
     finish, _ = torch_peer.capture(lambda rois: net.classify(features, rois)[1], rois)

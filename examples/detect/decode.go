@@ -68,7 +68,9 @@ func distinct(all []detection) (kept []detection) {
 	const mostOverlap = 0.3
 	slices.SortStableFunc(all, func(a, b detection) int { return cmp.Compare(b.score, a.score) })
 	for _, d := range all {
-		if !slices.ContainsFunc(kept, func(better detection) bool { return better.class == d.class && overlap(better.box, d.box) > mostOverlap }) {
+		if !slices.ContainsFunc(kept, func(better detection) bool {
+			return better.class == d.class && overlap(better.box, d.box) > mostOverlap
+		}) {
 			kept = append(kept, d)
 		}
 	}

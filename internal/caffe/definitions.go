@@ -94,7 +94,7 @@ func (l *layer) customName() string {
 // custom passes the fields of the layer's parameters as attributes, and its weights as further inputs.
 func custom(l *layer) []value {
 	op := ops.Custom{Name: l.customName(), Attributes: ops.Attributes{}}
-	for _, f := range l.params.fields {
+	for _, f := range l.fields {
 		if strings.HasSuffix(f.name, "_param") {
 			addAttributes(op.Attributes, "", f.fields)
 		}

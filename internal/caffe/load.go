@@ -27,7 +27,7 @@ type Network struct {
 	// Outputs names the blobs to compute. If it is empty they are those that no layer reads.
 	Outputs []string
 
-	fields     []field
+	text       []field
 	maxWeights int // the number that may be made up
 }
 
@@ -42,7 +42,7 @@ func Parse(text []byte) (*Network, error) {
 	case !slices.ContainsFunc(fields, func(f field) bool { return f.name == "layer" || f.name == "layers" }):
 		return nil, errors.New("the network has no layers")
 	}
-	return &Network{fields: fields, maxWeights: maxBinaryBytes / 4}, nil
+	return &Network{text: fields, maxWeights: maxBinaryBytes / 4}, nil
 }
 
 // Load reads a .prototxt, and a .caffemodel and a mean .binaryproto unless their paths are empty.

@@ -84,11 +84,11 @@ func onlyAttends(uses map[*graph.Value][]*graph.Node, v *graph.Value) bool {
 
 // stack joins one constant input of each node along the first axis.
 func stack(nodes []*graph.Node, input int) *tensor.Tensor {
-	var values []float32
+	var parts [][]float32
 	rows := 0
 	for _, node := range nodes {
-		values = append(values, tensor.Data[float32](node.Inputs[input].Const)...)
+		parts = append(parts, tensor.Data[float32](node.Inputs[input].Const))
 		rows += node.Inputs[input].Shape[0]
 	}
-	return tensor.Of(nodes[0].Inputs[input].Shape.With(0, rows), values)
+	return tensor.Of(nodes[0].Inputs[input].Shape.With(0, rows), slices.Concat(parts...))
 }

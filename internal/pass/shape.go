@@ -83,7 +83,7 @@ func (r shaper) vector(sizes []size) *graph.Value {
 	for i, s := range sizes {
 		parts[i] = r.Ints(s.factor)
 		for j, sym := range s.symbols {
-			if d := r.Add(ops.Dims{Start: sym.axis, End: sym.axis + 1}, sym.origin); j == 0 && s.factor == 1 {
+			if d := r.measure(sym); j == 0 && s.factor == 1 {
 				parts[i] = d
 			} else {
 				parts[i] = primitive(r.Builder, expr.OpMul, parts[i], d)
@@ -97,6 +97,13 @@ func (r shaper) vector(sizes []size) *graph.Value {
 		return parts[0]
 	}
 	return r.Add(ops.Concat{}, parts...)
+}
+
+func (r shaper) measure(sym *symbol) *graph.Value {
+	if q := sym.quotient; q != nil {
+		return primitive(r.Builder, expr.OpDiv, primitive(r.Builder, expr.OpAdd, r.vector([]size{q.of}), r.Ints(q.offset)), r.Ints(q.stride))
+	}
+	return r.Add(ops.Dims{Start: sym.axis, End: sym.axis + 1}, sym.origin)
 }
 
 // reshape gives v other dimensions, by a constant shape where one can say them.

@@ -7,13 +7,20 @@ import (
 	"github.com/octane/octane/internal/graph"
 )
 
-// symbol is a dimension that only a run settles: an axis of the first tensor that was seen to have it.
+// symbol is a dimension that only a run settles: a quotient, or else an axis of the first tensor that was seen to have it.
 type symbol struct {
-	id     int
-	origin *graph.Value
-	axis   int
-	covers []size // sizes that were broadcast to this one
-	caps   *size  // unless nil, this is the lesser of that size and a constant above one
+	id       int
+	origin   *graph.Value
+	axis     int
+	covers   []size // sizes that were broadcast to this one
+	caps     *size  // unless nil, this is the lesser of that size and a constant above one
+	quotient *quotient
+}
+
+// quotient is (of + offset) / stride in integers, which is what a sliding window makes of a dimension.
+type quotient struct {
+	of             size
+	offset, stride int
 }
 
 // size is a number times a product of symbols, in the order of their ids.
@@ -63,6 +70,13 @@ func (s size) covers(other size) bool {
 		return true
 	}
 	return other.is(1) || s.equal(other) || s.symbol() != nil && slices.ContainsFunc(s.symbol().covers, other.equal)
+}
+
+// natural reports whether s is certain not to be negative.
+func (s size) natural() bool {
+	return s.factor >= 0 && !slices.ContainsFunc(s.symbols, func(sym *symbol) bool {
+		return sym.quotient != nil && (sym.quotient.offset < 0 || !sym.quotient.of.natural())
+	})
 }
 
 // symbol is the one that s consists of, or nil.

@@ -1,10 +1,8 @@
 package pass
 
 import (
-	"math"
 	"slices"
 
-	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/tensor"
@@ -13,10 +11,11 @@ import (
 // shapes works out, on demand, how the dimensions of a graph's values depend on each other.
 // In its working, a nil *size is one about which nothing is known.
 type shapes struct {
-	symbols  int
-	known    map[*graph.Value][]size
-	contents map[*graph.Value][]*size
-	traces   map[*graph.Value]trace
+	symbols   int
+	quotients []*symbol
+	known     map[*graph.Value][]size
+	contents  map[*graph.Value][]*size
+	traces    map[*graph.Value]trace
 }
 
 func newShapes() *shapes {
@@ -48,7 +47,7 @@ func (s *shapes) settle(v *graph.Value, axis int, sources []size) size {
 		}
 	}
 	s.symbols++
-	return size{1, []*symbol{{s.symbols, v, axis, sources, s.capped(v, axis)}}}
+	return size{1, []*symbol{{id: s.symbols, origin: v, axis: axis, covers: sources, caps: s.capped(v, axis)}}}
 }
 
 // capped returns n if v is table[:n], as position embeddings are.
@@ -94,7 +93,9 @@ func (s *shapes) sources(v *graph.Value, axis int) []size {
 	case ops.Reshape:
 		return also(s.reshaped(op, in)[axis])
 	case ops.Iota:
-		return also(s.elements(in[0])[0])
+		if count := s.elements(in[0])[0]; count != nil && count.natural() {
+			return []size{*count}
+		}
 	case ops.Transpose:
 		return pick(x, op.Perm[axis:axis+1])
 	case ops.Squeeze:
@@ -103,8 +104,10 @@ func (s *shapes) sources(v *graph.Value, axis int) []size {
 		return pick(x, []int{slices.Index(without(rank, op.Axes), axis)})
 	case ops.Softmax, ops.Normalize, ops.Reduce, ops.Dense, ops.Attention, ops.Scatter, ops.Accumulate:
 		return sameUnless(false) // a dimension that these change is fixed
-	case ops.Conv, ops.Pool:
-		return sameUnless(axis > 1)
+	case ops.Conv:
+		return s.swept(op.Window, in[0], axis)
+	case ops.Pool:
+		return s.swept(op.Window, in[0], axis)
 	case ops.Concat:
 		return sameUnless(axis == op.Axis)
 	case ops.Resample:
@@ -134,6 +137,40 @@ func (s *shapes) aligned(values []*graph.Value, distance int) []size {
 		}
 	}
 	return dims
+}
+
+// swept gives equal windows over one dimension the same symbol, so that the branches of a residual block agree.
+func (s *shapes) swept(w ops.Window, data *graph.Value, axis int) []size {
+	d := s.of(data)[axis]
+	sweeps, err := w.Sweeps(data.Shape)
+	if err != nil || axis < 2 {
+		return []size{d}
+	}
+	sweep := sweeps[axis-2]
+	q := quotient{d, sweep.Stride + sweep.Before + sweep.After - sweep.Extent(), sweep.Stride}
+	switch {
+	case w.Padding != ops.PadExplicit:
+		q.offset = q.stride - 1
+	case w.Ceil && sweep.After+q.stride > sweep.Extent(): // the last window may be dropped
+		return nil
+	case w.Ceil:
+		q.offset += q.stride - 1
+	}
+	return []size{s.divide(q)}
+}
+
+func (s *shapes) divide(q quotient) size {
+	if q.offset == 0 && q.stride == 1 {
+		return q.of
+	}
+	at := slices.IndexFunc(s.quotients, func(sym *symbol) bool {
+		return sym.quotient.of.equal(q.of) && sym.quotient.offset == q.offset && sym.quotient.stride == q.stride
+	})
+	if at < 0 {
+		s.symbols++
+		at, s.quotients = len(s.quotients), append(s.quotients, &symbol{id: s.symbols, quotient: &q})
+	}
+	return size{1, []*symbol{s.quotients[at]}}
 }
 
 func (s *shapes) gathered(op ops.Gather, in []*graph.Value, rank, axis int) []size {
@@ -187,117 +224,4 @@ func adoptLeading(x []size, target []*size) {
 	}) {
 		target[0], target[1] = &x[0], &x[1]
 	}
-}
-
-// elements returns the contents of a short tensor, such as a shape, or nil for any other.
-func (s *shapes) elements(v *graph.Value) []*size {
-	length := v.Shape.Size()
-	if length < 1 || length > 2*tensor.MaxRank {
-		return nil
-	}
-	if _, ok := s.contents[v]; !ok {
-		if s.contents[v] = s.compute(v); len(s.contents[v]) != length {
-			s.contents[v] = make([]*size, length)
-		}
-	}
-	return s.contents[v]
-}
-
-func (s *shapes) compute(v *graph.Value) (elements []*size) {
-	if v.DType.IsFloat() || v.Const == nil && v.Node == nil {
-		return nil
-	}
-	if v.Const != nil {
-		for _, n := range v.Const.Ints() {
-			elements = append(elements, new(fixed(n)))
-		}
-		return elements
-	}
-	in := v.Node.Inputs
-	switch op := v.Node.Op.(type) {
-	case ops.Dims:
-		for _, d := range s.of(in[0])[op.Start:op.End] {
-			elements = append(elements, &d)
-		}
-	case ops.Concat:
-		for _, part := range in {
-			if len(v.Shape) == 1 {
-				elements = append(elements, s.elements(part)...)
-			}
-		}
-	case ops.Viewer, ops.Gather:
-		return s.selected(v.Node)
-	case ops.Map:
-		for i := range v.Shape.Size() {
-			elements = append(elements, s.evaluate(op.Expr.Flatten(), v.Node, i))
-		}
-	}
-	return elements
-}
-
-// selected applies an operator that only moves elements to their positions.
-func (s *shapes) selected(node *graph.Node) []*size {
-	data := s.elements(node.Inputs[0])
-	if data == nil {
-		return nil
-	}
-	inputs := []*tensor.Tensor{tensor.OfInts(ops.Count(len(data))...).Select(tensor.RowMajor(node.Inputs[0].Shape))}
-	for _, parameter := range node.Inputs[1:] {
-		if parameter.Const == nil {
-			return nil
-		}
-		inputs = append(inputs, parameter.Const)
-	}
-	positions, err := graph.Apply(node.Op, inputs...)
-	if err != nil {
-		return nil
-	}
-	return pick(data, positions[0].Ints())
-}
-
-// evaluate computes element i of a Map.
-func (s *shapes) evaluate(program expr.Program, node *graph.Node, i int) *size {
-	values := make([]*size, len(program))
-	for at, instr := range program {
-		switch {
-		case instr.Type.IsFloat():
-		case instr.Op == expr.OpConst:
-			values[at] = new(fixed(int(instr.Type.Int(instr.Bits))))
-		case instr.Op == expr.OpArg:
-			if operand := s.elements(node.Inputs[instr.Bits]); len(operand) == 1 || len(operand) == node.Outputs[0].Shape.Size() {
-				values[at] = operand[i%len(operand)]
-			}
-		default:
-			values[at] = apply(instr, program[instr.Args[0]].Type, pick(values, instr.Args[:instr.Op.Arity()]))
-		}
-	}
-	return values[len(values)-1]
-}
-
-func apply(instr expr.Instr, operand tensor.DType, args []*size) *size {
-	if condition := args[0]; instr.Op == expr.OpSelect && condition != nil {
-		return args[2-min(1, condition.factor)]
-	}
-	if slices.Contains(args, nil) {
-		return nil
-	}
-	a, b := *args[0], *args[len(args)-1]
-	small := func(s size) bool { return s.factor > 0 && s.factor <= math.MaxInt32 }
-	switch {
-	case a.isFixed() && b.isFixed():
-		bits := expr.Compute(instr.Op, instr.Type, operand, operand.FromInt(int64(a.factor)), operand.FromInt(int64(b.factor)), 0)
-		return new(fixed(int(instr.Type.Int(bits))))
-	case instr.Op == expr.OpCast && instr.Type.Size() >= 4, instr.Op == expr.OpAbs && small(a),
-		b.is(0) && (instr.Op == expr.OpMax && small(a) || instr.Op == expr.OpAdd || instr.Op == expr.OpSub):
-		return &a
-	case instr.Op == expr.OpMul && small(a) && small(b) && len(a.symbols)+len(b.symbols) <= tensor.MaxRank:
-		return new(a.times(b))
-	case instr.Op == expr.OpDiv:
-		if quotient, exact := a.over(b); exact {
-			return &quotient
-		}
-	case instr.Op == expr.OpEq && small(a) && b.is(-1), instr.Op == expr.OpLt && small(a) && b.is(0), instr.Op == expr.OpRem && b.is(1):
-		return new(fixed(0))
-	}
-	return nil
 }

@@ -18,6 +18,13 @@ func TestViews(t *testing.T) {
 			x := n.relu(n.input(open, open, 6))
 			return n.like(n.apply(expr.OpExp, x), x, 2, -1)
 		}, "{max exp} Reshape"},
+		{"the size of a feature map", func(n net) value {
+			x, w := n.input(1, 2, open, open), ops.Window{Kernel: []int{3, 3}, Strides: []int{2, 2}, Pads: []int{1, 1, 1, 1}}
+			shortcut := n.Add(ops.Pool{Window: ops.Window{Kernel: []int{1, 1}, Strides: []int{2, 2}}}, x)
+			sum := n.add(shortcut, n.Add(ops.Conv{Window: w, Groups: 1}, x, n.weights(2, 2, 3, 3), n.weights(2)))
+			n.Output("size", n.Add(ops.Dims{Start: 3, End: 4}, sum))
+			return n.relu(sum)
+		}, "Pool Conv Dims {add div} {add max}"},
 		{"a part of a packed projection", func(n net) value {
 			x := n.input(open, open, 12)
 			packed := n.transpose(n.like(x, x, 3, 2, 2), 2, 0, 3, 1, 4)

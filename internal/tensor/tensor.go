@@ -203,6 +203,9 @@ func Copy(dtype DType, dst []byte, to Layout, src []byte, from Layout) {
 	}
 }
 
+// band is the number of a transposition's source rows that are read together, so that their cache lines stay.
+const band = 32
+
 func copyRows[T any](dst, src []T, to, from Layout) {
 	last := len(to.Shape) - 1
 	if last < 0 {
@@ -210,6 +213,13 @@ func copyRows[T any](dst, src []T, to, from Layout) {
 		return
 	}
 	count, dstStep, srcStep := to.Shape[last], to.Strides[last], from.Strides[last]
+	if last > 0 && srcStep > band && from.Strides[last-1] == 1 && count > band { // a transposition
+		for start := 0; start < count; start += band {
+			width := min(band, count-start)
+			copyRows(dst, src, to.Slice(last, start, width, 1), from.Slice(last, start, width, 1))
+		}
+		return
+	}
 	for _, row := range to.Shape[:last].Indices() {
 		d, s := to.At(row), from.At(row)
 		if dstStep == 1 && srcStep == 1 {

@@ -79,3 +79,10 @@ func TestLayoutsKeepTheirElements(t *testing.T) {
 		}
 	}
 }
+
+func TestLargeTransposition(t *testing.T) {
+	l := RowMajor(Shape{2, 70, 40})
+	if got := OfInts(positions(l)...).Select(l.Permute([]int{0, 2, 1})).Ints(); !slices.Equal(got, positions(l.Permute([]int{0, 2, 1}))) {
+		t.Errorf("got %v", got)
+	}
+}

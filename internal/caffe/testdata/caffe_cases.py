@@ -13,6 +13,7 @@ import struct
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -40,6 +41,14 @@ def whole(below: int, *shape: int) -> Array:
 
 def sigmoid(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x)))
+
+
+def save(stem: Path, arrays: dict[str, Any]) -> None:
+    np.savez(f"{stem}.npz", **arrays)
+
+
+def picture(path: Path) -> Array:
+    return np.asarray(cv2.imread(str(path)), np.uint8)
 
 
 def opencv(stem: Path, inputs: dict[str, Array], outputs: list[str]) -> dict[str, Array]:
@@ -83,7 +92,7 @@ class Cases:
         text += f"layer {{ name: 'y0' type: '{kind}' {ends} {settings} }}\n"
         Path(f"{stem}.prototxt").write_text(text)
         save_weights(Path(f"{stem}.caffemodel"), {"y0": weights})
-        np.savez(f"{stem}.npz", **inputs, **(outputs or opencv(stem, inputs, ["y0"])))
+        save(stem, inputs | (outputs or opencv(stem, inputs, ["y0"])))
 
 
 def windows(add: Callable[..., None]) -> None:
@@ -247,7 +256,7 @@ def faster_rcnn(stem: Path, net: FasterRCNN, x: torch.Tensor, info: torch.Tensor
     if net.fused:
         outputs = {name: y.unflatten(0, (len(x), -1)) for name, y in outputs.items()}
         outputs["rois"] = outputs["rois"][:, None, :, 1:]
-    np.savez(f"{stem}.npz", data=x, im_info=info, **outputs)
+    save(stem, {"data": x, "im_info": info} | outputs)
 
 
 def small_detectors(folder: Path) -> None:
@@ -268,7 +277,7 @@ def full_detector(folder: Path, data: Path) -> None:
         name.rstrip(":"): 127 * struct.unpack(">f", bytes.fromhex(scale))[0]
         for name, scale in zip(entries[::2], entries[1::2], strict=True)
     }
-    photos = [cv2.imread(str(p)) for p in sorted(data.glob("photos/faster_rcnn_demo/*.jpg"))]
+    photos = [picture(p) for p in sorted(data.glob("photos/faster_rcnn_demo/*.jpg"))]
     x = torch.from_numpy(cv2.dnn.blobFromImages(photos, 1, (500, 375), (104, 117, 123)))
     net, info = FasterRCNN(), sample(len(x))[1]
     net.seed(x[:1], info[:1], peaks)
@@ -280,7 +289,7 @@ def full_detector(folder: Path, data: Path) -> None:
 
 
 def trained(folder: Path, data: Path) -> None:
-    photo = cv2.imread(str(data / "photos/faster_rcnn_demo/004545.jpg"))
+    photo = picture(data / "photos/faster_rcnn_demo/004545.jpg")
     code = cv2.resize(cv2.QRCodeEncoder.create().encode("Octane"), (150, 150))
     scene = cv2.cvtColor(cv2.resize(photo, (384, 384)), cv2.COLOR_BGR2GRAY)
     scene[40:190, 30:180] = scene[210:360, 200:350] = code
@@ -301,7 +310,7 @@ def trained(folder: Path, data: Path) -> None:
         stem = folder / f"trained_{name}"
         for extension in ("prototxt", "caffemodel"):
             shutil.copyfile(data / f"caffe/trained/{name}.{extension}", f"{stem}.{extension}")
-        np.savez(f"{stem}.npz", data=x, **opencv(stem, {"data": x}, []))
+        save(stem, {"data": x} | opencv(stem, {"data": x}, []))
 
 
 def main(folder: str, data: str = "") -> None:

@@ -10,7 +10,6 @@ import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import timm
 import torch
@@ -20,7 +19,7 @@ from torch import Tensor, nn
 
 
 class Text(nn.Module):
-    def __init__(self, family: str, attention: str, **sizes: Any) -> None:
+    def __init__(self, family: str, attention: str, **sizes: int) -> None:
         super().__init__()
         config = transformers.AutoConfig.for_model(
             family,
@@ -55,8 +54,8 @@ class Decoder(nn.Module):
         x = torch.cat([memory, memory[:2]])
         placed = x + self.position
         x = self.norm(x + self.own(placed, placed, x)[0])
-        x = x + self.cross(x, memory, memory)[0]
-        return x.transpose(0, 1)
+        y: Tensor = x + self.cross(x, memory, memory)[0]
+        return y.transpose(0, 1)
 
 
 MODELS: dict[str, Callable[[], nn.Module]] = {
