@@ -87,7 +87,7 @@ octane_status octane_describe(octane_handle handle, octane_bytes *json);
 
 /* ---- Models and engines ---- */
 
-/* Reads an ONNX file or a Caffe .prototxt file. Options: weights, output. */
+/* Reads an ONNX file or a Caffe .prototxt file. Options: weights, mean-file, output. */
 octane_status octane_model_open(const char *path, const char *const *options, octane_model *model);
 
 /* Reads the contents of an ONNX file. Options: output. */
@@ -95,8 +95,8 @@ octane_status octane_model_parse(const void *data, size_t size, const char *cons
 
 /* Builds an engine. INT8 ranges come from next_batch or from the option calib. Alone, the option
  * calib-cache names a table to read; with data, one to write. The option table holds a table's text,
- * and data then only verifies. Others: precision, shape, calib-method, percentile, tolerance,
- * layer-precision, range, label, preprocess, and those of octane_load. */
+ * and data then only verifies. Others: precision, shape, max-batch, calib-method, percentile,
+ * tolerance, layer-precision, range, signed, label, preprocess (a preset), and those of octane_load. */
 octane_status octane_build(octane_model model, const char *const *options, const octane_callbacks *callbacks,
                            octane_engine *engine);
 

@@ -60,6 +60,8 @@ func buildOptions(options *C.const_string, m *octane.Model, batches iter.Seq2[oc
 		o.Preprocess = new(must(must(preprocess.Preset(preset, inputs[0].Shape)).For(inputs[0].Shape)))
 	}
 	switch o.Calibration = batches; {
+	case cache != "" && o.Precision != "" && o.Precision != octane.INT8:
+		check(fmt.Errorf("calib-cache holds INT8 ranges, but the precision is %s", o.Precision))
 	case calib != "" && batches != nil:
 		check(errors.New("give calibration data by the option calib or by next_batch, not both"))
 	case calib != "":

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import sys
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ def to_host(value: Any) -> Array:  # noqa: ANN401
     """Returns a dense array with the value's own type, without a copy if it is one."""
     if hasattr(value, "detach"):  # PyTorch
         value = value.detach().cpu()
+        if str(value.dtype) == "torch.bfloat16":  # which it cannot hand to NumPy
+            value = value.view(sys.modules["torch"].int16).numpy().view(numpy_type("bfloat16"))
     elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
         value = value.get()
     array = np.asarray(value)

@@ -28,6 +28,8 @@ def options(**values: object) -> list[str]:
     for keyword, value in values.items():
         if isinstance(value, Mapping):
             value = [f"{name}={item}" for name, item in value.items()]
+        elif isinstance(value, os.PathLike):
+            value = os.fspath(value)
         items = value if isinstance(value, list) else [] if value is None else [value]
         spelled += [f"{keyword.replace('_', '-')}={item}" for item in items]
     return spelled
@@ -37,7 +39,9 @@ def _source(source: Source, from_file: str, from_memory: str) -> tuple[Any, ...]
     """The library's function for a source, and its first arguments."""
     if isinstance(source, str | os.PathLike):
         return from_file, encode(source)
-    contents = source if isinstance(source, bytes) else memoryview(source).tobytes()
+    if not isinstance(source, bytes | bytearray | memoryview):
+        raise TypeError(f"give a path or a file's contents, not a {type(source).__name__}")
+    contents = source if isinstance(source, bytes) else bytes(source)
     return from_memory, contents, len(contents)
 
 
@@ -45,10 +49,14 @@ class Model:
     """A trained network, as read from its file."""
 
     def __init__(
-        self, source: Source, weights: FilePath | None = None, outputs: Sequence[str] = ()
+        self,
+        source: Source,
+        weights: FilePath | None = None,
+        outputs: Sequence[str] = (),
+        mean_file: FilePath | None = None,
     ) -> None:
         names = [outputs] if isinstance(outputs, str) else list(outputs)
-        spelled = options(weights=None if weights is None else os.fspath(weights), output=names)
+        spelled = options(weights=weights, output=names, mean_file=mean_file)
         function, *arguments = _source(source, "model_open", "model_parse")
         self.handle = Handle(function, *arguments, strings(spelled))
         self.info = describe(self.handle.id)
@@ -115,9 +123,12 @@ def build(
     percentile: float | None = None,
     tolerance: float | Literal["off"] | None = None,
     shapes: Shapes | None = None,
+    max_batch: int | None = None,
     layer_precisions: Mapping[str, Precision] | None = None,
     ranges: Mapping[str, float] | None = None,
+    signed: bool | None = None,
     weights: FilePath | None = None,
+    mean_file: FilePath | None = None,
     outputs: Sequence[str] = (),
     preprocess: Literal["torchvision", "caffe", "unit", "raw"] | None = None,
     labels: Mapping[str, str] | None = None,
@@ -138,16 +149,18 @@ def build(
     shapes: for an input, one shape, or three as (min, opt, max).
     progress: is called with a phase, and how much of it is done of a total that may be zero.
     """
-    opened = Model(model, weights, outputs)
+    opened = Model(model, weights, outputs, mean_file)
     with _calibration(calib) as (path, batches):
         spelled = options(
             precision=precision,
             calib=path,
-            calib_cache=None if calib_cache is None else os.fspath(calib_cache),
+            calib_cache=calib_cache,
             calib_method=calib_method,
             percentile=percentile,
             tolerance=tolerance,
             shape=spell_shapes(shapes or {}),
+            max_batch=max_batch,
+            signed=signed,
             layer_precision=layer_precisions,
             range=ranges,
             preprocess=preprocess,

@@ -51,6 +51,8 @@ def test_calibration_cache_is_written_and_read(digits, tmp_path):
     cache, batch = tmp_path / "digits.cache", digits.batches[0]
     written = octane.build(digits.path, calib=digits.batches, calib_cache=cache)
     read = octane.build(digits.path.read_bytes(), calib_cache=cache)
+    with pytest.raises(octane.Error, match="holds INT8 ranges"):
+        octane.build(digits.path, calib_cache=cache, precision="fp16")
     assert cache.read_bytes() == written.calibration_table() and read.precision == "int8"
     assert relative_error(read.run(batch)["scores"], digits.reference(batch)["scores"]) < 0.05
 
@@ -112,6 +114,7 @@ def test_profile_limits_the_shapes(digits):
             engine.run(digits.batches[0])
     with pytest.raises(octane.ClosedError):
         engine.run(digits.batches[0])
+    assert octane.build(digits.path, max_batch=4).inputs[0].profile.max == shapes[-1]
 
 
 def test_shapes_that_depend_on_the_data(tmp_path):
@@ -121,6 +124,14 @@ def test_shapes_that_depend_on_the_data(tmp_path):
         outputs = engine.run({"x": x})
         np.testing.assert_array_equal(outputs["y"], np.stack(x.nonzero()), strict=True)
         np.testing.assert_array_equal(outputs["z"], x.max(), strict=True)
+
+
+def test_torch_tensors_on_the_host(tmp_path):
+    torch = pytest.importorskip("torch")
+    text = "(bfloat16[2,2] x) => (float[2,2] y) { y = Cast<to=1>(x) }"
+    x = torch.tensor([[1.5, -2], [3, 0.25]], dtype=torch.bfloat16, requires_grad=True)
+    outputs = octane.build(save_model(tmp_path / "m.onnx", text)).run({"x": x.T})
+    assert outputs["y"].tolist() == x.T.tolist()
 
 
 def test_files_that_are_not_engines():

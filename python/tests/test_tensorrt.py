@@ -183,6 +183,7 @@ def test_what_is_missing_names_the_alternative():
         (lambda: trt.UffParser, "tf2onnx"),
         (lambda: builder.create_network().add_convolution_nd, "OnnxParser"),
         (lambda: setattr(builder.create_builder_config(), "DLA_core", 0), "GPU or a CPU"),
+        (lambda: trt.BuilderFlag.REFIT, "rebuild"),
         (lambda: cuda.module_from_file, "CuPy"),
     ]:
         with pytest.raises(trt.UnsupportedError, match=alternative):

@@ -19,6 +19,7 @@ from octane.tensorrt._types import (
     BuilderFlag,
     CalibrationAlgoType,
     DataType,
+    DeviceType,
     Dims,
     ILogger,
     Logger,
@@ -26,6 +27,7 @@ from octane.tensorrt._types import (
     NetworkDefinitionCreationFlag,
     ProfilingVerbosity,
     TensorIOMode,
+    dims_of,
     nptype,
     volume,
 )
@@ -36,6 +38,7 @@ __all__ = [
     "CaffeParser",
     "CalibrationAlgoType",
     "DataType",
+    "DeviceType",
     "Dims",
     "IBuilderConfig",
     "ICudaEngine",
@@ -67,6 +70,7 @@ __version__ = "10.0.0"
 float32, float16, bfloat16 = DataType.FLOAT, DataType.HALF, DataType.BF16
 int8, uint8, int32, int64 = DataType.INT8, DataType.UINT8, DataType.INT32, DataType.INT64
 bool = DataType.BOOL
+Dims2 = Dims3 = Dims4 = DimsHW = DimsCHW = DimsNCHW = dims_of
 
 
 def init_libnvinfer_plugins(logger: ILogger | None, namespace: str) -> int:

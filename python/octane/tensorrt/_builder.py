@@ -13,6 +13,7 @@ from octane.tensorrt._network import INetworkDefinition
 from octane.tensorrt._runtime import IMPLICIT_BATCH, ICudaEngine, IHostMemory
 from octane.tensorrt._types import (
     BuilderFlag,
+    DeviceType,
     Dims,
     ILogger,
     MemoryPoolType,
@@ -40,13 +41,13 @@ class IBuilderConfig(StandIn):
     _alternatives = {
         "timing_cache": "timings are always cached, in the folder that OCTANE_CACHE names",
         "dla": "engines run on a GPU or a CPU; remove the setting",
-        "device_type": "engines run on a GPU or a CPU; remove the setting",
         **StandIn._alternatives,
     }
     flags = 0
     max_workspace_size = 0
     avg_timing_iterations = 0
     builder_optimization_level = 3
+    default_device_type = DeviceType.GPU
     profiling_verbosity = ProfilingVerbosity.LAYER_NAMES_ONLY
     int8_calibrator: IInt8Calibrator | None = None
     _profile: IOptimizationProfile | None = None
@@ -90,8 +91,8 @@ class Builder(StandIn):
     platform_has_fast_fp16 = platform_has_fast_int8 = platform_has_tf32 = True
     num_DLA_cores = 0
     # Before version 8, the builder held the settings.
-    max_workspace_size = 0
-    fp16_mode = int8_mode = strict_type_constraints = False
+    max_workspace_size = average_find_iterations = min_find_iterations = 0
+    fp16_mode = int8_mode = strict_type_constraints = debug_sync = False
     int8_calibrator: IInt8Calibrator | None = None
     _max_batch_size: int | None = None
 
@@ -119,6 +120,7 @@ class Builder(StandIn):
         config = IBuilderConfig()
         config.flags = self.fp16_mode << BuilderFlag.FP16 | self.int8_mode << BuilderFlag.INT8
         config.max_workspace_size = self.max_workspace_size
+        config.avg_timing_iterations = self.average_find_iterations
         config.int8_calibrator = self.int8_calibrator
         return self.build_engine(network, config)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from octane._arrays import numpy_type
+from octane._compatibility import unsupported
 
 
 class DataType(enum.Enum):
@@ -47,6 +48,10 @@ class Dims(tuple[int, ...]):
     __hash__ = tuple.__hash__
 
 
+def dims_of(*dimensions: int) -> Dims:
+    return Dims(dimensions)
+
+
 def volume(iterable: Iterable[int]) -> int:
     return math.prod(iterable)
 
@@ -56,7 +61,14 @@ class NetworkDefinitionCreationFlag(enum.IntEnum):
     STRONGLY_TYPED = 1
 
 
-class BuilderFlag(enum.IntEnum):
+class _Flags(enum.EnumMeta):
+    def __getattr__(cls, name: str) -> Any:  # noqa: ANN401
+        if name.isupper() and name in cls.__members__:  # before Python 3.11, members come this way
+            return cls[name]
+        unsupported(cls.__name__, name, {"": "use FP16 or INT8, and rebuild for new weights"})
+
+
+class BuilderFlag(enum.IntEnum, metaclass=_Flags):
     """FP16 and INT8 choose the precision. The rest change nothing: Octane behaves so anyway."""
 
     FP16 = 0
@@ -76,6 +88,7 @@ class BuilderFlag(enum.IntEnum):
 
 MemoryPoolType = enum.Enum("MemoryPoolType", "WORKSPACE TACTIC_DRAM TACTIC_SHARED_MEMORY")
 ProfilingVerbosity = enum.Enum("ProfilingVerbosity", "LAYER_NAMES_ONLY NONE DETAILED")
+DeviceType = enum.Enum("DeviceType", "GPU")
 TensorIOMode = enum.Enum("TensorIOMode", "NONE INPUT OUTPUT")
 CalibrationAlgoType = enum.Enum(
     "CalibrationAlgoType",
