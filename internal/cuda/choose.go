@@ -149,10 +149,23 @@ func (c *compiler) shortlists(ch *choice, next kernel.Tactic) bool {
 }
 
 func (ch *choice) final() *action {
-	if ch.twin != nil && ch.prefer(ch.twin.actions[0].tactic.Name) {
-		return newAction(ch.step, ch.tactics[0])
+	if ch.twin != nil {
+		return ch.following(ch.twin.actions)[0]
 	}
 	return ch.actions[0]
+}
+
+// following returns the step's own action for each of its twin's.
+func (ch *choice) following(actions []*action) (own []*action) {
+	for _, a := range actions {
+		if i := slices.IndexFunc(ch.actions, func(b *action) bool { return b.tactic.Name == a.tactic.Name }); i >= 0 {
+			own = append(own, ch.actions[i])
+			continue
+		}
+		ch.prefer(a.tactic.Name) // the key holds the tactics' names, so it is there
+		own = append(own, newAction(ch.step, ch.tactics[0]))
+	}
+	return own
 }
 
 // layerOf describes a step without the sizes of its activations.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"time"
 
@@ -17,7 +16,7 @@ import (
 
 const (
 	defaultTimingRounds = 3
-	// The best few of each layer are timed again, twice as often and between better neighbours.
+	// The best few of each layer are timed again, more often and between better neighbours.
 	finalists = 3
 )
 
@@ -36,9 +35,6 @@ func (ch *choice) timed() bool { return len(ch.actions) > 1 }
 
 // tune leaves the fastest correct action in each choice.
 func (c *compiler) tune(ctx context.Context, p *plan.Program, choices []*choice) (_ *tuner, err error) {
-	for !choices[len(choices)-1].timed() {
-		choices = choices[:len(choices)-1]
-	}
 	t := &tuner{choices: choices, judge: newJudge(c.target, choices)}
 	all := t.judge.actions()
 	for _, ch := range choices {
@@ -77,23 +73,24 @@ func (t *tuner) search(ctx context.Context, memory footprint) error {
 	if err := t.keepFastest(ctx, finalists, rounds); err != nil {
 		return err
 	}
+	if polished, err := t.polish(ctx, rounds); polished || err != nil {
+		return err
+	}
 	return t.keepFastest(ctx, 1, 2*rounds)
 }
 
 // dropWrong runs the network a step at a time, and compares each step's candidates.
 func (t *tuner) dropWrong(ctx context.Context) error {
 	w := t.worker
-	for _, ch := range t.choices {
+	for i, ch := range t.choices {
+		if !slices.ContainsFunc(t.choices[i:], (*choice).timed) {
+			break
+		}
 		err := ctx.Err()
 		if err == nil && ch.timed() {
 			ch.times = map[*action]time.Duration{}
 			ch.tried = ch.actions
 			ch.actions, err = t.judge.vote(t, ch)
-		}
-		if err == nil && ch.timed() && os.Getenv("OCTANE_TUNE_ALONE") != "" {
-			if ch.times, err = t.timeAlone(ch.actions); err == nil {
-				ch.actions = []*action{slices.MinFunc(ch.actions, func(a, b *action) int { return cmp.Compare(ch.times[a], ch.times[b]) })}
-			}
 		}
 		switch {
 		case err != nil:
@@ -156,11 +153,7 @@ func (t *tuner) variant(i int) []*action {
 func (t *tuner) keepFastest(ctx context.Context, keep, rounds int) (err error) {
 	w := t.worker
 	var graphs []driver.Graph
-	defer func() {
-		for _, g := range graphs {
-			err = errors.Join(err, t.gpu.DestroyGraph(g))
-		}
-	}()
+	defer func() { err = errors.Join(err, t.destroy(graphs)) }()
 	for slices.ContainsFunc(t.choices, func(ch *choice) bool { return len(ch.actions) > max(keep, len(graphs)) }) {
 		g, err := t.record(t.watch.around(t.variant(len(graphs))), &w.frame, w.stream)
 		if err != nil {
@@ -193,4 +186,11 @@ func (t *tuner) keepFastest(ctx context.Context, keep, rounds int) (err error) {
 		}
 	}
 	return nil
+}
+
+func (t *tuner) destroy(graphs []driver.Graph) (err error) {
+	for _, g := range graphs {
+		err = errors.Join(err, t.gpu.DestroyGraph(g))
+	}
+	return err
 }

@@ -35,6 +35,16 @@ func maps() []Case {
 		{"select", Exact, func(b *Builder) value {
 			return b.Map(func(x ...*expr.Expr) *expr.Expr { return x[0].Select(x[1].Less(x[2]), x[0]) }, b.In(tensor.Bool, 32), b.In(s32, 32), b.In(s32, 32))
 		}},
+		{"small arguments", Single, func(b *Builder) value {
+			x := b.Narrow(b.In(f32, 32), 1e-6, f32)
+			b.Output("erf", b.Add(ops.Map{Expr: expr.Apply(expr.OpErf, expr.Arg(0, f32))}, x))
+			return b.Add(ops.Map{Expr: expr.Apply(expr.OpTanh, expr.Arg(0, f32))}, x)
+		}},
+		{"activations to codes", Code, func(b *Builder) value {
+			return b.Map(func(x ...*expr.Expr) *expr.Expr {
+				return expr.Gelu(x[0]).Add(expr.Apply(expr.OpTanh, x[0])).Mul(x[0].Like(40)).Quantize(s8)
+			}, b.In(f32, 200))
+		}},
 		{"gelu", Single, func(b *Builder) value {
 			return b.Map(func(x ...*expr.Expr) *expr.Expr { return expr.Gelu(x[0]).Add(expr.Sigmoid(x[0])) }, b.In(f32, 200))
 		}},

@@ -190,9 +190,7 @@ func (c depthwiseConfig) tactics(name string, step *plan.Step, j job, target ker
 	perColumn, tiles := rows*(4+unpacking), plan.CeilDiv(min(j.numbers[0], j.shape()[2]), c.columns.tile)
 	instructions := 80 + weights/2 + len(kept)*perColumn + tiles*(len(fresh)*perColumn+products*width+outputs*(c.instructions()-width))
 	cost := estimate(target, step.Traffic(), j.tiles.Size(), instructions)
-	if !c.walks { // it waits for all its loads before it starts, and large tiles leave few warps to fill the time
-		cost *= 1 + float64(rows*len(fresh)*words)/400
-	}
+	cost *= 1 + 0.1*float64(width/4-1) // wide vectors take the registers of further warps
 	return []kernel.Tactic{{Name: name, Cost: cost, Launches: func() []kernel.Launch {
 		j.packed = c.pack(step.In, patterns)
 		return []kernel.Launch{launch(c, &j, plan.CeilDiv(j.tiles.Size(), depthwiseThreads), 0)}

@@ -24,7 +24,7 @@ func newFormula(operands int, expressions ...*expr.Expr) (f formula, constants [
 	for _, e := range expressions {
 		e = kernel.Native(e).Rewrite(func(node *expr.Expr) *expr.Expr {
 			value, ok := node.Constant()
-			if !ok || node.Type != tensor.Float32 || value == math.Trunc(value) {
+			if !ok || node.Type != tensor.Float32 || 2*value == math.Trunc(2*value) { // the emitter has short forms for some of these
 				f.size++
 				return node
 			}

@@ -145,7 +145,7 @@ func (c groupConfig) tactic(j *job, traffic int, target kernel.Target) kernel.Ta
 		}
 	}
 	const (
-		loadLatency        = 0.5 // microseconds
+		loadLatency        = 0.3 // microseconds
 		multiprocessorRate = 8e4 // bytes in one
 	)
 	blocks := plan.CeilDiv(c.groups(j), c.team.perBlock())

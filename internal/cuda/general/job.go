@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math/bits"
-	"os"
 	"slices"
 	"strings"
 
@@ -67,9 +66,6 @@ type signature string
 
 func launch(c config, j *job, grid, sharedBytes int) kernel.Launch {
 	template := kernel.Generate(signature(fmt.Sprintf("%#v", c)), func(signature) *kernel.Template[*job] { return c.generate().Template })
-	if os.Getenv("OCTANE_PAD_SHARED") != "" && grid <= 1000 {
-		sharedBytes = max(sharedBytes, 12<<10)
-	}
 	return template.Launch(j, grid, sharedBytes)
 }
 
@@ -117,10 +113,10 @@ func chain(name string, target kernel.Target, lists ...[]kernel.Tactic) []kernel
 // estimate is the microseconds that threads take to move some bytes, each with the given number of instructions.
 func estimate(target kernel.Target, bytes, threads, instructions int) float64 {
 	const (
-		launch          = 1.2
-		bytesPerClock   = 16 // of each multiprocessor
-		threadsPerClock = 80
-		clocksAlone     = 3 // for an instruction of a warp that nothing overlaps
+		launch          = 1.0
+		bytesPerClock   = 19 // of each multiprocessor
+		threadsPerClock = 110
+		clocksAlone     = 2 // for an instruction of a warp that nothing overlaps
 	)
 	rate := clocksPerMicrosecond * float64(target.Multiprocessors)
 	memory, issue := float64(bytes)/bytesPerClock/rate, float64(threads)*float64(instructions)/threadsPerClock/rate

@@ -9,21 +9,32 @@ import (
 )
 
 // approximate emits the activations that the hardware's exponential and reciprocal make cheap.
+// The short forms of tanh and erf lose their relative accuracy near zero, which neither codes nor GELU show.
 func (m *emitter) approximate(e *expr.Expr) (ptx.Value, bool) {
 	switch {
 	case e.Type != tensor.Float32:
 	case e.Op == expr.OpExp:
 		return exp(m.value(e.Args[0])), true
-	case e.Op == expr.OpTanh:
+	case e.Op == expr.OpTanh && m.quantizes:
 		return logistic(m.value(e.Args[0]).Mul(2*math.Log2E)).MulAdd(-2, 1), true
-	case e.Op == expr.OpErf:
-		return erf(m.value(e.Args[0])), true
+	case e.Op == expr.OpErf && m.quantizes:
+		return erf(m.value(e.Args[0]), roughTail), true
+	case e.Op == expr.OpTanh, e.Op == expr.OpErf:
+		expanded := expr.Apply(e.Op, expr.Arg(0, e.Type)).Expand(func(*expr.Expr) bool { return false })
+		return Compute(m.Builder, expanded, []ptx.Value{m.value(e.Args[0])}), true
+	case e.Op == expr.OpFMA && e.Args[0].Op == expr.OpErf && isHalf(e.Args[2]) && !m.quantizes:
+		return erf(m.value(e.Args[0].Args[0]), fineTail).MulAdd(m.value(e.Args[1]), 0.5), true
 	case e.Op == expr.OpDiv:
 		if x, ok := onePlusExp(e.Args[1]); ok {
 			return logistic(m.value(x).Mul(math.Log2E)).Mul(m.value(e.Args[0])), true
 		}
 	}
 	return ptx.Value{}, false
+}
+
+func isHalf(e *expr.Expr) bool {
+	value, ok := e.Constant()
+	return ok && value == 0.5
 }
 
 // onePlusExp matches exp(x) + 1.
@@ -51,10 +62,19 @@ func exp(x ptx.Value) ptx.Value {
 	return fraction.Approx(ptx.Exp2).Mul(shifted.As(ptx.U32).Shl(23).As(ptx.F32))
 }
 
-// erf is good to 6e-7. The polynomial is a minimax fit of log2(1 - erf(x)), weighted by 1 - erf(x).
-func erf(x ptx.Value) ptx.Value {
-	a := x.Abs()
-	logarithm := a.MulAdd(-0.00294415716, 0.0295900401).MulAdd(a, -0.148665627).MulAdd(a, -0.918509365).MulAdd(a, -1.62788901).Mul(a)
-	magnitude := logarithm.Approx(ptx.Exp2).Neg().Add(1)
+// erf takes a minimax fit of log2(1 - erf(a)).
+func erf(x ptx.Value, tail func(a ptx.Value) ptx.Value) ptx.Value {
+	magnitude := tail(x.Abs()).Approx(ptx.Exp2).Neg().Add(1)
 	return magnitude.As(ptx.U32).Or(x.As(ptx.U32).And(1 << 31)).As(ptx.F32)
+}
+
+// roughTail makes erf good to 6e-7.
+func roughTail(a ptx.Value) ptx.Value {
+	return a.MulAdd(-0.00294415716, 0.0295900401).MulAdd(a, -0.148665627).MulAdd(a, -0.918509365).MulAdd(a, -1.62788901).Mul(a)
+}
+
+// fineTail also makes 1 - erf good to one part in 8,000, as far as a float32 near one can show it.
+func fineTail(a ptx.Value) ptx.Value {
+	a = a.MinNaN(4.2)
+	return a.MulAdd(0.000215117895, -0.00399734893).MulAdd(a, 0.031426778).MulAdd(a, -0.150058632).MulAdd(a, -0.918066667).MulAdd(a, -1.62793322).Mul(a)
 }

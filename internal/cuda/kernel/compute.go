@@ -34,18 +34,19 @@ func lacks(node *expr.Expr) bool {
 
 // Compute emits e, without a branch. Its operands and its result are as loaded and stored with TypeOf.
 func Compute(b *ptx.Builder, e *expr.Expr, operands []ptx.Value) ptx.Value {
-	return newEmitter(b, operands).stored(Native(e))
+	return newEmitter(b, e, operands).stored(Native(e))
 }
 
 // emitter computes one element. It holds a bool as a predicate, and a narrow integer extended to 32 bits.
 type emitter struct {
 	*ptx.Builder
-	operands []ptx.Value
-	values   map[*expr.Expr]ptx.Value
+	operands  []ptx.Value
+	values    map[*expr.Expr]ptx.Value
+	quantizes bool // the result is a code
 }
 
-func newEmitter(b *ptx.Builder, operands []ptx.Value) *emitter {
-	return &emitter{b, operands, map[*expr.Expr]ptx.Value{}}
+func newEmitter(b *ptx.Builder, e *expr.Expr, operands []ptx.Value) *emitter {
+	return &emitter{b, operands, map[*expr.Expr]ptx.Value{}, e.Type.IsQuantized()}
 }
 
 func (m *emitter) stored(e *expr.Expr) ptx.Value {

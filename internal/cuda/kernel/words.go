@@ -34,7 +34,7 @@ func Unpack(words []ptx.Value, t tensor.DType) []ptx.Value {
 func ComputeWords(b *ptx.Builder, e *expr.Expr, operands [][]ptx.Value) []ptx.Value {
 	elements := make([]*emitter, len(operands[0]))
 	for j := range elements {
-		elements[j] = newEmitter(b, make([]ptx.Value, len(operands)))
+		elements[j] = newEmitter(b, e, make([]ptx.Value, len(operands)))
 		for i := range operands {
 			elements[j].operands[i] = operands[i][j]
 		}
