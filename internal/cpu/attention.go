@@ -34,7 +34,7 @@ func (b *builder) attention(op ops.Attention) *kernel {
 		add:   b.set.Primitive(expr.OpAdd, tensor.Float32, tensor.Float32, tensor.Float32), softmax: b.set.Named(simd.Softmax),
 	}
 	tokens := grid{[]int{0, 1}, []int{2}}
-	a.queries, a.epilogue = b.reader(q, tokens, tensor.Float32, chunkRows*a.depth), b.epilogue(tokens, tensor.Float32)
+	a.queries, a.epilogue = b.reader(q, tokens, tensor.Float32, chunkRows*a.depth), b.epilogue(tokens)
 	a.keys, a.values = b.factor(k, grid{tokens.columns, tokens.rows}, a.depth, a.sources), b.factor(v, tokens, a.sources, a.width)
 	a.scores, a.sums = b.reserve(chunkRows*a.keys.pitch*wordBytes), b.reserve(chunkRows*a.values.pitch*wordBytes)
 	if len(b.step.In) > ops.InMask {

@@ -50,6 +50,9 @@ func (b *builder) convolution(op ops.Conv) *kernel {
 	if op.Groups > 1 && w.Shape[0] == op.Groups && w.Shape[1] == 1 && computed == tensor.Float32 && (x.DType.IsFloat() || taps <= mostFloatTaps) {
 		return b.depthwise(s, taps)
 	}
+	if k := b.dots(s, op.Groups); k != nil {
+		return k
+	}
 	pack, stepWords := b.direct(s, op.Groups)
 	if k := b.planWinograd(op, s.axes); k != nil && (k.cycles < s.cycles || b.forceWinograd) {
 		return b.winograd(k, s.result)
@@ -67,15 +70,20 @@ func (b *builder) direct(s *sliding, groups int) (packing, int) {
 	const fewestTiledPixels, fewestTiledWeights = 8, 24
 	x, w, out := b.step.In[ops.InData], b.step.In[ops.InWeights], b.step.Out[0]
 	pixels, channels, filters := out.Shape.Size()/out.Shape[1], w.Shape[1], w.Shape[0]/groups
+	merged := max(1, min(groups, b.set.Lanes/filters)) // so many groups act as one, with zeros between them
+	for groups%merged != 0 {
+		merged--
+	}
+	groups, channels, filters = groups/merged, channels*merged, filters*merged
 	a, stepWords := b.arithmetic(x.DType, pixels), 1
 	finish := a.form
-	if len(b.set.Tiles) > 0 && x.DType.IsQuantized() && pixels >= fewestTiledPixels && w.Shape[1:].Size() >= fewestTiledWeights {
+	if len(b.set.Tiles) > 0 && x.DType.IsQuantized() && pixels >= fewestTiledPixels && merged*w.Shape[1:].Size() >= fewestTiledWeights {
 		s.tiling = &tiling{set: b.set, signed: x.DType == tensor.Int8}
 		a, stepWords, finish = arithmetic{simd.Quads, x.DType, tensor.Int8, 0}, simd.StepWords, simd.Sums
 	}
 
 	// Where channels do not fill whole steps, the steps run on across the taps of a line.
-	pack, ragged := packing{arithmetic: a, runTaps: 1}, channels%(stepWords*a.perWord()) != 0
+	pack, ragged := packing{arithmetic: a, runTaps: 1, merged: merged}, channels%(stepWords*a.perWord()) != 0
 	if last := s.axes[len(s.axes)-1]; ragged && last.Dilation == 1 {
 		pack.runTaps = last.Kernel
 	}

@@ -80,6 +80,9 @@ func convolutionCases() (cases []backendtest.Case) {
 		{window: square(3, 2, 1), input: tensor.Shape{2, 260, 5, 90}, filters: 260, groups: 260},
 		{window: square(5, 1, 2), input: tensor.Shape{1, 24, 6, 7}, filters: 24, groups: 24, residual: true},
 		{window: square(5, 2, 6), input: tensor.Shape{1, 17, 4, 3}, filters: 17, groups: 17},
+		{window: square(3, 1, 1), input: tensor.Shape{2, 48, 17, 19}, filters: 3, residual: true},
+		{window: square(1, 1, 0), input: tensor.Shape{1, 256, 30, 9}, filters: 2},
+		{window: square(2, 1, 1), input: tensor.Shape{1, 32, 6, 9}, filters: 128, groups: 32},
 		{window: square(3, 1, 1), input: tensor.Shape{1, 72, 8, 9}, filters: 72, groups: 18},
 	} {
 		for _, l.data = range []tensor.DType{f32, f16, u8, s8} {

@@ -39,9 +39,9 @@ type instruction struct {
 	factor, lo, hi float32
 }
 
-// epilogue is the formula that stores the step's result, given as blocks of the type computed.
-func (b *builder) epilogue(g grid, computed tensor.DType) *formula {
-	return b.formula(b.epilogueExpr(expr.Arg(0, computed)), true, b.step.Operands, b.step.Out[0], g)
+// epilogue is the formula that stores the step's result, given as blocks of float32.
+func (b *builder) epilogue(g grid) *formula {
+	return b.formula(b.epilogueExpr(expr.Arg(0, tensor.Float32)), true, b.step.Operands, b.step.Out[0], g)
 }
 
 // epilogueExpr is the step's epilogue, applied to result.

@@ -92,7 +92,7 @@ func (b *builder) matMul() *kernel {
 	length := min(width, mostColumns)
 	x := b.reader(left.With(left.Broadcast(shape.With(last, depth))), g, tensor.Float32, chunkRows*depth)
 	w := b.factor(right.With(right.Broadcast(shape.With(last-1, depth))), g, depth, length)
-	epilogue, tile := b.epilogue(g, tensor.Float32), b.reserve(chunkRows*w.pitch*wordBytes)
+	epilogue, tile := b.epilogue(g), b.reserve(chunkRows*w.pitch*wordBytes)
 
 	across := plan.CeilDiv(width, length)
 	products := shape[:last-1].Size() * across

@@ -61,7 +61,7 @@ func (b *builder) rowwise(name string, lo float32, along ...int) *kernel {
 	}
 	g := groupsAsRows(x, along...)
 	height, columns := b.rowsPerBlock(x, g), span{0, pick(x, g.columns...).count()}
-	compute, epilogue, tile := b.set.Named(name), b.epilogue(g, tensor.Float32), b.reserve(height*columns.count*wordBytes)
+	compute, epilogue, tile := b.set.Named(name), b.epilogue(g), b.reserve(height*columns.count*wordBytes)
 	return b.wholeRows(name, x, g, height, 8/float64(b.set.Lanes)+epilogue.cost(b.set.Lanes), func(t *thread, block simd.Strided, rows span) {
 		result, direct := epilogue.out.inPlace(t, rows, columns)
 		if direct = direct && len(epilogue.instructions) == 0 && epilogue.values[epilogue.result].given; !direct {

@@ -65,7 +65,7 @@ func (b *builder) extremePositions(op ops.Reduce) *kernel {
 	if op.Kind == ops.ArgMin {
 		sign = -1
 	}
-	return b.perRow(string(op.Kind), g, tensor.Int64, b.epilogueExpr(expr.Arg(0, tensor.Int64)), 3, func(t *thread, dst, block simd.Strided, rows int) {
+	return b.perRow(string(op.Kind), g, tensor.Int64, b.epilogueExpr(expr.Arg(0, tensor.Int64)), 3, func(_ *thread, dst, block simd.Strided, rows int) {
 		for i := range rows {
 			sliceAt[int64](dst.Start, rows)[i] = int64(firstGreatest(sliceAt[float32](block.From(i, 0).Start, columns), sign))
 		}

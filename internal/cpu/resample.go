@@ -24,7 +24,7 @@ func (b *builder) resample(op ops.Resample) *kernel {
 		outer, inner = nil, otherAxes(x, op.Axis)
 	}
 	g, table := grid{append([]int{op.Axis}, outer...), inner}, grid{[]int{0}, []int{1}}
-	data, epilogue, tile := b.reader(x, g, tensor.Float32, tileElements), b.epilogue(g, tensor.Float32), b.reserve(tileElements*wordBytes)
+	data, epilogue, tile := b.reader(x, g, tensor.Float32, tileElements), b.epilogue(g), b.reserve(tileElements*wordBytes)
 	positions, weights, add := b.matrix(b.step.In[1], table), b.matrix(b.step.In[2], table), b.set.Named(simd.AddScaled)
 
 	rows, columns, outputs, taps := pick(x, outer...).count(), data.columns.count(), out.Shape[op.Axis], positions.columns.count()

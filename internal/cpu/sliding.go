@@ -23,7 +23,9 @@ type sliding struct {
 	result   *expr.Expr   // the value to store
 	operands []plan.View  // of result, after the product
 
-	tiling *tiling // or nil
+	// instead, unless nil, does the work of the product for some pixels.
+	instead func(t *thread, sums simd.Strided, offsets []int)
+	tiling  *tiling // or nil
 
 	division
 	patch       *patch
@@ -55,7 +57,7 @@ func (b *builder) channelwise(s *sliding, x plan.View, as tensor.DType, pad tens
 // slide completes s. words turns the offsets of the taps into those of the words.
 func (b *builder) slide(s *sliding, name string, words func(taps []int) []int) *kernel {
 	out := b.step.Out[0]
-	if s.ending = b.ending(s.form, s.result, s.operands); s.ending == nil || !s.ending.masks {
+	if s.ending = b.ending(s.form, s.result, s.operands); s.ending == nil || !s.ending.masks || s.instead != nil {
 		s.epilogue = b.formula(s.result, true, s.operands, out, pixelGrid(out))
 	}
 	if s.share == 0 {
@@ -90,11 +92,14 @@ func (b *builder) slide(s *sliding, name string, words func(taps []int) []int) *
 	return &kernel{tactic: fmt.Sprintf("%s, %d pixels x %d panels", name, boxes.pixels(), panels), tasks: count * parts, run: run}
 }
 
+// mostChunkPixels is a multiple of every tile's height.
+const mostChunkPixels = 240
+
 // chunkFor keeps the sums in the first-level cache, unless the weights would then be fetched from afar too often.
 func (s *sliding) chunkFor(pixels, panels, lanes int) int {
 	first, most := s.groups[0].panels[0], 48
 	if panels*s.depth*first.vectors*lanes*wordBytes > secondLevelBytes {
-		most = 240
+		most = mostChunkPixels
 	} else if first.vectors*lanes <= 32 || s.tiling != nil {
 		most = 96
 	}
@@ -153,8 +158,13 @@ func (s *sliding) run(t *thread, boxNumber int, part *group, lanes int) {
 }
 
 func (s *sliding) multiply(t *thread, panel *panel, pixels span, done, lanes int) {
-	c := s.weights(t, panel)
 	sums := simd.Strided{Start: t.local(s.tile), Row: panel.vectors * lanes * wordBytes, Column: s.computed.Size()}
+	if s.instead != nil {
+		s.instead(t, sums, s.rows[done:done+pixels.count])
+		s.epilogue.apply(t, sums, pixels, panel.channels)
+		return
+	}
+	c := s.weights(t, panel)
 	to, ends := target{out: sums}, s.ending != nil && (s.ending.masks || panel.channels.count == panel.vectors*lanes)
 	if ends {
 		to = s.ending.target(t, pixels, panel, lanes)

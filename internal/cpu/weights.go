@@ -18,7 +18,9 @@ import (
 type packing struct {
 	arithmetic
 	runTaps, runWords int
-	overlaps          bool // the panels are single vectors, and the last is moved back to be whole
+	// If merged is above one, a panel is so many groups, whose channels lie side by side.
+	merged   int
+	overlaps bool // the panels are single vectors, and the last is moved back to be whole
 }
 
 // packer lays out the step's weights. A panel has a row each of initial sums, scales and biases, and then one for each word.
@@ -73,10 +75,14 @@ func (k *packer) gather(t *thread, filters span) simd.Strided {
 	plain, widened := dense(t.local(k.plain), length, size), dense(t.local(k.widened), length, k.weights.Size())
 	clear(sliceAt[byte](plain.Start, filters.count*plain.Row))
 	first, _, _ := k.filters.corner(t, filters.first, 0)
+	groups := max(k.merged, 1)
+	rows := filters.count / groups
 	for tap, offset := range k.taps {
 		src := simd.Strided{Start: unsafe.Add(first.Start, offset), Row: first.Row, Column: first.Column}
-		column := tap/k.runTaps*k.runWords*k.perWord() + tap%k.runTaps*channels
-		k.filters.mover.Move(&t.block, plain.From(0, column), src, filters.count, channels)
+		for g := range groups {
+			column := tap/k.runTaps*k.runWords*k.perWord() + (tap%k.runTaps*groups+g)*channels
+			k.filters.mover.Move(&t.block, plain.From(g*rows, column), src.From(g*rows, 0), rows, channels)
+		}
 	}
 	t.unary(k.convert, widened, plain, filters.count, length)
 	return widened

@@ -73,7 +73,8 @@ func (w *worker) bind(p *program, inputs, outputs []*tensor.Tensor) {
 		w.scratch = allocate(p.scratchBytes)
 	}
 	w.inputs, w.outputs = inputs, outputs
-	bases := append(w.threads[0].bases[:0], start(w.scratch))
+	bases := w.threads[0].bases[:0]
+	bases = append(bases, start(w.scratch))
 	for _, ports := range [...][]*tensor.Tensor{inputs, outputs} {
 		for _, t := range ports {
 			bases = append(bases, start(t.Bytes()))
