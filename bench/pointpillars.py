@@ -185,7 +185,9 @@ def capture_peers(net: nn.Module, frame: Frame, device: str) -> list[Callable[[]
         replay, y = torch_peer.capture(partial(first_output, run), voxels)
         return lambda: (replay(), voxels, rest, y)  # a graph does not keep its tensors alive
 
-    contenders = [net] if device == "cpu" else [net, torch_peer.compiled(net, lambda: None)]
+    contenders: list[Callable[..., Any]] = [net]
+    if device != "cpu":
+        contenders.append(torch_peer.compiled(net, lambda: None))
     return [capture(run) for run in contenders]
 
 
