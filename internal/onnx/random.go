@@ -17,7 +17,7 @@ type distribution func(n *node, fraction fractions) *expr.Expr
 // draw hashes each element's position with a seed, so that any device can draw them all at once.
 // A node with a seed attribute gives the same numbers in every run.
 func (n *node) draw(dims value, from distribution) value {
-	seed := n.Add(ops.Seed{}).Add(n.nodes << 32) // the passes merge equal Seeds
+	seed := n.Add(ops.Seed{})
 	if n.attributes["seed"] != nil {
 		seed = n.Const(tensor.Scalar(int64(math.Float64bits(n.float("seed", 0)))))
 	}

@@ -19,6 +19,9 @@ func shareSubexpressions(g *graph.Graph) (*graph.Graph, error) {
 	}
 	earlier := map[string][]computed{}
 	return graph.Rewrite(g, func(r *graph.Rewriter, node *graph.Node, in []*graph.Value) []*graph.Value {
+		if _, differs := node.Op.(graph.Volatile); differs {
+			return nil
+		}
 		key := inputsKey(in)
 		for _, c := range earlier[key] {
 			if reflect.DeepEqual(c.op, node.Op) {
