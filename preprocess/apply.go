@@ -90,11 +90,18 @@ func (s Spec) normalize(img *image.NRGBA, dtype tensor.DType) *tensor.Tensor {
 		if s.Color == BGR {
 			source = 2 - c
 		}
-		for i := range height * width {
-			out.SetBits(c*channelStep+i*pixelStep, table[img.Pix[4*i+source]])
-		}
+		bySize := map[int]func([]byte, int, int, []uint8, *[256]tensor.Bits){1: lookUp[uint8], 2: lookUp[uint16], 4: lookUp[uint32], 8: lookUp[uint64]}
+		bySize[dtype.Size()](out.Bytes(), c*channelStep, pixelStep, img.Pix[source:4*height*width], &table)
 	}
 	return out
+}
+
+// lookUp converts every fourth byte of pixels, and stores the elements step apart.
+func lookUp[T uint8 | uint16 | uint32 | uint64](out []byte, first, step int, pixels []uint8, table *[256]tensor.Bits) {
+	elements := tensor.Reinterpret[T](out)
+	for i := 0; i < len(pixels); i, first = i+4, first+step {
+		elements[first] = T(table[pixels[i]])
+	}
 }
 
 func ofChannel(values []float32, channel int, absent float64) float64 {

@@ -4,6 +4,8 @@ import (
 	"image"
 	"image/color"
 	"image/draw"
+
+	"github.com/octane/octane/internal/cpu/simd"
 )
 
 // toNRGBA keeps the colour under transparent pixels, as Pillow's convert("RGB") does.
@@ -60,42 +62,48 @@ var (
 func fromYCbCr(src *image.YCbCr, m yCbCrMatrix) *image.NRGBA {
 	bounds := src.Rect
 	out := image.NewNRGBA(bounds)
-	cb, cr := make([]int32, bounds.Dx()), make([]int32, bounds.Dx())
-	for y := bounds.Min.Y; y < bounds.Max.Y; y++ {
-		upsample(cb, src, src.Cb, y)
-		upsample(cr, src, src.Cr, y)
-		row := out.Pix[out.PixOffset(bounds.Min.X, y):]
-		for x, luma := range src.Y[src.YOffset(bounds.Min.X, y):][:len(cb)] {
-			grey, u, v := (int32(luma)-m.black)*m.luma+1<<15, cb[x]-128, cr[x]-128
-			p := row[4*x:][:4]
-			p[0] = clamp((grey + m.crRed*v) >> 16)
-			p[1] = clamp((grey - m.cbGreen*u - m.crGreen*v) >> 16)
-			p[2] = clamp((grey + m.cbBlue*u) >> 16)
-			p[3] = 255
-		}
+	cb, cr, spare := make([]uint8, bounds.Dx()), make([]uint8, bounds.Dx()), make([]uint16, bounds.Dx()+4)
+	grey := 1<<15 - m.black*m.luma
+	matrix := []simd.ColourMatrix{{
+		{grey - 128*m.crRed, m.luma, 0, m.crRed},
+		{grey + 128*(m.cbGreen+m.crGreen), m.luma, -m.cbGreen, -m.crGreen},
+		{grey - 128*m.cbBlue, m.luma, m.cbBlue, 0},
+	}}
+	convert, block := simd.Available()[0].Named(simd.Colour), simd.Block{Rows: 1, Columns: len(cb), Table: address(matrix)}
+	for y := bounds.Min.Y; y < bounds.Max.Y && len(cb) > 0; y++ {
+		upsample(cb, spare, src, src.Cb, y)
+		upsample(cr, spare, src, src.Cr, y)
+		block.Dst, block.A = address(out.Pix[out.PixOffset(bounds.Min.X, y):]), address(src.Y[src.YOffset(bounds.Min.X, y):][:len(cb)])
+		block.B, block.C = address(cb), address(cr)
+		convert(&block)
 	}
 	return out
 }
 
 // upsample fills row y of a chroma plane at full resolution. Along a halved axis, a pixel takes
 // three parts of the sample that covers it and one part of the next nearest.
-func upsample(row []int32, src *image.YCbCr, plane []uint8, y int) {
+func upsample(row []uint8, spare []uint16, src *image.YCbCr, plane []uint8, y int) {
 	left, ratio := src.Rect.Min.X, src.SubsampleRatio
 	other := y
 	if ratio == image.YCbCrSubsampleRatio420 || ratio == image.YCbCrSubsampleRatio440 {
 		other = min(max(y-1+y&1*2, src.Rect.Min.Y), src.Rect.Max.Y-1)
 	}
 	near, far := plane[src.COffset(left, y):], plane[src.COffset(left, other):]
-	column := func(i int) int32 { return 3*int32(near[i]) + int32(far[i]) }
+	column := func(i int) uint16 { return 3*uint16(near[i]) + uint16(far[i]) }
 	if ratio != image.YCbCrSubsampleRatio420 && ratio != image.YCbCrSubsampleRatio422 {
 		for x := range row {
-			row[x] = (column(src.COffset(left+x, src.Rect.Min.Y)) + 2) >> 2
+			row[x] = uint8((column(src.COffset(left+x, src.Rect.Min.Y)) + 2) >> 2)
 		}
 		return
 	}
-	last := src.COffset(src.Rect.Max.X-1, src.Rect.Min.Y)
+	count := src.COffset(src.Rect.Max.X-1, src.Rect.Min.Y) + 1
+	columns := spare[:count+2] // with the ends repeated
+	for i := range count {
+		columns[i+1] = column(i)
+	}
+	columns[0], columns[count+1] = columns[1], columns[count]
 	for x := range row {
 		i, odd := (left+x)/2-left/2, (left+x)&1
-		row[x] = (3*column(i) + column(min(max(i-1+2*odd, 0), last)) + 8 - int32(odd)) >> 4
+		row[x] = uint8((3*columns[i+1] + columns[i+2*odd] + 8 - uint16(odd)) >> 4)
 	}
 }

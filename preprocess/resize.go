@@ -3,6 +3,9 @@ package preprocess
 import (
 	"image"
 	"math"
+	"unsafe"
+
+	"github.com/octane/octane/internal/cpu/simd"
 )
 
 // kernel is a resampling filter, which is zero from its radius outwards.
@@ -36,10 +39,7 @@ func sinc(x float64) float64 {
 
 // Weights have as many fraction bits as Pillow's, and each pass rounds to 8 bits as Pillow's
 // does, so that the pixels are the same.
-const (
-	weightBits = 22
-	weightHalf = 1 << (weightBits - 1)
-)
+const weightBits = simd.WeightBits
 
 // taps are the weights that one output pixel gives to the source pixels from first on.
 type taps struct {
@@ -82,47 +82,65 @@ func resize(src *image.NRGBA, height, width int, window image.Rectangle, k kerne
 	columns := k.taps(src.Rect.Dx(), width, inside.Min.X, inside.Max.X)
 	rows := k.taps(src.Rect.Dy(), height, inside.Min.Y, inside.Max.Y)
 
-	// Rows that have been resized in width wait in a ring until the last output row has read them.
+	// Rows that have been resized in width wait in a buffer until the last output row has read them.
 	stride, depth := 4*len(columns), 0
 	for _, t := range rows {
 		depth = max(depth, len(t.weights))
 	}
-	ring := make([]uint8, depth*stride)
-	narrowed := func(y int) []uint8 { return ring[y%depth*stride:][:stride] }
-
-	out := image.NewNRGBA(window)
-	sums := make([]int32, stride)
-	next := 0
+	r, out := newResizer(src, columns), image.NewNRGBA(window)
+	narrowed := make([]uint8, (depth+r.strip)*stride)
+	first, next := 0, 0 // the rows that it holds
 	for i, t := range rows {
-		for next = max(next, t.first); next < t.first+len(t.weights); next++ {
-			resizeRow(narrowed(next), src.Pix[next*src.Stride:], columns)
+		for next < t.first+len(t.weights) {
+			next = max(next, t.first)
+			kept := copy(narrowed, narrowed[min((t.first-first)*stride, len(narrowed)):][:(next-t.first)*stride])
+			first, next = t.first, next+r.narrow(narrowed[kept:], next)
 		}
-		clear(sums)
-		for j, w := range t.weights {
-			for x, v := range narrowed(t.first + j)[:len(sums)] {
-				sums[x] += w * int32(v)
-			}
-		}
-		row := out.Pix[out.PixOffset(inside.Min.X, inside.Min.Y+i):][:len(sums)]
-		for x, sum := range sums {
-			row[x] = weighted(sum)
-		}
+		r.weigh(out.Pix[out.PixOffset(inside.Min.X, inside.Min.Y+i):][:stride], narrowed[(t.first-first)*stride:], t.weights)
 	}
 	return out
 }
 
-func resizeRow(dst, src []uint8, columns []taps) {
-	for x, t := range columns {
-		var r, g, b int32
-		for j, w := range t.weights {
-			p := src[4*(t.first+j):][:3]
-			r, g, b = r+w*int32(p[0]), g+w*int32(p[1]), b+w*int32(p[2])
-		}
-		p := dst[4*x:][:3]
-		p[0], p[1], p[2] = weighted(r), weighted(g), weighted(b)
+// resizer works on whole rows with vectors. To resize in width, it turns a strip of rows into columns.
+type resizer struct {
+	src             *image.NRGBA
+	columns         []taps
+	strip           int
+	turned, resized []uint8
+	kernel          simd.Kernel
+	mover           *simd.Mover
+	block           simd.Block
+}
+
+func newResizer(src *image.NRGBA, columns []taps) *resizer {
+	set, strip := simd.Available()[0], min(32, src.Rect.Dy())
+	return &resizer{
+		src: src, columns: columns, strip: strip, turned: make([]uint8, 4*strip*src.Rect.Dx()), resized: make([]uint8, 4*strip*len(columns)),
+		kernel: set.Named(simd.Weigh), mover: set.Mover(4),
 	}
 }
 
-func weighted(sum int32) uint8 { return clamp((sum + weightHalf) >> weightBits) }
+func address[T any](memory []T) unsafe.Pointer { return unsafe.Pointer(&memory[0]) }
 
-func clamp(v int32) uint8 { return uint8(min(max(v, 0), 255)) }
+// weigh sums rows of src, which are as long as dst.
+func (r *resizer) weigh(dst, src []uint8, weights []int32) {
+	r.block = simd.Block{Rows: len(weights), Columns: len(dst), Dst: address(dst), A: address(src[:len(weights)*len(dst)]), AStride: len(dst), Table: address(weights)}
+	r.kernel(&r.block)
+}
+
+// transpose mirrors rows of src, of width pixels, into dst.
+func (r *resizer) transpose(dst, src []uint8, stride, rows, width int) {
+	_, _ = dst[4*rows*width-1], src[(rows-1)*stride+4*width-1]
+	r.mover.Move(&r.block, simd.Strided{Start: address(dst), Row: 4 * rows, Column: 4}, simd.Strided{Start: address(src), Row: 4, Column: stride}, width, rows)
+}
+
+// narrow resizes a strip of rows in width, from row y on, and returns how many.
+func (r *resizer) narrow(dst []uint8, y int) int {
+	rows := min(r.strip, r.src.Rect.Dy()-y)
+	r.transpose(r.turned, r.src.Pix[y*r.src.Stride:], r.src.Stride, rows, r.src.Rect.Dx())
+	for x, t := range r.columns {
+		r.weigh(r.resized[4*rows*x:][:4*rows], r.turned[4*rows*t.first:], t.weights)
+	}
+	r.transpose(dst, r.resized, 4*rows, len(r.columns), rows)
+	return rows
+}

@@ -15,6 +15,7 @@ type Block struct {
 	Rows, Columns                        int
 	Dst, A, B, C                         unsafe.Pointer
 	DstStride, AStride, BStride, CStride int
+	Table                                unsafe.Pointer
 	Factor, Lo, Hi                       float32
 }
 

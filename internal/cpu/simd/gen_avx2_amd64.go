@@ -126,6 +126,8 @@ func avx2Kernels() kernels {
 			"scale_uint8_uint8":     avx2_scale_uint8_uint8,
 			"transpose":             avx2_transpose,
 			"splat":                 avx2_splat,
+			"weigh":                 avx2_weigh,
+			"colour":                avx2_colour,
 		},
 		transforms: map[string]func(*Transform){
 			"winograd2_data_float32":   avx2_winograd2_data_float32,
@@ -300,6 +302,8 @@ func avx2_chain_uint8_uint8(args *Block)
 func avx2_scale_uint8_uint8(args *Block)
 func avx2_transpose(args *Block)
 func avx2_splat(args *Block)
+func avx2_weigh(args *Block)
+func avx2_colour(args *Block)
 func avx2_lanewise_line3_by1_float32_float32(args *Line)
 func avx2_lanewise_line3_by2_float32_float32(args *Line)
 func avx2_lanewise_line5_by1_float32_float32(args *Line)

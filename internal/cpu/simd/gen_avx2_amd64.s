@@ -11500,6 +11500,255 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_weigh(args *byte)
+TEXT ·avx2_weigh(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ $+0, BX
+	MOVQ Block_Columns+0(AX), SI
+	ADDQ $-7, SI
+	CMPQ BX, SI
+	JGE  after_vector1
+
+vector2:
+	VBROADCASTSS constants<>+252(SB), Y0
+	MOVQ         Block_Table+0(AX), DI
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), R8
+	MOVQ         R8, (SP)
+
+tap3:
+	VPMOVZXBD    (DX)(BX*1), Y1
+	VBROADCASTSS (DI), Y2
+	VPMULLD      Y2, Y1, Y1
+	VPADDD       Y1, Y0, Y0
+	ADDQ         Block_AStride+0(AX), DX
+	ADDQ         $+4, DI
+	ADDQ         $-1, (SP)
+	CMPQ         (SP), $+0
+	JGT          tap3
+	VPSRAD       $0x16, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSS constants<>+256(SB), Y2
+	VMAXPS       Y0, Y1, Y0
+	VMINPS       Y0, Y2, Y0
+	VCVTPS2DQ    Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)(BX*1)
+	ADDQ         $+8, BX
+	CMPQ         BX, SI
+	JLT          vector2
+
+after_vector1:
+	CMPQ BX, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS constants<>+252(SB), Y0
+	MOVQ         Block_Table+0(AX), SI
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), DI
+	MOVQ         DI, 8(SP)
+
+tap6:
+	VPBROADCASTB (DX)(BX*1), X1
+	VPMOVZXBD    X1, Y1
+	VBROADCASTSS (SI), Y2
+	VPMULLD      Y2, Y1, Y1
+	VPADDD       Y1, Y0, Y0
+	ADDQ         Block_AStride+0(AX), DX
+	ADDQ         $+4, SI
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          tap6
+	VPSRAD       $0x16, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSS constants<>+256(SB), Y2
+	VMAXPS       Y0, Y1, Y0
+	VMINPS       Y0, Y2, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(BX*1)
+	ADDQ         $+1, BX
+	CMPQ         BX, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VZEROUPPER
+	RET
+
+// func avx2_colour(args *byte)
+TEXT ·avx2_colour(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Table+0(AX), CX
+	MOVQ Block_Dst+0(AX), DX
+	MOVQ Block_A+0(AX), BX
+	MOVQ Block_B+0(AX), SI
+	MOVQ Block_C+0(AX), DI
+	MOVQ Block_Rows+0(AX), R8
+
+row1:
+	MOVQ $+0, R9
+	MOVQ Block_Columns+0(AX), R10
+	ADDQ $-7, R10
+	CMPQ R9, R10
+	JGE  after_vector2
+
+vector3:
+	VBROADCASTSS constants<>+260(SB), Y0
+	VPMOVZXBD    (BX)(R9*1), Y1
+	VPMOVZXBD    (SI)(R9*1), Y2
+	VPMOVZXBD    (DI)(R9*1), Y3
+	VBROADCASTSS (CX), Y4
+	VBROADCASTSS 4(CX), Y5
+	VPMULLD      Y5, Y1, Y5
+	VPADDD       Y5, Y4, Y4
+	VBROADCASTSS 8(CX), Y5
+	VPMULLD      Y5, Y2, Y5
+	VPADDD       Y5, Y4, Y4
+	VBROADCASTSS 12(CX), Y5
+	VPMULLD      Y5, Y3, Y5
+	VPADDD       Y5, Y4, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSS constants<>+256(SB), Y6
+	VMAXPS       Y4, Y5, Y4
+	VMINPS       Y4, Y6, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VORPS        Y4, Y0, Y0
+	VBROADCASTSS 16(CX), Y4
+	VBROADCASTSS 20(CX), Y5
+	VPMULLD      Y5, Y1, Y5
+	VPADDD       Y5, Y4, Y4
+	VBROADCASTSS 24(CX), Y5
+	VPMULLD      Y5, Y2, Y5
+	VPADDD       Y5, Y4, Y4
+	VBROADCASTSS 28(CX), Y5
+	VPMULLD      Y5, Y3, Y5
+	VPADDD       Y5, Y4, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSS constants<>+256(SB), Y6
+	VMAXPS       Y4, Y5, Y4
+	VMINPS       Y4, Y6, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPSLLD       $0x08, Y4, Y4
+	VORPS        Y4, Y0, Y0
+	VBROADCASTSS 32(CX), Y4
+	VBROADCASTSS 36(CX), Y5
+	VPMULLD      Y5, Y1, Y1
+	VPADDD       Y1, Y4, Y4
+	VBROADCASTSS 40(CX), Y1
+	VPMULLD      Y1, Y2, Y1
+	VPADDD       Y1, Y4, Y4
+	VBROADCASTSS 44(CX), Y1
+	VPMULLD      Y1, Y3, Y1
+	VPADDD       Y1, Y4, Y4
+	VPSRAD       $0x10, Y4, Y1
+	VCVTDQ2PS    Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSS constants<>+256(SB), Y3
+	VMAXPS       Y1, Y2, Y1
+	VMINPS       Y1, Y3, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VORPS        Y1, Y0, Y0
+	VMOVUPS      Y0, (DX)(R9*4)
+	ADDQ         $+8, R9
+	CMPQ         R9, R10
+	JLT          vector3
+
+after_vector2:
+	CMPQ R9, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS constants<>+260(SB), Y0
+	VPBROADCASTB (BX)(R9*1), X1
+	VPMOVZXBD    X1, Y1
+	VPBROADCASTB (SI)(R9*1), X2
+	VPMOVZXBD    X2, Y2
+	VPBROADCASTB (DI)(R9*1), X3
+	VPMOVZXBD    X3, Y3
+	VBROADCASTSS (CX), Y4
+	VBROADCASTSS 4(CX), Y5
+	VPMULLD      Y5, Y1, Y5
+	VPADDD       Y5, Y4, Y4
+	VBROADCASTSS 8(CX), Y5
+	VPMULLD      Y5, Y2, Y5
+	VPADDD       Y5, Y4, Y4
+	VBROADCASTSS 12(CX), Y5
+	VPMULLD      Y5, Y3, Y5
+	VPADDD       Y5, Y4, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSS constants<>+256(SB), Y6
+	VMAXPS       Y4, Y5, Y4
+	VMINPS       Y4, Y6, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VORPS        Y4, Y0, Y0
+	VBROADCASTSS 16(CX), Y4
+	VBROADCASTSS 20(CX), Y5
+	VPMULLD      Y5, Y1, Y5
+	VPADDD       Y5, Y4, Y4
+	VBROADCASTSS 24(CX), Y5
+	VPMULLD      Y5, Y2, Y5
+	VPADDD       Y5, Y4, Y4
+	VBROADCASTSS 28(CX), Y5
+	VPMULLD      Y5, Y3, Y5
+	VPADDD       Y5, Y4, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSS constants<>+256(SB), Y6
+	VMAXPS       Y4, Y5, Y4
+	VMINPS       Y4, Y6, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPSLLD       $0x08, Y4, Y4
+	VORPS        Y4, Y0, Y0
+	VBROADCASTSS 32(CX), Y4
+	VBROADCASTSS 36(CX), Y5
+	VPMULLD      Y5, Y1, Y1
+	VPADDD       Y1, Y4, Y4
+	VBROADCASTSS 40(CX), Y1
+	VPMULLD      Y1, Y2, Y1
+	VPADDD       Y1, Y4, Y4
+	VBROADCASTSS 44(CX), Y1
+	VPMULLD      Y1, Y3, Y1
+	VPADDD       Y1, Y4, Y4
+	VPSRAD       $0x10, Y4, Y1
+	VCVTDQ2PS    Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSS constants<>+256(SB), Y3
+	VMAXPS       Y1, Y2, Y1
+	VMINPS       Y1, Y3, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VORPS        Y1, Y0, Y0
+	VMOVD        X0, (DX)(R9*4)
+	ADDQ         $+1, R9
+	CMPQ         R9, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), DX
+	ADDQ Block_AStride+0(AX), BX
+	ADDQ Block_BStride+0(AX), SI
+	ADDQ Block_CStride+0(AX), DI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_lanewise_line3_by1_float32_float32(args *byte)
 TEXT ·avx2_lanewise_line3_by1_float32_float32(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
@@ -16770,11 +17019,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+264(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -16789,11 +17038,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+264(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -16808,11 +17057,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+264(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -16825,11 +17074,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+264(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -16845,11 +17094,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+264(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -16865,11 +17114,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+264(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -16885,11 +17134,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+252(SB), Y3
+	VBROADCASTSS constants<>+264(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17111,11 +17360,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+256(SB), Y3
+	VBROADCASTSS constants<>+268(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -17130,11 +17379,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+256(SB), Y3
+	VBROADCASTSS constants<>+268(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -17149,11 +17398,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+256(SB), Y3
+	VBROADCASTSS constants<>+268(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -17166,11 +17415,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+256(SB), Y3
+	VBROADCASTSS constants<>+268(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17186,11 +17435,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+256(SB), Y3
+	VBROADCASTSS constants<>+268(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17206,11 +17455,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+256(SB), Y3
+	VBROADCASTSS constants<>+268(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17226,11 +17475,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+256(SB), Y3
+	VBROADCASTSS constants<>+268(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17339,7 +17588,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -17561,28 +17810,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (CX)
@@ -17605,28 +17854,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 32(CX)
@@ -17649,28 +17898,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 64(CX)
@@ -17693,28 +17942,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 96(CX)
@@ -17737,28 +17986,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 128(CX)
@@ -17781,28 +18030,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 160(CX)
@@ -17820,28 +18069,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -17864,28 +18113,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -17908,28 +18157,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -17952,28 +18201,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -17996,28 +18245,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18040,28 +18289,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+276(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+252(SB), Y7
+	VBROADCASTSS constants<>+264(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+268(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18114,24 +18363,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y5, 96(CX)
@@ -18148,24 +18397,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y5, 128(CX)
@@ -18182,24 +18431,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y5, 160(CX)
@@ -18214,24 +18463,24 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18251,24 +18500,24 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18288,24 +18537,24 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18325,24 +18574,24 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18362,24 +18611,24 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18399,24 +18648,24 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+272(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+276(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18473,28 +18722,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+284(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (CX)
@@ -18517,28 +18766,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+284(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -18561,28 +18810,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+284(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -18605,28 +18854,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+284(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -18649,28 +18898,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+284(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -18693,28 +18942,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+284(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -18732,28 +18981,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+284(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -18776,28 +19025,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+284(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -18820,28 +19069,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+284(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -18864,28 +19113,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+284(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -18908,28 +19157,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+284(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -18952,28 +19201,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+256(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+284(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y5
+	VBROADCASTSS constants<>+288(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19026,24 +19275,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+256(SB), Y6
+	VBROADCASTSS constants<>+268(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+300(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y5, 96(CX)
@@ -19060,24 +19309,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+256(SB), Y6
+	VBROADCASTSS constants<>+268(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+300(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y5, 128(CX)
@@ -19094,24 +19343,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+256(SB), Y6
+	VBROADCASTSS constants<>+268(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+300(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y5, 160(CX)
@@ -19126,24 +19375,24 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+256(SB), Y6
+	VBROADCASTSS constants<>+268(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+300(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19163,24 +19412,24 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+256(SB), Y6
+	VBROADCASTSS constants<>+268(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+300(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19200,24 +19449,24 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+256(SB), Y6
+	VBROADCASTSS constants<>+268(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+300(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19237,24 +19486,24 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+256(SB), Y6
+	VBROADCASTSS constants<>+268(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+300(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19274,24 +19523,24 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+256(SB), Y6
+	VBROADCASTSS constants<>+268(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+300(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19311,24 +19560,24 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+288(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+256(SB), Y6
+	VBROADCASTSS constants<>+268(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+300(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19391,16 +19640,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+260(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, (CX)
@@ -19427,16 +19676,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+260(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -19463,16 +19712,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+260(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -19499,16 +19748,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+260(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -19535,16 +19784,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+260(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -19571,16 +19820,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+252(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+260(SB), Y7
+	VBROADCASTSS constants<>+272(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+260(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -19593,7 +19842,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+308(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -19608,16 +19857,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+260(SB), Y9
+	VBROADCASTSS constants<>+272(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+260(SB), Y3
+	VBROADCASTSS constants<>+272(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -19650,16 +19899,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+260(SB), Y9
+	VBROADCASTSS constants<>+272(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+260(SB), Y3
+	VBROADCASTSS constants<>+272(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -19692,16 +19941,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+260(SB), Y9
+	VBROADCASTSS constants<>+272(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+260(SB), Y3
+	VBROADCASTSS constants<>+272(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -19734,16 +19983,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+252(SB), Y6
+	VBROADCASTSS constants<>+264(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+260(SB), Y9
+	VBROADCASTSS constants<>+272(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+260(SB), Y3
+	VBROADCASTSS constants<>+272(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -20010,7 +20259,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20018,7 +20267,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20026,7 +20275,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20034,7 +20283,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20064,7 +20313,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20072,7 +20321,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20080,7 +20329,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20088,7 +20337,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20118,7 +20367,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20126,7 +20375,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20134,7 +20383,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20142,7 +20391,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20172,7 +20421,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20180,7 +20429,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20188,7 +20437,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20196,7 +20445,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20281,17 +20530,20 @@ DATA constants<>+236(SB)/4, $0xc2b00f34
 DATA constants<>+240(SB)/4, $0x4b40007f
 DATA constants<>+244(SB)/4, $0x80808080
 DATA constants<>+248(SB)/4, $0x000000ff
-DATA constants<>+252(SB)/4, $0x40000000
-DATA constants<>+256(SB)/4, $0x00020002
-DATA constants<>+260(SB)/4, $0x40800000
-DATA constants<>+264(SB)/4, $0xc0800000
-DATA constants<>+268(SB)/4, $0xc0000000
-DATA constants<>+272(SB)/4, $0x40c00000
-DATA constants<>+276(SB)/4, $0xfffcfffc
-DATA constants<>+280(SB)/4, $0x00040004
-DATA constants<>+284(SB)/4, $0xfffefffe
-DATA constants<>+288(SB)/4, $0x00060006
-DATA constants<>+292(SB)/4, $0x41000000
-DATA constants<>+296(SB)/4, $0x44100000
-DATA constants<>+300(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $304
+DATA constants<>+252(SB)/4, $0x00200000
+DATA constants<>+256(SB)/4, $0x437f0000
+DATA constants<>+260(SB)/4, $0xff000000
+DATA constants<>+264(SB)/4, $0x40000000
+DATA constants<>+268(SB)/4, $0x00020002
+DATA constants<>+272(SB)/4, $0x40800000
+DATA constants<>+276(SB)/4, $0xc0800000
+DATA constants<>+280(SB)/4, $0xc0000000
+DATA constants<>+284(SB)/4, $0x40c00000
+DATA constants<>+288(SB)/4, $0xfffcfffc
+DATA constants<>+292(SB)/4, $0x00040004
+DATA constants<>+296(SB)/4, $0xfffefffe
+DATA constants<>+300(SB)/4, $0x00060006
+DATA constants<>+304(SB)/4, $0x41000000
+DATA constants<>+308(SB)/4, $0x44100000
+DATA constants<>+312(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $316

@@ -150,6 +150,8 @@ func avx512Kernels() kernels {
 			"scale_uint8_uint8":     avx512_scale_uint8_uint8,
 			"transpose":             avx512_transpose,
 			"splat":                 avx512_splat,
+			"weigh":                 avx512_weigh,
+			"colour":                avx512_colour,
 		},
 		transforms: map[string]func(*Transform){
 			"winograd2_data_float32":   avx512_winograd2_data_float32,
@@ -348,6 +350,8 @@ func avx512_chain_uint8_uint8(args *Block)
 func avx512_scale_uint8_uint8(args *Block)
 func avx512_transpose(args *Block)
 func avx512_splat(args *Block)
+func avx512_weigh(args *Block)
+func avx512_colour(args *Block)
 func avx512_lanewise_line3_by1_float32_float32(args *Line)
 func avx512_lanewise_line3_by2_float32_float32(args *Line)
 func avx512_lanewise_line5_by1_float32_float32(args *Line)

@@ -16745,6 +16745,258 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_weigh(args *byte)
+TEXT ·avx512_weigh(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ $+0, BX
+	MOVQ Block_Columns+0(AX), SI
+	ADDQ $-15, SI
+	CMPQ BX, SI
+	JGE  after_vector1
+
+vector2:
+	VBROADCASTSS constants<>+280(SB), Z0
+	MOVQ         Block_Table+0(AX), DI
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), R8
+	MOVQ         R8, (SP)
+
+tap3:
+	VPMOVZXBD    (DX)(BX*1), Z1
+	VBROADCASTSS (DI), Z2
+	VPMULLD      Z2, Z1, Z1
+	VPADDD       Z1, Z0, Z0
+	ADDQ         Block_AStride+0(AX), DX
+	ADDQ         $+4, DI
+	ADDQ         $-1, (SP)
+	CMPQ         (SP), $+0
+	JGT          tap3
+	VPSRAD       $0x16, Z0, Z0
+	VCVTDQ2PS    Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSS constants<>+284(SB), Z2
+	VMAXPS       Z0, Z1, Z0
+	VMINPS       Z0, Z2, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPMOVDB      Z0, (CX)(BX*1)
+	ADDQ         $+16, BX
+	CMPQ         BX, SI
+	JLT          vector2
+
+after_vector1:
+	CMPQ BX, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DX
+	ANDQ         $+15, DX
+	MOVQ         $-1, SI
+	BZHIQ        DX, SI, SI
+	KMOVW        SI, K1
+	VBROADCASTSS constants<>+280(SB), Z0
+	MOVQ         Block_Table+0(AX), SI
+	MOVQ         Block_A+0(AX), DX
+	MOVQ         Block_Rows+0(AX), DI
+	MOVQ         DI, 8(SP)
+
+tap6:
+	VPMOVZXBD.Z  (DX)(BX*1), K1, Z1
+	VBROADCASTSS (SI), Z2
+	VPMULLD      Z2, Z1, Z1
+	VPADDD       Z1, Z0, Z0
+	ADDQ         Block_AStride+0(AX), DX
+	ADDQ         $+4, SI
+	ADDQ         $-1, 8(SP)
+	CMPQ         8(SP), $+0
+	JGT          tap6
+	VPSRAD       $0x16, Z0, Z0
+	VCVTDQ2PS    Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSS constants<>+284(SB), Z2
+	VMAXPS       Z0, Z1, Z0
+	VMINPS       Z0, Z2, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPMOVDB      Z0, K1, (CX)(BX*1)
+	ADDQ         $+16, BX
+	CMPQ         BX, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	VZEROUPPER
+	RET
+
+// func avx512_colour(args *byte)
+TEXT ·avx512_colour(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Table+0(AX), CX
+	MOVQ Block_Dst+0(AX), DX
+	MOVQ Block_A+0(AX), BX
+	MOVQ Block_B+0(AX), SI
+	MOVQ Block_C+0(AX), DI
+	MOVQ Block_Rows+0(AX), R8
+
+row1:
+	MOVQ $+0, R9
+	MOVQ Block_Columns+0(AX), R10
+	ADDQ $-15, R10
+	CMPQ R9, R10
+	JGE  after_vector2
+
+vector3:
+	VBROADCASTSS constants<>+288(SB), Z0
+	VPMOVZXBD    (BX)(R9*1), Z1
+	VPMOVZXBD    (SI)(R9*1), Z2
+	VPMOVZXBD    (DI)(R9*1), Z3
+	VBROADCASTSS (CX), Z4
+	VBROADCASTSS 4(CX), Z5
+	VPMULLD      Z5, Z1, Z5
+	VPADDD       Z5, Z4, Z4
+	VBROADCASTSS 8(CX), Z5
+	VPMULLD      Z5, Z2, Z5
+	VPADDD       Z5, Z4, Z4
+	VBROADCASTSS 12(CX), Z5
+	VPMULLD      Z5, Z3, Z5
+	VPADDD       Z5, Z4, Z4
+	VPSRAD       $0x10, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS constants<>+284(SB), Z6
+	VMAXPS       Z4, Z5, Z4
+	VMINPS       Z4, Z6, Z4
+	VCVTPS2DQ    Z4, Z4
+	VPSLLD       $0x00, Z4, Z4
+	VORPS        Z4, Z0, Z0
+	VBROADCASTSS 16(CX), Z4
+	VBROADCASTSS 20(CX), Z5
+	VPMULLD      Z5, Z1, Z5
+	VPADDD       Z5, Z4, Z4
+	VBROADCASTSS 24(CX), Z5
+	VPMULLD      Z5, Z2, Z5
+	VPADDD       Z5, Z4, Z4
+	VBROADCASTSS 28(CX), Z5
+	VPMULLD      Z5, Z3, Z5
+	VPADDD       Z5, Z4, Z4
+	VPSRAD       $0x10, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS constants<>+284(SB), Z6
+	VMAXPS       Z4, Z5, Z4
+	VMINPS       Z4, Z6, Z4
+	VCVTPS2DQ    Z4, Z4
+	VPSLLD       $0x08, Z4, Z4
+	VORPS        Z4, Z0, Z0
+	VBROADCASTSS 32(CX), Z4
+	VBROADCASTSS 36(CX), Z5
+	VPMULLD      Z5, Z1, Z1
+	VPADDD       Z1, Z4, Z4
+	VBROADCASTSS 40(CX), Z1
+	VPMULLD      Z1, Z2, Z1
+	VPADDD       Z1, Z4, Z4
+	VBROADCASTSS 44(CX), Z1
+	VPMULLD      Z1, Z3, Z1
+	VPADDD       Z1, Z4, Z4
+	VPSRAD       $0x10, Z4, Z1
+	VCVTDQ2PS    Z1, Z1
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS constants<>+284(SB), Z3
+	VMAXPS       Z1, Z2, Z1
+	VMINPS       Z1, Z3, Z1
+	VCVTPS2DQ    Z1, Z1
+	VPSLLD       $0x10, Z1, Z1
+	VORPS        Z1, Z0, Z0
+	VMOVUPS      Z0, (DX)(R9*4)
+	ADDQ         $+16, R9
+	CMPQ         R9, R10
+	JLT          vector3
+
+after_vector2:
+	CMPQ R9, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), R10
+	ANDQ         $+15, R10
+	MOVQ         $-1, R11
+	BZHIQ        R10, R11, R11
+	KMOVW        R11, K1
+	VBROADCASTSS constants<>+288(SB), Z0
+	VPMOVZXBD.Z  (BX)(R9*1), K1, Z1
+	VPMOVZXBD.Z  (SI)(R9*1), K1, Z2
+	VPMOVZXBD.Z  (DI)(R9*1), K1, Z3
+	VBROADCASTSS (CX), Z4
+	VBROADCASTSS 4(CX), Z5
+	VPMULLD      Z5, Z1, Z5
+	VPADDD       Z5, Z4, Z4
+	VBROADCASTSS 8(CX), Z5
+	VPMULLD      Z5, Z2, Z5
+	VPADDD       Z5, Z4, Z4
+	VBROADCASTSS 12(CX), Z5
+	VPMULLD      Z5, Z3, Z5
+	VPADDD       Z5, Z4, Z4
+	VPSRAD       $0x10, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS constants<>+284(SB), Z6
+	VMAXPS       Z4, Z5, Z4
+	VMINPS       Z4, Z6, Z4
+	VCVTPS2DQ    Z4, Z4
+	VPSLLD       $0x00, Z4, Z4
+	VORPS        Z4, Z0, Z0
+	VBROADCASTSS 16(CX), Z4
+	VBROADCASTSS 20(CX), Z5
+	VPMULLD      Z5, Z1, Z5
+	VPADDD       Z5, Z4, Z4
+	VBROADCASTSS 24(CX), Z5
+	VPMULLD      Z5, Z2, Z5
+	VPADDD       Z5, Z4, Z4
+	VBROADCASTSS 28(CX), Z5
+	VPMULLD      Z5, Z3, Z5
+	VPADDD       Z5, Z4, Z4
+	VPSRAD       $0x10, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS constants<>+284(SB), Z6
+	VMAXPS       Z4, Z5, Z4
+	VMINPS       Z4, Z6, Z4
+	VCVTPS2DQ    Z4, Z4
+	VPSLLD       $0x08, Z4, Z4
+	VORPS        Z4, Z0, Z0
+	VBROADCASTSS 32(CX), Z4
+	VBROADCASTSS 36(CX), Z5
+	VPMULLD      Z5, Z1, Z1
+	VPADDD       Z1, Z4, Z4
+	VBROADCASTSS 40(CX), Z1
+	VPMULLD      Z1, Z2, Z1
+	VPADDD       Z1, Z4, Z4
+	VBROADCASTSS 44(CX), Z1
+	VPMULLD      Z1, Z3, Z1
+	VPADDD       Z1, Z4, Z4
+	VPSRAD       $0x10, Z4, Z1
+	VCVTDQ2PS    Z1, Z1
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS constants<>+284(SB), Z3
+	VMAXPS       Z1, Z2, Z1
+	VMINPS       Z1, Z3, Z1
+	VCVTPS2DQ    Z1, Z1
+	VPSLLD       $0x10, Z1, Z1
+	VORPS        Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (DX)(R9*4)
+	ADDQ         $+16, R9
+	CMPQ         R9, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), DX
+	ADDQ Block_AStride+0(AX), BX
+	ADDQ Block_BStride+0(AX), SI
+	ADDQ Block_CStride+0(AX), DI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_lanewise_line3_by1_float32_float32(args *byte)
 TEXT ·avx512_lanewise_line3_by1_float32_float32(SB), NOSPLIT, $16-8
 	MOVQ         args+0(FP), AX
@@ -21977,11 +22229,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+292(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -21996,11 +22248,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+292(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -22015,11 +22267,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+292(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -22032,11 +22284,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+292(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22052,11 +22304,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+292(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22072,11 +22324,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+292(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22092,11 +22344,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+292(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22318,11 +22570,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+296(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+284(SB), Z3
+	VBROADCASTSS constants<>+296(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -22337,11 +22589,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+296(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+284(SB), Z3
+	VBROADCASTSS constants<>+296(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -22356,11 +22608,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+296(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+284(SB), Z3
+	VBROADCASTSS constants<>+296(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -22373,11 +22625,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+296(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+284(SB), Z3
+	VBROADCASTSS constants<>+296(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22393,11 +22645,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+296(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+284(SB), Z3
+	VBROADCASTSS constants<>+296(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22413,11 +22665,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+296(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+284(SB), Z3
+	VBROADCASTSS constants<>+296(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22433,11 +22685,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+296(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+284(SB), Z3
+	VBROADCASTSS constants<>+296(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22546,7 +22798,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -22768,28 +23020,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (CX)
@@ -22812,28 +23064,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 64(CX)
@@ -22856,28 +23108,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 128(CX)
@@ -22900,28 +23152,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 192(CX)
@@ -22944,28 +23196,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 256(CX)
@@ -22988,28 +23240,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 320(CX)
@@ -23027,28 +23279,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23071,28 +23323,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23115,28 +23367,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23159,28 +23411,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23203,28 +23455,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23247,28 +23499,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+304(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+292(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23321,24 +23573,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+300(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+312(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z5, 192(CX)
@@ -23355,24 +23607,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+300(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+312(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z5, 256(CX)
@@ -23389,24 +23641,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+300(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+312(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z5, 320(CX)
@@ -23421,24 +23673,24 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+300(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+312(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23458,24 +23710,24 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+300(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+312(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23495,24 +23747,24 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+300(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+312(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23532,24 +23784,24 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+300(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+312(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23569,24 +23821,24 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+300(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+312(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23606,24 +23858,24 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+288(SB), Z4
+	VBROADCASTSS constants<>+300(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+300(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+312(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23680,28 +23932,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+308(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+312(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (CX)
@@ -23724,28 +23976,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+308(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+312(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -23768,28 +24020,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+308(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+312(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -23812,28 +24064,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+308(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+312(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -23856,28 +24108,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+308(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+312(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -23900,28 +24152,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+308(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+312(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -23939,28 +24191,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+308(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+312(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -23983,28 +24235,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+308(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+312(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24027,28 +24279,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+308(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+312(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24071,28 +24323,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+308(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+312(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24115,28 +24367,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+308(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+312(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24159,28 +24411,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+308(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+296(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+312(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24233,24 +24485,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+284(SB), Z6
+	VBROADCASTSS constants<>+296(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+328(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z5, 192(CX)
@@ -24267,24 +24519,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+284(SB), Z6
+	VBROADCASTSS constants<>+296(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+328(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z5, 256(CX)
@@ -24301,24 +24553,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+284(SB), Z6
+	VBROADCASTSS constants<>+296(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+328(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z5, 320(CX)
@@ -24333,24 +24585,24 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+284(SB), Z6
+	VBROADCASTSS constants<>+296(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+328(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24370,24 +24622,24 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+284(SB), Z6
+	VBROADCASTSS constants<>+296(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+328(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24407,24 +24659,24 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+284(SB), Z6
+	VBROADCASTSS constants<>+296(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+328(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24444,24 +24696,24 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+284(SB), Z6
+	VBROADCASTSS constants<>+296(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+328(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24481,24 +24733,24 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+284(SB), Z6
+	VBROADCASTSS constants<>+296(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+328(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24518,24 +24770,24 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+316(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+284(SB), Z6
+	VBROADCASTSS constants<>+296(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+328(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24598,16 +24850,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, (CX)
@@ -24634,16 +24886,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -24670,16 +24922,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -24706,16 +24958,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -24742,16 +24994,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -24778,16 +25030,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+292(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+288(SB), Z7
+	VBROADCASTSS constants<>+300(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -24800,7 +25052,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+324(SB), Z2
+	VBROADCASTSS constants<>+336(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -24815,16 +25067,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+288(SB), Z9
+	VBROADCASTSS constants<>+300(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+332(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+288(SB), Z3
+	VBROADCASTSS constants<>+300(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -24857,16 +25109,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+288(SB), Z9
+	VBROADCASTSS constants<>+300(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+332(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+288(SB), Z3
+	VBROADCASTSS constants<>+300(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -24899,16 +25151,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+288(SB), Z9
+	VBROADCASTSS constants<>+300(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+332(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+288(SB), Z3
+	VBROADCASTSS constants<>+300(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -24941,16 +25193,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+292(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+288(SB), Z9
+	VBROADCASTSS constants<>+300(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+332(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+288(SB), Z3
+	VBROADCASTSS constants<>+300(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -25217,7 +25469,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+340(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25225,7 +25477,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z2
+	VBROADCASTSS constants<>+340(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25233,7 +25485,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z2
+	VBROADCASTSS constants<>+340(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25241,7 +25493,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z2
+	VBROADCASTSS constants<>+340(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25271,7 +25523,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+340(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25279,7 +25531,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z2
+	VBROADCASTSS constants<>+340(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25287,7 +25539,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z2
+	VBROADCASTSS constants<>+340(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25295,7 +25547,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z2
+	VBROADCASTSS constants<>+340(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25325,7 +25577,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+340(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25333,7 +25585,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z2
+	VBROADCASTSS constants<>+340(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25341,7 +25593,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z2
+	VBROADCASTSS constants<>+340(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25349,7 +25601,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z2
+	VBROADCASTSS constants<>+340(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25379,7 +25631,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+340(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25387,7 +25639,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z2
+	VBROADCASTSS constants<>+340(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25395,7 +25647,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z2
+	VBROADCASTSS constants<>+340(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25403,7 +25655,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z2
+	VBROADCASTSS constants<>+340(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25495,17 +25747,20 @@ DATA constants<>+264(SB)/4, $0x42b17218
 DATA constants<>+268(SB)/4, $0xc2b00f34
 DATA constants<>+272(SB)/4, $0x4b40007f
 DATA constants<>+276(SB)/4, $0x80808080
-DATA constants<>+280(SB)/4, $0x40000000
-DATA constants<>+284(SB)/4, $0x00020002
-DATA constants<>+288(SB)/4, $0x40800000
-DATA constants<>+292(SB)/4, $0xc0800000
-DATA constants<>+296(SB)/4, $0xc0000000
-DATA constants<>+300(SB)/4, $0x40c00000
-DATA constants<>+304(SB)/4, $0xfffcfffc
-DATA constants<>+308(SB)/4, $0x00040004
-DATA constants<>+312(SB)/4, $0xfffefffe
-DATA constants<>+316(SB)/4, $0x00060006
-DATA constants<>+320(SB)/4, $0x41000000
-DATA constants<>+324(SB)/4, $0x44100000
-DATA constants<>+328(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $332
+DATA constants<>+280(SB)/4, $0x00200000
+DATA constants<>+284(SB)/4, $0x437f0000
+DATA constants<>+288(SB)/4, $0xff000000
+DATA constants<>+292(SB)/4, $0x40000000
+DATA constants<>+296(SB)/4, $0x00020002
+DATA constants<>+300(SB)/4, $0x40800000
+DATA constants<>+304(SB)/4, $0xc0800000
+DATA constants<>+308(SB)/4, $0xc0000000
+DATA constants<>+312(SB)/4, $0x40c00000
+DATA constants<>+316(SB)/4, $0xfffcfffc
+DATA constants<>+320(SB)/4, $0x00040004
+DATA constants<>+324(SB)/4, $0xfffefffe
+DATA constants<>+328(SB)/4, $0x00060006
+DATA constants<>+332(SB)/4, $0x41000000
+DATA constants<>+336(SB)/4, $0x44100000
+DATA constants<>+340(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $344

@@ -150,6 +150,8 @@ func neonKernels() kernels {
 			"scale_uint8_uint8":     neon_scale_uint8_uint8,
 			"transpose":             neon_transpose,
 			"splat":                 neon_splat,
+			"weigh":                 neon_weigh,
+			"colour":                neon_colour,
 		},
 		transforms: map[string]func(*Transform){
 			"winograd2_data_float32":   neon_winograd2_data_float32,
@@ -348,6 +350,8 @@ func neon_chain_uint8_uint8(args *Block)
 func neon_scale_uint8_uint8(args *Block)
 func neon_transpose(args *Block)
 func neon_splat(args *Block)
+func neon_weigh(args *Block)
+func neon_colour(args *Block)
 func neon_lanewise_line3_by1_float32_float32(args *Line)
 func neon_lanewise_line3_by2_float32_float32(args *Line)
 func neon_lanewise_line5_by1_float32_float32(args *Line)

@@ -18997,6 +18997,316 @@ after_rest4:
 	BGT row1
 	RET
 
+TEXT ·neon_weigh(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD $0, R2
+	MOVD Block_Columns(R0), R3
+	ADD $-3, R3
+	CMP R3, R2
+	BGE after_vector1
+vector2:
+	MOVD $2097152, R4
+	WORD $0x4e040c80 // dup from scalar F0 R4
+	MOVD Block_Table(R0), R4
+	MOVD Block_A(R0), R5
+	MOVD Block_Rows(R0), R6
+tap3:
+	ADD R2<<0, R5, R7
+	FMOVS 0(R7), F1
+	WORD $0x2f08a421 // uxtl.8h F1 F1
+	WORD $0x0f10a421 // sxtl.4s F1 F1
+	FMOVS 0(R4), F2
+	WORD $0x4e040442 // dup lane 0 F2 F2
+	WORD $0x4ea29c21 // mul.4s F1 F1 F2
+	WORD $0x4ea18400 // add.4s F0 F0 F1
+	MOVD Block_AStride(R0), R7
+	ADD R7, R5
+	ADD $4, R4
+	ADD $-1, R6
+	CMP $0, R6
+	BGT tap3
+	WORD $0x4f2a0400 // sshr 22 F0 F0
+	WORD $0x4e21d800 // scvtf F0 F0
+	WORD $0x6f00e401 // movi 0 F1
+	MOVD $1132396544, R4
+	WORD $0x4e040c82 // dup from scalar F2 R4
+	WORD $0x4e21f400 // fmax F0 F0 F1
+	WORD $0x4ea2f400 // fmin F0 F0 F2
+	WORD $0x4e21a800 // fcvtns F0 F0
+	WORD $0x0e612800 // xtn.4h F0 F0
+	WORD $0x0e212800 // xtn.8b F0 F0
+	ADD R2<<0, R1, R4
+	FMOVS F0, 0(R4)
+	ADD $4, R2
+	CMP R3, R2
+	BLT vector2
+after_vector1:
+	MOVD Block_Columns(R0), R3
+	CMP R3, R2
+	BGE after_rest4
+rest5:
+	MOVD $2097152, R3
+	WORD $0x4e040c60 // dup from scalar F0 R3
+	MOVD Block_Table(R0), R3
+	MOVD Block_A(R0), R5
+	MOVD Block_Rows(R0), R4
+tap6:
+	ADD R2<<0, R5, R6
+	MOVB 0(R6), R6
+	FMOVS R6, F1
+	WORD $0x2f08a421 // uxtl.8h F1 F1
+	WORD $0x0f10a421 // sxtl.4s F1 F1
+	FMOVS 0(R3), F2
+	WORD $0x4e040442 // dup lane 0 F2 F2
+	WORD $0x4ea29c21 // mul.4s F1 F1 F2
+	WORD $0x4ea18400 // add.4s F0 F0 F1
+	MOVD Block_AStride(R0), R6
+	ADD R6, R5
+	ADD $4, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT tap6
+	WORD $0x4f2a0400 // sshr 22 F0 F0
+	WORD $0x4e21d800 // scvtf F0 F0
+	WORD $0x6f00e401 // movi 0 F1
+	MOVD $1132396544, R3
+	WORD $0x4e040c62 // dup from scalar F2 R3
+	WORD $0x4e21f400 // fmax F0 F0 F1
+	WORD $0x4ea2f400 // fmin F0 F0 F2
+	WORD $0x4e21a800 // fcvtns F0 F0
+	WORD $0x0e612800 // xtn.4h F0 F0
+	WORD $0x0e212800 // xtn.8b F0 F0
+	FMOVS F0, R3
+	ADD R2<<0, R1, R4
+	MOVB R3, 0(R4)
+	ADD $1, R2
+	MOVD Block_Columns(R0), R3
+	CMP R3, R2
+	BLT rest5
+after_rest4:
+	RET
+
+TEXT ·neon_colour(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Table(R0), R1
+	MOVD Block_Dst(R0), R2
+	MOVD Block_A(R0), R3
+	MOVD Block_B(R0), R4
+	MOVD Block_C(R0), R5
+	MOVD Block_Rows(R0), R6
+row1:
+	MOVD $0, R7
+	MOVD Block_Columns(R0), R8
+	ADD $-3, R8
+	CMP R8, R7
+	BGE after_vector2
+vector3:
+	MOVD $4278190080, R9
+	WORD $0x4e040d20 // dup from scalar F0 R9
+	ADD R7<<0, R3, R9
+	FMOVS 0(R9), F1
+	WORD $0x2f08a421 // uxtl.8h F1 F1
+	WORD $0x0f10a421 // sxtl.4s F1 F1
+	ADD R7<<0, R4, R9
+	FMOVS 0(R9), F2
+	WORD $0x2f08a442 // uxtl.8h F2 F2
+	WORD $0x0f10a442 // sxtl.4s F2 F2
+	ADD R7<<0, R5, R9
+	FMOVS 0(R9), F3
+	WORD $0x2f08a463 // uxtl.8h F3 F3
+	WORD $0x0f10a463 // sxtl.4s F3 F3
+	FMOVS 0(R1), F4
+	WORD $0x4e040484 // dup lane 0 F4 F4
+	FMOVS 4(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c25 // mul.4s F5 F1 F5
+	WORD $0x4ea58484 // add.4s F4 F4 F5
+	FMOVS 8(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c45 // mul.4s F5 F2 F5
+	WORD $0x4ea58484 // add.4s F4 F4 F5
+	FMOVS 12(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c65 // mul.4s F5 F3 F5
+	WORD $0x4ea58484 // add.4s F4 F4 F5
+	WORD $0x4f300484 // sshr 16 F4 F4
+	WORD $0x4e21d884 // scvtf F4 F4
+	WORD $0x6f00e405 // movi 0 F5
+	MOVD $1132396544, R9
+	WORD $0x4e040d26 // dup from scalar F6 R9
+	WORD $0x4e25f484 // fmax F4 F4 F5
+	WORD $0x4ea6f484 // fmin F4 F4 F6
+	WORD $0x4e21a884 // fcvtns F4 F4
+	WORD $0x4f205484 // shl 0 F4 F4
+	WORD $0x4ea41c00 // orr F0 F0 F4
+	FMOVS 16(R1), F4
+	WORD $0x4e040484 // dup lane 0 F4 F4
+	FMOVS 20(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c25 // mul.4s F5 F1 F5
+	WORD $0x4ea58484 // add.4s F4 F4 F5
+	FMOVS 24(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c45 // mul.4s F5 F2 F5
+	WORD $0x4ea58484 // add.4s F4 F4 F5
+	FMOVS 28(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c65 // mul.4s F5 F3 F5
+	WORD $0x4ea58484 // add.4s F4 F4 F5
+	WORD $0x4f300484 // sshr 16 F4 F4
+	WORD $0x4e21d884 // scvtf F4 F4
+	WORD $0x6f00e405 // movi 0 F5
+	MOVD $1132396544, R9
+	WORD $0x4e040d26 // dup from scalar F6 R9
+	WORD $0x4e25f484 // fmax F4 F4 F5
+	WORD $0x4ea6f484 // fmin F4 F4 F6
+	WORD $0x4e21a884 // fcvtns F4 F4
+	WORD $0x4f285484 // shl 8 F4 F4
+	WORD $0x4ea41c00 // orr F0 F0 F4
+	FMOVS 32(R1), F4
+	WORD $0x4e040484 // dup lane 0 F4 F4
+	FMOVS 36(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c21 // mul.4s F1 F1 F5
+	WORD $0x4ea18484 // add.4s F4 F4 F1
+	FMOVS 40(R1), F1
+	WORD $0x4e040421 // dup lane 0 F1 F1
+	WORD $0x4ea19c41 // mul.4s F1 F2 F1
+	WORD $0x4ea18484 // add.4s F4 F4 F1
+	FMOVS 44(R1), F1
+	WORD $0x4e040421 // dup lane 0 F1 F1
+	WORD $0x4ea19c61 // mul.4s F1 F3 F1
+	WORD $0x4ea18484 // add.4s F4 F4 F1
+	WORD $0x4f300481 // sshr 16 F1 F4
+	WORD $0x4e21d821 // scvtf F1 F1
+	WORD $0x6f00e402 // movi 0 F2
+	MOVD $1132396544, R9
+	WORD $0x4e040d23 // dup from scalar F3 R9
+	WORD $0x4e22f421 // fmax F1 F1 F2
+	WORD $0x4ea3f421 // fmin F1 F1 F3
+	WORD $0x4e21a821 // fcvtns F1 F1
+	WORD $0x4f305421 // shl 16 F1 F1
+	WORD $0x4ea11c00 // orr F0 F0 F1
+	ADD R7<<2, R2, R9
+	FMOVQ F0, 0(R9)
+	ADD $4, R7
+	CMP R8, R7
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R8
+	CMP R8, R7
+	BGE after_rest4
+rest5:
+	MOVD $4278190080, R8
+	WORD $0x4e040d00 // dup from scalar F0 R8
+	ADD R7<<0, R3, R8
+	MOVB 0(R8), R8
+	FMOVS R8, F1
+	WORD $0x2f08a421 // uxtl.8h F1 F1
+	WORD $0x0f10a421 // sxtl.4s F1 F1
+	ADD R7<<0, R4, R8
+	MOVB 0(R8), R8
+	FMOVS R8, F2
+	WORD $0x2f08a442 // uxtl.8h F2 F2
+	WORD $0x0f10a442 // sxtl.4s F2 F2
+	ADD R7<<0, R5, R8
+	MOVB 0(R8), R8
+	FMOVS R8, F3
+	WORD $0x2f08a463 // uxtl.8h F3 F3
+	WORD $0x0f10a463 // sxtl.4s F3 F3
+	FMOVS 0(R1), F4
+	WORD $0x4e040484 // dup lane 0 F4 F4
+	FMOVS 4(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c25 // mul.4s F5 F1 F5
+	WORD $0x4ea58484 // add.4s F4 F4 F5
+	FMOVS 8(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c45 // mul.4s F5 F2 F5
+	WORD $0x4ea58484 // add.4s F4 F4 F5
+	FMOVS 12(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c65 // mul.4s F5 F3 F5
+	WORD $0x4ea58484 // add.4s F4 F4 F5
+	WORD $0x4f300484 // sshr 16 F4 F4
+	WORD $0x4e21d884 // scvtf F4 F4
+	WORD $0x6f00e405 // movi 0 F5
+	MOVD $1132396544, R8
+	WORD $0x4e040d06 // dup from scalar F6 R8
+	WORD $0x4e25f484 // fmax F4 F4 F5
+	WORD $0x4ea6f484 // fmin F4 F4 F6
+	WORD $0x4e21a884 // fcvtns F4 F4
+	WORD $0x4f205484 // shl 0 F4 F4
+	WORD $0x4ea41c00 // orr F0 F0 F4
+	FMOVS 16(R1), F4
+	WORD $0x4e040484 // dup lane 0 F4 F4
+	FMOVS 20(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c25 // mul.4s F5 F1 F5
+	WORD $0x4ea58484 // add.4s F4 F4 F5
+	FMOVS 24(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c45 // mul.4s F5 F2 F5
+	WORD $0x4ea58484 // add.4s F4 F4 F5
+	FMOVS 28(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c65 // mul.4s F5 F3 F5
+	WORD $0x4ea58484 // add.4s F4 F4 F5
+	WORD $0x4f300484 // sshr 16 F4 F4
+	WORD $0x4e21d884 // scvtf F4 F4
+	WORD $0x6f00e405 // movi 0 F5
+	MOVD $1132396544, R8
+	WORD $0x4e040d06 // dup from scalar F6 R8
+	WORD $0x4e25f484 // fmax F4 F4 F5
+	WORD $0x4ea6f484 // fmin F4 F4 F6
+	WORD $0x4e21a884 // fcvtns F4 F4
+	WORD $0x4f285484 // shl 8 F4 F4
+	WORD $0x4ea41c00 // orr F0 F0 F4
+	FMOVS 32(R1), F4
+	WORD $0x4e040484 // dup lane 0 F4 F4
+	FMOVS 36(R1), F5
+	WORD $0x4e0404a5 // dup lane 0 F5 F5
+	WORD $0x4ea59c21 // mul.4s F1 F1 F5
+	WORD $0x4ea18484 // add.4s F4 F4 F1
+	FMOVS 40(R1), F1
+	WORD $0x4e040421 // dup lane 0 F1 F1
+	WORD $0x4ea19c41 // mul.4s F1 F2 F1
+	WORD $0x4ea18484 // add.4s F4 F4 F1
+	FMOVS 44(R1), F1
+	WORD $0x4e040421 // dup lane 0 F1 F1
+	WORD $0x4ea19c61 // mul.4s F1 F3 F1
+	WORD $0x4ea18484 // add.4s F4 F4 F1
+	WORD $0x4f300481 // sshr 16 F1 F4
+	WORD $0x4e21d821 // scvtf F1 F1
+	WORD $0x6f00e402 // movi 0 F2
+	MOVD $1132396544, R8
+	WORD $0x4e040d03 // dup from scalar F3 R8
+	WORD $0x4e22f421 // fmax F1 F1 F2
+	WORD $0x4ea3f421 // fmin F1 F1 F3
+	WORD $0x4e21a821 // fcvtns F1 F1
+	WORD $0x4f305421 // shl 16 F1 F1
+	WORD $0x4ea11c00 // orr F0 F0 F1
+	ADD R7<<2, R2, R8
+	FMOVS F0, 0(R8)
+	ADD $1, R7
+	MOVD Block_Columns(R0), R8
+	CMP R8, R7
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R7
+	ADD R7, R2
+	MOVD Block_AStride(R0), R7
+	ADD R7, R3
+	MOVD Block_BStride(R0), R7
+	ADD R7, R4
+	MOVD Block_CStride(R0), R7
+	ADD R7, R5
+	ADD $-1, R6
+	CMP $0, R6
+	BGT row1
+	RET
+
 TEXT ·neon_lanewise_line3_by1_float32_float32(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD Line_Table(R0), R1

@@ -1,6 +1,7 @@
 package simd
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/octane/octane/internal/expr"
@@ -27,7 +28,7 @@ func portable() *Set {
 			{GreatestInt8, 1, 1}:  byRow(greatest[int32, int8]),
 			{GreatestUint8, 1, 1}: byRow(greatest[int32, uint8]),
 		},
-		blocks: portableStatistics(),
+		blocks: portableBlocks(),
 	}}
 }
 
@@ -87,5 +88,24 @@ func greatest[Word float32 | int32, T float32 | int8 | uint8](sums *[portableLan
 		for i, x := range unsafe.Slice((*T)(unsafe.Add(row, offset)), len(best)) {
 			best[i] = max(best[i], x)
 		}
+	}
+}
+
+func portableBlocks() map[string]Kernel {
+	return map[string]Kernel{
+		RowSum:       folding(func(x []float32) float32 { return float32(sum(x, func(x float64) float64 { return x })) }),
+		RowMax:       folding(slices.Max[[]float32]),
+		RowMin:       folding(slices.Min[[]float32]),
+		Softmax:      mapping(softmax),
+		LogSoftmax:   mapping(logSoftmax),
+		NormalizeRMS: mapping(func(b *Block, dst, x []float32) { standardize(b, dst, x, 0) }),
+		Normalize: mapping(func(b *Block, dst, x []float32) {
+			standardize(b, dst, x, sum(x, func(x float64) float64 { return x })/float64(len(x)))
+		}),
+		Weigh:  weigh,
+		Colour: colour,
+		AddScaled: func(b *Block) {
+			binary(func(x, y float32) float32 { return min(max(expr.FMA32(y, b.Factor, x), b.Lo), b.Hi) })(b)
+		},
 	}
 }

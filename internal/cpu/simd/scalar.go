@@ -121,10 +121,10 @@ func binary[T, R any](f func(T, T) R) Kernel {
 	}
 }
 
-func ternary[First, T any](f func(First, T, T) T) Kernel {
+func ternary[First, T, R any](f func(First, T, T) R) Kernel {
 	return func(b *Block) {
 		for i := range b.Rows {
-			dst, y, z := row[T](b.Dst, i*b.DstStride, b.Columns), row[T](b.B, i*b.BStride, b.Columns), row[T](b.C, i*b.CStride, b.Columns)
+			dst, y, z := row[R](b.Dst, i*b.DstStride, b.Columns), row[T](b.B, i*b.BStride, b.Columns), row[T](b.C, i*b.CStride, b.Columns)
 			for j, x := range row[First](b.A, i*b.AStride, len(dst)) {
 				dst[j] = f(x, y[j], z[j])
 			}

@@ -3,8 +3,6 @@ package simd
 import (
 	"math"
 	"slices"
-
-	"github.com/octane/octane/internal/expr"
 )
 
 // Every set has these kernels, which work on rows of float32. Named finds them.
@@ -20,23 +18,6 @@ const (
 	// AddScaled stores FMA(B, Factor, A), limited to Lo and Hi.
 	AddScaled = "chain_float32_float32"
 )
-
-func portableStatistics() map[string]Kernel {
-	return map[string]Kernel{
-		RowSum:       folding(func(x []float32) float32 { return float32(sum(x, func(x float64) float64 { return x })) }),
-		RowMax:       folding(slices.Max[[]float32]),
-		RowMin:       folding(slices.Min[[]float32]),
-		Softmax:      mapping(softmax),
-		LogSoftmax:   mapping(logSoftmax),
-		NormalizeRMS: mapping(func(b *Block, dst, x []float32) { standardize(b, dst, x, 0) }),
-		Normalize: mapping(func(b *Block, dst, x []float32) {
-			standardize(b, dst, x, sum(x, func(x float64) float64 { return x })/float64(len(x)))
-		}),
-		AddScaled: func(b *Block) {
-			binary(func(x, y float32) float32 { return min(max(expr.FMA32(y, b.Factor, x), b.Lo), b.Hi) })(b)
-		},
-	}
-}
 
 func folding(fold func([]float32) float32) Kernel {
 	return func(b *Block) {
