@@ -32,7 +32,6 @@ type Launch struct {
 	Function     Function
 	Grid, Block  int
 	SharedBytes  int
-	ClusterSize  int      // zero for none
 	Programmatic bool     // the kernel may start early, and orders itself with griddepcontrol
 	Params       [][]byte // each parameter's bytes
 }

@@ -29,7 +29,6 @@ const (
 
 	functionDynamicShared = 8 // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
-	launchClusterSize  = 4 // CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
 	launchProgrammatic = 6 // CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
 )
 
@@ -109,20 +108,14 @@ func (d *gpu) Launch(l Launch, s Stream) error {
 	for i, param := range l.Params {
 		params[i] = unsafe.SliceData(param)
 	}
-	var attributes []launchAttribute
-	if l.ClusterSize > 0 {
-		attributes = append(attributes, launchAttribute{id: launchClusterSize, value: [16]uint32{uint32(l.ClusterSize), 1, 1}})
-	}
-	if l.Programmatic {
-		attributes = append(attributes, launchAttribute{id: launchProgrammatic, value: [16]uint32{1}})
-	}
-	if attributes == nil { // drivers before CUDA 11.8 have only this call
+	if !l.Programmatic { // drivers before CUDA 11.8 have only this call
 		return d.call(cuLaunchKernel, uintptr(l.Function), uintptr(l.Grid), 1, 1, uintptr(l.Block), 1, 1,
 			uintptr(l.SharedBytes), uintptr(s), uintptr(unsafe.Pointer(&params[0])), 0)
 	}
 	config := &launchConfig{
 		grid: [3]uint32{uint32(l.Grid), 1, 1}, block: [3]uint32{uint32(l.Block), 1, 1},
-		sharedBytes: uint32(l.SharedBytes), stream: s, attributes: &attributes[0], count: uint32(len(attributes)),
+		sharedBytes: uint32(l.SharedBytes), stream: s,
+		attributes: &launchAttribute{id: launchProgrammatic, value: [16]uint32{1}}, count: 1,
 	}
 	return d.call(cuLaunchKernelEx, uintptr(unsafe.Pointer(config)), uintptr(l.Function), uintptr(unsafe.Pointer(&params[0])), 0)
 }

@@ -88,9 +88,6 @@ func decodeStore(s *statement) {
 }
 
 func decodeAtomic(s *statement) {
-	if s.words[0] == "red" {
-		s.operands = append([]string{"_"}, s.operands...)
-	}
 	at, t, memory := s.address(s.operands[1]), s.types[0], s.space()
 	d, x, y := s.register(s.operands[0]), s.register(s.operands[2]), s.register(s.operands[len(s.operands)-1])
 	var op operation

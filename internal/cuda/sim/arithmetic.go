@@ -13,8 +13,7 @@ func decodeArithmetic(s *statement) {
 	}
 	switch t := s.types[0]; {
 	case t.pair:
-		op := floatOperation(s, t)
-		s.lanewise(func(a, b, c uint64) uint64 { return op(a, b, c) | op(a>>16, b>>16, c>>16)<<16 })
+		unknown()
 	case t.isFloat():
 		s.lanewise(floatOperation(s, t))
 	case t == predicate && (s.words[0] == "and" || s.words[0] == "or"):
@@ -55,7 +54,6 @@ var floatFunctions = map[string]func(a, b float64) float64{
 	"lg2":   func(a, _ float64) float64 { return math.Log2(a) },
 	"sin":   func(a, _ float64) float64 { return math.Sin(a) },
 	"cos":   func(a, _ float64) float64 { return math.Cos(a) },
-	"tanh":  func(a, _ float64) float64 { return math.Tanh(a) },
 }
 
 func floatOperation(s *statement, t scalar) operation {

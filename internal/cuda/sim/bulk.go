@@ -1,6 +1,9 @@
 package sim
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // bulkAlignment is what a tensor's box is aligned to in shared memory.
 const bulkAlignment = 128
@@ -9,11 +12,7 @@ func decodeBulk(s *statement) {
 	var start func(w *warp, lane int)
 	switch {
 	case s.has("prefetch"):
-		start = decodeBulkPrefetch(s)
-	case s.has("multicast::cluster"):
-		unknown()
-	case !s.has("tensor") && s.has("bulk_group"):
-		start = decodeBulkStore(s)
+		start = decodeTensorPrefetch(s)
 	case !s.has("tensor"):
 		start = decodeBulkLoad(s)
 	case s.has("bulk_group"):
@@ -28,41 +27,20 @@ func decodeBulk(s *statement) {
 	}
 }
 
-// bulkSpan decodes the global address and the size of a contiguous copy.
-func (s *statement) bulkSpan(place, size string) func(w *warp, lane int) (uint64, int) {
-	a, r := s.address(place), s.register(size)
-	return func(w *warp, lane int) (uint64, int) {
-		at, bytes := a.in(w, lane), w.known(r, only(lane, true))[lane]
-		if requireAligned(at, chunkBytes); bytes%chunkBytes != 0 {
-			fail("a bulk copy of %d bytes is not a multiple of %d", bytes, chunkBytes)
-		}
-		return at, int(bytes)
-	}
-}
-
-// decodeBulkPrefetch checks the operands, and moves nothing.
-func decodeBulkPrefetch(s *statement) func(*warp, int) {
-	if s.has("tensor") {
-		locate := s.box(s.operands[0], s.operands[1:])
-		return func(w *warp, lane int) { locate(w, lane) }
-	}
-	span := s.bulkSpan(s.operands[0], s.operands[1])
-	return func(w *warp, lane int) { w.device.memory.span(span(w, lane)) }
+// decodeTensorPrefetch checks the operands, and moves nothing.
+func decodeTensorPrefetch(s *statement) func(*warp, int) {
+	locate := s.box(s.operands[0], s.operands[1:])
+	return func(w *warp, lane int) { locate(w, lane) }
 }
 
 func decodeBulkLoad(s *statement) func(*warp, int) {
-	to, span, done := s.address(s.operands[0]), s.bulkSpan(s.operands[1], s.operands[2]), s.address(s.operands[3])
+	to, from, size, done := s.address(s.operands[0]), s.address(s.operands[1]), s.register(s.operands[2]), s.address(s.operands[3])
 	return func(w *warp, lane int) {
-		from, size := span(w, lane)
-		w.startLoad(to.in(w, lane), 0, append([]byte(nil), w.readGlobal(from, size, false)...), done.in(w, lane))
-	}
-}
-
-func decodeBulkStore(s *statement) func(*warp, int) {
-	span, from := s.bulkSpan(s.operands[0], s.operands[2]), s.address(s.operands[1])
-	return func(w *warp, lane int) {
-		to, size := span(w, lane)
-		w.startStore(to, from.in(w, lane), size, 0, lane)
+		at, bytes := from.in(w, lane), int(w.known(size, only(lane, true))[lane])
+		if requireAligned(at, chunkBytes); bytes%chunkBytes != 0 {
+			fail("a bulk copy of %d bytes is not a multiple of %d", bytes, chunkBytes)
+		}
+		w.startLoad(to.in(w, lane), 0, slices.Clone(w.readGlobal(at, bytes, false)), done.in(w, lane))
 	}
 }
 

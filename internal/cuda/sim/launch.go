@@ -28,8 +28,6 @@ func (f function) check(l driver.Launch) {
 		fail("cannot launch %d blocks of %d threads", l.Grid, l.Block)
 	case l.SharedBytes > f.sharedBytes:
 		fail("launched with %d bytes of shared memory, but loaded for %d", l.SharedBytes, f.sharedBytes)
-	case l.ClusterSize > 1:
-		fail("clusters are not simulated")
 	case !slices.EqualFunc(l.Params, f.params, func(param []byte, size int) bool { return len(param) == size }):
 		fail("the arguments do not have the parameters' sizes, %v", f.params)
 	}

@@ -60,8 +60,8 @@ var decoders = map[string]func(*statement){
 	"trap": func(s *statement) { s.run = func(*warp, mask) { fail("trap") } },
 
 	"mov": decodeMove, "selp": decodeSelect, "setp": decodeCompare, "cvt": decodeConvert, "cvta": decodeMove,
-	"ld": decodeLoad, "st": decodeStore, "atom": decodeAtomic, "red": decodeAtomic, "prefetch": decodePrefetch, "cp": decodeCopy,
-	"bar": decodeBarrier, "mbarrier": decodeMbarrier, "fence": decodeFence, "membar": decodeFence, "griddepcontrol": decodeDependency,
+	"ld": decodeLoad, "st": decodeStore, "atom": decodeAtomic, "prefetch": decodePrefetch, "cp": decodeCopy,
+	"bar": decodeBarrier, "mbarrier": decodeMbarrier, "fence": decodeFence, "griddepcontrol": decodeDependency,
 	"shfl": decodeShuffle, "vote": decodeBallot, "elect": decodeElect,
 	"ldmatrix": decodeLoadMatrices, "mma": decodeWarpProduct, "wgmma": decodeWarpgroup,
 }
@@ -183,7 +183,7 @@ func allocate[K comparable](p *program, table map[K]register, key K) register {
 // register decodes a register or an immediate. The address of a parameter is its number.
 func (p *parser) register(text string) register {
 	switch {
-	case text[0] == '%' || text == "_":
+	case text[0] == '%':
 		return allocate(p.program, p.names, text)
 	case text == "smem":
 		return p.constant(sharedBase)

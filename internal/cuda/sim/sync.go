@@ -137,9 +137,10 @@ func decodeMbarrier(s *statement) {
 }
 
 func decodeFence(s *statement) {
-	if s.run = nothing; s.has("proxy") {
-		s.run = func(w *warp, _ mask) { w.shared.fences++ }
+	if !s.has("proxy") {
+		unknown()
 	}
+	s.run = func(w *warp, _ mask) { w.shared.fences++ }
 }
 
 func decodeDependency(s *statement) {
