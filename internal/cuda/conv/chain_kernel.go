@@ -167,7 +167,7 @@ func (k *chainKernel) multiplyHead() []ptx.Value {
 	k.BeginProducts()
 	for tap, shift := range shifts {
 		for at := 0; at < head.Depth; at += 32 {
-			product(head.Data, blockRows, head.Filters, 32).Warpgroup(sums, rows.At(shift+at), head.weights.At((tap*head.Depth+at)*head.Filters), tap+at > 0)
+			product(head.Data, blockRows, head.Filters).Warpgroup(sums, rows.At(shift+at), head.weights.At((tap*head.Depth+at)*head.Filters), tap+at > 0)
 		}
 	}
 	k.CommitProducts()
@@ -290,6 +290,6 @@ func (l *linkState) loadData(rows []row) (data words) {
 func (l *linkState) multiply(sums []ptx.Value, data words, column, depth int) {
 	for i := 0; i < len(data[0]); i, depth = i+2, depth+32 {
 		fragment := []ptx.Value{data[0][i], data[1][i], data[0][i+1], data[1][i+1]}
-		product(l.Data, blockRows, 2*len(sums), 32).WarpgroupFromRegisters(sums, fragment, l.weights.At(depth*l.Filters+column*vectorBytes), depth > 0)
+		product(l.Data, blockRows, 2*len(sums)).WarpgroupFromRegisters(sums, fragment, l.weights.At(depth*l.Filters+column*vectorBytes), depth > 0)
 	}
 }

@@ -88,12 +88,11 @@ func (c *hopperConsumer) multiplyStage(stage, number ptx.Value, accumulate bool)
 	if c.Resident {
 		weights = ptx.SwizzledMatrix(c.weights, c.Depth).Index(number, len(shifts)*c.weightStride())
 	}
-	const depth = 32
 	c.BeginProducts()
 	for tap, shift := range shifts {
-		for at := 0; at < c.Depth; at += depth {
+		for at := 0; at < c.Depth; at += productBytes {
 			for i, sums := range c.sums {
-				product(c.Data, blockRows, c.Columns, depth).Warpgroup(sums,
+				product(c.Data, blockRows, c.Columns).Warpgroup(sums,
 					rows.At(i*c.blockStride()+shift+at), weights.At(tap*c.weightStride()+at), accumulate)
 			}
 			accumulate = true

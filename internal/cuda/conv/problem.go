@@ -107,12 +107,15 @@ func pitchBytes(v plan.View) int {
 	return pitch * v.DType.Size()
 }
 
+// productBytes is the depth of every tensor-core instruction.
+const productBytes = 32
+
 // product is the tensor-core instruction of the given shape for data of type t.
-func product(t tensor.DType, m, n, depthBytes int) ptx.Product {
+func product(t tensor.DType, m, n int) ptx.Product {
 	if t == tensor.Float16 {
-		return ptx.Product{M: m, N: n, K: depthBytes / 2, A: ptx.F16, B: ptx.F16}
+		return ptx.Product{M: m, N: n, K: productBytes / 2, A: ptx.F16, B: ptx.F16}
 	}
-	return ptx.Product{M: m, N: n, K: depthBytes, A: kernel.TypeOf(t), B: ptx.S8}
+	return ptx.Product{M: m, N: n, K: productBytes, A: kernel.TypeOf(t), B: ptx.S8}
 }
 
 // accumulator is the type in which products of data of type t are summed.

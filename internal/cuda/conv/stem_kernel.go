@@ -188,7 +188,7 @@ func (k *stemKernel) multiplyByWarpgroup(sums, fragments []ptx.Value) {
 	weights := ptx.PlainMatrix(k.weights, pieceBytes, 8*vectorBytes)
 	k.BeginProducts()
 	for step := range k.steps() {
-		product(k.Data, blockRows, k.Columns, 32).WarpgroupFromRegisters(sums, fragments[4*step:][:4], weights.At(2*step*pieceBytes), step > 0)
+		product(k.Data, blockRows, k.Columns).WarpgroupFromRegisters(sums, fragments[4*step:][:4], weights.At(2*step*pieceBytes), step > 0)
 	}
 	k.CommitProducts()
 	k.AwaitProducts(0)
@@ -205,7 +205,7 @@ func (k *stemKernel) multiplyByWarps(sums, fragments []ptx.Value) {
 		for column := 0; column < k.Columns; column += 16 {
 			b := weights.At(2*step*pieceBytes+column*vectorBytes).LoadMatrices(4, false)
 			for half := range 2 {
-				product(k.Data, warpRows, 8, 32).Warp(sums[column/2+4*half:][:4], fragments[4*step:][:4], []ptx.Value{b[half], b[2+half]})
+				product(k.Data, warpRows, 8).Warp(sums[column/2+4*half:][:4], fragments[4*step:][:4], []ptx.Value{b[half], b[2+half]})
 			}
 		}
 	}

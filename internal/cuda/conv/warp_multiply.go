@@ -21,7 +21,6 @@ func (k *warpKernel) tensorCoreStep(stage ptx.Value) stepper {
 	lane := k.Lane()
 	rows := k.operandAt(k.partRow.Add(lane.And(15)), lane.Shr(4))
 	columns := k.operandAt(lane.Shr(4).MulAdd(8, lane.And(7)).Add(k.partColumn).Add(k.rows()), lane.Field(3, 1))
-	const depth = 2 * vectorBytes
 	load := func(at int) (operands []ptx.Value) {
 		for column, from := 0, columns(stage, at); column < k.WarpColumns; column += 16 {
 			operands = append(operands, from.At(column*k.Depth).LoadMatrices(4, false)...)
@@ -35,13 +34,13 @@ func (k *warpKernel) tensorCoreStep(stage ptx.Value) stepper {
 		weights, data := operands[:k.WarpColumns/4], operands[k.WarpColumns/4:]
 		for i, sums := range k.blocks {
 			for j := range k.WarpColumns / 8 {
-				product(k.Data, warpRowsStep, 8, depth).Warp(sums[4*j:][:4], data[4*i:][:4], weights[2*j:][:2])
+				product(k.Data, warpRowsStep, 8).Warp(sums[4*j:][:4], data[4*i:][:4], weights[2*j:][:2])
 			}
 		}
 	}
 	if k.Arch < ptx.Ampere { // the turn stores what was fetched, and so should come late
 		return func(turn func()) {
-			for at := 0; at < k.Depth/k.Slices; at += depth {
+			for at := 0; at < k.Depth/k.Slices; at += productBytes {
 				multiply(load(at))
 			}
 			turn()
@@ -51,7 +50,7 @@ func (k *warpKernel) tensorCoreStep(stage ptx.Value) stepper {
 	first := load(0)
 	return func(turn func()) {
 		current := first
-		for at := depth; at < k.Depth/k.Slices; at += depth {
+		for at := productBytes; at < k.Depth/k.Slices; at += productBytes {
 			next := load(at)
 			multiply(current)
 			current = next

@@ -4,14 +4,20 @@ package driver
 // Pointer is an address in device memory.
 type Pointer uint64
 
-// Handles of driver objects.
-type (
-	Stream   uintptr
-	Event    uintptr
-	Module   uintptr
-	Function uintptr
-	Graph    uintptr // an executable graph
-)
+// Stream is a queue of work. Zero is the default stream.
+type Stream uintptr
+
+// Event is a point in a stream's work.
+type Event uintptr
+
+// Module is a loaded image.
+type Module uintptr
+
+// Function is a kernel in a Module.
+type Function uintptr
+
+// Graph is captured work, ready to be launched.
+type Graph uintptr
 
 // Properties describes a GPU.
 type Properties struct {
