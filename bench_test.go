@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// trained opens a model that bench/networks.py has written.
+// trained opens a model from the folder that the test scripts fill.
 func trained(b *testing.B, name string) *Model {
 	folder := os.Getenv("OCTANE_TEST_MODELS")
 	if folder == "" {
@@ -24,21 +24,30 @@ func benchmarkOnEachDevice(b *testing.B, benchmark func(b *testing.B, r rig)) {
 	b.Run("cuda", func(b *testing.B) { benchmark(b, onGPU(b)) })
 }
 
-// BenchmarkNewSize times the planning that the first call with a batch size adds to its run.
+// BenchmarkNewSize times the planning that the first call with a size adds to its run.
 func BenchmarkNewSize(b *testing.B) {
-	const most = 400 // more sizes than an engine remembers
-	for _, name := range []string{"resnet50", "minilm"} {
-		b.Run(name, func(b *testing.B) {
+	for _, c := range []struct {
+		model, profile string // with more sizes than an engine remembers
+		axis           int
+	}{
+		{"resnet50", "1x3x224x224:8x3x224x224:400x3x224x224", 0},
+		{"all-MiniLM-L6-v2", "1x2:1x128:1x512", 1},
+	} {
+		b.Run(c.model, func(b *testing.B) {
 			benchmarkOnEachDevice(b, func(b *testing.B, r rig) {
-				m := trained(b, name)
-				in := m.Inputs()[0]
-				batch := func(size int) Shape { return in.Shape.With(0, size) }
-				e := r.build(m, BuildOptions{Precision: FP16, Shapes: map[string]Profile{in.Name: {batch(1), batch(8), batch(most)}}})
-				c := r.context(e)
-				b.ReportAllocs()
-				for i := 0; b.Loop(); i++ {
-					r.ok(c.SetShape(in.Name, batch(1+i%most)), errorOf(c.Outputs(b.Context())))
+				m, p, shapes := trained(b, c.model), must(ParseProfile(c.profile)), map[string]Profile{}
+				for _, in := range m.Inputs() {
+					shapes[in.Name] = p
 				}
+				context := r.context(r.build(m, BuildOptions{Precision: FP16, Shapes: shapes}))
+				compiled := r.compiled()
+				for i := 0; b.Loop(); i++ {
+					for name := range shapes {
+						r.ok(context.SetShape(name, p.Opt.With(c.axis, p.Max[c.axis]-i%(p.Max[c.axis]-1))))
+					}
+					must(context.Outputs(b.Context()))
+				}
+				b.ReportMetric(float64(r.compiled()-compiled), "kernels")
 			})
 		})
 	}

@@ -44,6 +44,14 @@ func onGPU(t testing.TB) rig {
 
 func (r rig) simulated() bool { return r.gpu != nil && cudatest.Simulated(r.gpu.Device) }
 
+// compiled counts the kernels that the driver has compiled.
+func (r rig) compiled() int {
+	if r.gpu == nil {
+		return 0
+	}
+	return r.gpu.assembled
+}
+
 func (r rig) options() Options { return Options{Device: r.Device.Name, Effort: EffortNone} }
 
 // ledger counts the driver's objects that are alive, and can limit its memory.

@@ -112,15 +112,15 @@ func TestANewSizeCompilesNothing(t *testing.T) {
 	for _, text := range []string{"1x8x9x9:8x8x9x9:64x8x9x9", "1x8x8x8:1x8x16x16:1x8x48x64"} {
 		r, p := onGPU(t), must(ParseProfile(text))
 		c := r.context(r.build(classifier(), BuildOptions{Shapes: map[string]Profile{"image": p}}))
-		compiled, random := r.gpu.assembled, rand.New(rand.NewPCG(1, 1))
+		compiled, random := r.compiled(), rand.New(rand.NewPCG(1, 1))
 		for range 200 {
 			shape := slices.Clone(p.Min)
 			for axis := range shape {
 				shape[axis] += random.IntN(p.Max[axis] - p.Min[axis] + 1)
 			}
-			if r.ok(c.SetShape("image", shape), errorOf(c.Outputs(t.Context()))); r.gpu.assembled > compiled {
-				t.Errorf("shape %v compiled %d kernels", shape, r.gpu.assembled-compiled)
-				compiled = r.gpu.assembled
+			if r.ok(c.SetShape("image", shape), errorOf(c.Outputs(t.Context()))); r.compiled() > compiled {
+				t.Errorf("shape %v compiled %d kernels", shape, r.compiled()-compiled)
+				compiled = r.compiled()
 			}
 		}
 	}
