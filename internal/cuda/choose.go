@@ -90,7 +90,8 @@ func (c *compiler) list(ch *choice) error {
 		used = c.rank(ch, target)
 	}
 	if used < 0 {
-		used = c.rank(ch, c.target)
+		target.Wanted, target.Versatile = nil, c.settled && target.Wanted != nil
+		used = c.rank(ch, target)
 	}
 	if len(ch.tactics) <= 1 {
 		return nil

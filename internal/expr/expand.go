@@ -129,10 +129,6 @@ func expandPow(x, y *Expr) *Expr {
 	power := Apply(OpExp, Apply(OpLog, size.Cast(tensor.Float64)).Mul(y.Cast(tensor.Float64))).Cast(x.Type)
 	power = Apply(OpEq, size, one).Select(one, power)
 	whole := isWhole(y)
-	if x.Type == tensor.Float64 { // a power of integers may be about to be truncated to one
-		integral := Apply(OpAnd, Apply(OpAnd, whole, isWhole(x)), x.Like(0).Less(y))
-		power = integral.Select(Apply(OpRound, power), power)
-	}
 	power = Apply(OpAnd, whole, Apply(OpNot, isWhole(y.Mul(y.Like(0.5))))).Select(withSignOf(x, power), power)
 	undefined := Apply(OpAnd, Apply(OpAnd, x.Less(x.Like(0)), size.Less(infinity)), Apply(OpNot, whole))
 	return Apply(OpEq, y, y.Like(0)).Select(one, undefined.Select(x.Like(math.NaN()), power))

@@ -145,8 +145,8 @@ func depthwiseTactics(step *plan.Step, op ops.Conv, target kernel.Target) (tacti
 		return nil
 	}
 	f, constants := epilogueOf(step)
-	y, x, widest := sweeps[0], sweeps[1], widths(op.Groups, vectorBytes/data.DType.Size())[0]
-	for width := widest; width >= min(widest, 4); width /= 2 {
+	y, x := sweeps[0], sweeps[1]
+	for _, width := range widths(op.Groups, vectorBytes/data.DType.Size(), target) {
 		j := job{results: pixelsFirst(resultsOf(step), width), constants: constants, inputs: pixelsFirst(step.In[:1], width), sweeps: sweeps}
 		c := depthwiseConfig{
 			arch: target.Arch, data: accessOf(j.inputs[0]), pitch: data.Strides[3] * data.DType.Size(),

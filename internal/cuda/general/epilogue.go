@@ -21,15 +21,23 @@ type formula struct {
 
 // newFormula takes expressions with the given number of operands.
 func newFormula(operands int, expressions ...*expr.Expr) (f formula, constants []float32) {
+	lift := func(node *expr.Expr) *expr.Expr {
+		value, ok := node.Constant()
+		if !ok || node.Type != tensor.Float32 {
+			return node
+		}
+		constants = append(constants, float32(value))
+		return expr.Arg(operands+len(constants)-1, tensor.Float32)
+	}
 	for _, e := range expressions {
 		e = kernel.Native(e).Rewrite(func(node *expr.Expr) *expr.Expr {
-			value, ok := node.Constant()
-			if !ok || node.Type != tensor.Float32 || 2*value == math.Trunc(2*value) { // the emitter has short forms for some of these
-				f.size++
-				return node
+			if value, ok := node.Constant(); ok && 2*value != math.Trunc(2*value) { // the emitter has short forms for wholes and halves
+				return lift(node)
 			}
-			constants = append(constants, float32(value))
-			return expr.Arg(operands+len(constants)-1, tensor.Float32)
+			if f.size++; node.Op == expr.OpDiv { // by a count, which changes with the size
+				node.Args[1] = lift(node.Args[1])
+			}
+			return node
 		})
 		f.texts = append(f.texts, e.String())
 	}

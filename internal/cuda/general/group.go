@@ -68,7 +68,7 @@ func groupTactics(step *plan.Step, target kernel.Target, further ...*expr.Expr) 
 		vectorAxis = c.kept - 1
 	}
 	f, constants := epilogueOf(step, further...)
-	for _, width := range widths(views[0].Shape[vectorAxis], vectorBytes/data.DType.Size()) {
+	for _, width := range widths(views[0].Shape[vectorAxis], vectorBytes/data.DType.Size(), target) {
 		cut := vectorize(views, vectorAxis, width)
 		j := &job{inputs: cut[:1], results: cut[1:], constants: constants}
 		if reduces && !c.sideBySide {
@@ -100,7 +100,9 @@ func (c groupConfig) teams(j *job, traffic int, target kernel.Target) (tactics [
 		largest := min(ceilPowerOfTwo(c.length(j)), maxTeamThreads/spacing)
 		for size := largest; size >= min(largest, max(1, 4/spacing)); size /= 2 {
 			if c.team = (team{size, spacing}); c.team.sharedBytes(c.registers()) <= portableSharedBytes {
-				c.held = c.holdable(j)
+				if !target.Versatile {
+					c.held = c.holdable(j)
+				}
 				tactics = append(tactics, c.tactic(j, traffic, target))
 			}
 		}
@@ -111,14 +113,19 @@ func (c groupConfig) teams(j *job, traffic int, target kernel.Target) (tactics [
 const groupTacticName = "groups x%d, team of %d by %d, holding %d"
 
 // known lists the wanted tactics that can serve the job, though they may have been chosen for longer groups.
+// Once the length is seen to vary, it lists none until one of them loops and so serves every length.
 func (c groupConfig) known(j *job, traffic int, target kernel.Target) (tactics []kernel.Tactic) {
+	suits := false
 	for _, name := range target.Wanted {
 		var width int
 		_, err := fmt.Sscanf(name, groupTacticName, &width, &c.team.size, &c.team.spacing, &c.held)
 		if err == nil && width == c.data.width && (c.held == 0 || c.held*c.team.size >= c.length(j)) &&
 			c.team.sharedBytes(c.registers()) <= portableSharedBytes {
-			tactics = append(tactics, c.tactic(j, traffic, target))
+			tactics, suits = append(tactics, c.tactic(j, traffic, target)), suits || c.held == 0 || c.held == c.holdable(j)
 		}
+	}
+	if !suits {
+		return nil
 	}
 	return tactics
 }

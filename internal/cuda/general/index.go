@@ -13,11 +13,11 @@ import (
 
 // lookups arranges a job in which tables say where, along some further axes, the data is. All views have
 // the results' shape. The job's inputs are the data, with those axes before its vector, and then the tables.
-func lookups(results []plan.View, data plan.View, further tensor.Layout, tables []plan.View) (jobs []*job) {
+func lookups(results []plan.View, data plan.View, further tensor.Layout, tables []plan.View, target kernel.Target) (jobs []*job) {
 	views, _ := arrange(slices.Concat(results, []plan.View{data}, tables), results[0].MemoryOrder())
 	last, choices := len(views[0].Shape)-1, []int{1}
 	if !slices.ContainsFunc(views[len(results)+1:], func(v plan.View) bool { return v.Strides[last] != 0 }) {
-		choices = widths(views[0].Shape[last], vectorBytes/min(data.DType.Size(), results[0].DType.Size()))
+		choices = widths(views[0].Shape[last], vectorBytes/min(data.DType.Size(), results[0].DType.Size()), target)
 	}
 	for _, width := range choices {
 		cut := vectorize(views, last, width)
@@ -29,10 +29,10 @@ func lookups(results []plan.View, data plan.View, further tensor.Layout, tables 
 }
 
 // indexedJobs serves Gather and Scatter. The results have the shape of the picked elements.
-func indexedJobs(results []plan.View, data plan.View, axis int, indices []plan.View) []*job {
+func indexedJobs(results []plan.View, data plan.View, axis int, indices []plan.View, target kernel.Target) []*job {
 	base, stretched := ops.IndexLayouts(data.Layout, axis, each(indices, func(v plan.View) tensor.Layout { return v.Layout }))
 	tables := each(sequence(0, len(indices)), func(i int) plan.View { return indices[i].With(stretched[i]) })
-	return lookups(results, data.With(base), data.Permute(sequence(axis, axis+len(indices))), tables)
+	return lookups(results, data.With(base), data.Permute(sequence(axis, axis+len(indices))), tables, target)
 }
 
 // locate loads and checks the indices of a vector, and returns its address in the data.
@@ -63,7 +63,7 @@ type gatherConfig struct {
 
 func gatherTactics(step *plan.Step, op ops.Gather, target kernel.Target) []kernel.Tactic {
 	f, constants := epilogueOf(step)
-	return each(indexedJobs(resultsOf(step), step.In[0], op.Axis, step.In[1:]), func(j *job) kernel.Tactic {
+	return each(indexedJobs(resultsOf(step), step.In[0], op.Axis, step.In[1:], target), func(j *job) kernel.Tactic {
 		j.constants = constants
 		c := gatherConfig{target.Arch, each(j.inputs, accessOf), newEnding(f, j)}
 		return elementwiseTactic("gather", step, target, 20*len(j.inputs)+c.instructions(), c, j)
@@ -96,7 +96,7 @@ func scatterTactics(step *plan.Step, op ops.Scatter, target kernel.Target) []ker
 			canvas.DType = tensor.Float32
 		}
 	}
-	scatter := each(indexedJobs(step.In[1:2], canvas, op.Axis, step.In[2:]), func(j *job) kernel.Tactic {
+	scatter := each(indexedJobs(step.In[1:2], canvas, op.Axis, step.In[2:], target), func(j *job) kernel.Tactic {
 		c := scatterConfig{target.Arch, op.Kind, each(j.inputs, accessOf), accessOf(j.results[0])}
 		return elementwiseTactic("scatter", step, target, 20*len(j.inputs)+2*c.updates.instructions(), c, j)
 	})

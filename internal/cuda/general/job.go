@@ -90,24 +90,38 @@ func withParts(target kernel.Target) kernel.Target {
 	return target
 }
 
-// chain runs the cheapest tactic of each list in turn, and of the wanted ones if it can. It is nil if any list is empty.
-func chain(name string, target kernel.Target, lists ...[]kernel.Tactic) []kernel.Tactic {
-	whole := kernel.Tactic{Name: name}
-	var parts []kernel.Tactic
-	for _, list := range lists {
-		if wanted := slices.DeleteFunc(slices.Clone(list), func(t kernel.Tactic) bool { return !target.Wants(t.Name) }); len(wanted) > 0 {
-			list = wanted
-		}
-		if len(list) == 0 {
-			return nil
-		}
-		part := slices.MinFunc(list, func(a, b kernel.Tactic) int { return cmp.Compare(a.Cost, b.Cost) })
-		parts, whole.Name, whole.Cost = append(parts, part), whole.Name+partSeparator+part.Name, whole.Cost+part.Cost
+// chain runs the cheapest tactic of each list in turn, or else the wanted combinations. It is nil if any list is empty.
+func chain(name string, target kernel.Target, lists ...[]kernel.Tactic) (tactics []kernel.Tactic) {
+	if slices.ContainsFunc(lists, func(list []kernel.Tactic) bool { return len(list) == 0 }) {
+		return nil
 	}
-	whole.Launches = func() []kernel.Launch {
+	if target.Wanted == nil {
+		return []kernel.Tactic{join(name, each(lists, func(list []kernel.Tactic) kernel.Tactic {
+			return slices.MinFunc(list, func(a, b kernel.Tactic) int { return cmp.Compare(a.Cost, b.Cost) })
+		}))}
+	}
+	for _, wanted := range target.Wanted {
+		names, parts := strings.Split(wanted, partSeparator), []kernel.Tactic(nil)
+		for i, list := range lists[:min(len(lists), len(names)-1)] {
+			if at := slices.IndexFunc(list, func(t kernel.Tactic) bool { return t.Name == names[1+i] }); at >= 0 {
+				parts = append(parts, list[at])
+			}
+		}
+		if len(parts) == len(lists) {
+			tactics = append(tactics, join(name, parts))
+		}
+	}
+	return tactics
+}
+
+func join(name string, parts []kernel.Tactic) kernel.Tactic {
+	whole := kernel.Tactic{Name: name, Launches: func() []kernel.Launch {
 		return slices.Concat(each(parts, func(part kernel.Tactic) []kernel.Launch { return part.Launches() })...)
+	}}
+	for _, part := range parts {
+		whole.Name, whole.Cost = whole.Name+partSeparator+part.Name, whole.Cost+part.Cost
 	}
-	return []kernel.Tactic{whole}
+	return whole
 }
 
 // estimate is the microseconds that threads take to move some bytes, each with the given number of instructions.
@@ -204,14 +218,25 @@ func vectorize(views []plan.View, axis, width int) []plan.View {
 	})
 }
 
-// widths lists the lengths of vector that are worth trying for an axis: the widest that divides it, and narrower ones.
-func widths(size, widest int) []int {
-	const narrow = 4
-	if size < narrow {
-		return []int{size}
+// widestVector is the longest that divides an axis, up to a limit. A very short axis is one vector.
+func widestVector(size, limit int) int {
+	if size < narrowVector {
+		return size
 	}
-	width := min(size&-size, widest)
-	return slices.Compact([]int{width, min(width, 2*narrow), min(width, narrow)})
+	return min(size&-size, limit)
+}
+
+// narrowVector is the shortest that is faster than a longer one, if the work is small.
+const narrowVector = 4
+
+// widths lists the lengths of vector to try for an axis. Shorter ones are of use only where they are compiled already.
+func widths(size, limit int, target kernel.Target) []int {
+	all := []int{widestVector(size, limit)}
+	for width := all[0]; width > narrowVector || width > 1 && target.Wanted != nil; {
+		width /= 2
+		all = append(all, width)
+	}
+	return all
 }
 
 // innerAxis is the axis along which a view's elements are closest. It is -1 if the view has one element.

@@ -95,7 +95,7 @@ func mapTactics(step *plan.Step, op ops.Map, target kernel.Target) (tactics []ke
 			widest = min(widest, 2*vectorBytes/v.DType.Size())
 		}
 	}
-	for _, width := range widths(views[0].Shape[last], widest) {
+	for _, width := range widths(views[0].Shape[last], widest, target) {
 		for _, count := range rows {
 			add("map", vectorize(views, last, width), count)
 		}
@@ -132,7 +132,7 @@ func crosses(v plan.View, axis int) bool { return v.Strides[axis] != 0 && innerA
 // given type, and neighbouring threads along that of the other, so that a warp uses whole sectors on both.
 func transposing(views []plan.View, vectorAxis, threadAxis int, dtype tensor.DType) []plan.View {
 	size := views[0].Shape[vectorAxis]
-	width := widths(size, vectorBytes/dtype.Size())[0]
+	width := widestVector(size, vectorBytes/dtype.Size())
 	rank := len(views[0].Shape)
 	order := append(slices.DeleteFunc(sequence(0, rank), func(axis int) bool { return axis == threadAxis }), threadAxis)
 	views = vectorize(views, vectorAxis, width)

@@ -46,7 +46,7 @@ func poolTactics(step *plan.Step, op ops.Pool, target kernel.Target) (tactics []
 		return s.Dilation != 1 || s.Before >= s.Kernel || (s.Out-1)*s.Stride-s.Before >= s.In
 	})
 	f, constants := epilogueOf(step)
-	for _, width := range widths(data.Shape[1], vectorBytes/data.DType.Size()) {
+	for _, width := range widths(data.Shape[1], vectorBytes/data.DType.Size(), target) {
 		j := &job{results: pixelsFirst(resultsOf(step), width), constants: constants, inputs: pixelsFirst(step.In, width), sweeps: sweeps}
 		c := poolConfig{target.Arch, accessOf(j.inputs[0]), unrolled, op.Average, op.CountPadding, clamped, newEnding(f, j)}
 		instructions := 30 + tensor.Shape(op.Kernel).Size()*(c.data.instructions()+2*width) + c.instructions()

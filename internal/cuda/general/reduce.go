@@ -37,7 +37,7 @@ func splitTactics(step *plan.Step, op ops.Reduce, target kernel.Target) (tactics
 	const leastLength, mostExactCodes = 1024, 1 << 16 // a float32 holds the sum of so many
 	data, out := step.In[0], step.Out[0]
 	length := data.Shape.Size() / out.Shape.Size()
-	if op.Kind == ops.ArgMax || op.Kind == ops.ArgMin || length < leastLength || data.DType.IsQuantized() && length > mostExactCodes {
+	if op.Kind == ops.ArgMax || op.Kind == ops.ArgMin || length < 2 || length < leastLength && target.Wanted == nil || data.DType.IsQuantized() && length > mostExactCodes {
 		return nil
 	}
 	axis := data.MemoryOrder()[slices.IndexFunc(data.MemoryOrder(), func(axis int) bool { return slices.Contains(op.Axes, axis) && data.Shape[axis] > 1 })]

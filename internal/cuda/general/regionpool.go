@@ -21,7 +21,7 @@ func regionPoolTactics(step *plan.Step, op ops.RegionPool, target kernel.Target)
 	const typicalBin = 8 // pixels
 	data := step.In[0]
 	f, constants := epilogueOf(step)
-	for _, width := range widths(data.Shape[1], vectorBytes/data.DType.Size()) {
+	for _, width := range widths(data.Shape[1], vectorBytes/data.DType.Size(), target) {
 		j := &job{
 			results: pixelsFirst(resultsOf(step), width), constants: constants,
 			inputs: append(pixelsFirst(step.In[:1], width), step.In[1]), numbers: []int{data.Shape[0], data.Shape[2], data.Shape[3]},

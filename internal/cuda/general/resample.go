@@ -33,7 +33,7 @@ func resampleTactics(step *plan.Step, op ops.Resample, target kernel.Target) []k
 	})
 	f, constants := epilogueOf(step)
 	base := data.With(data.Slice(op.Axis, 0, shape[op.Axis], 0))
-	return each(lookups(resultsOf(step), base, data.Permute([]int{op.Axis}), tables), func(j *job) kernel.Tactic {
+	return each(lookups(resultsOf(step), base, data.Permute([]int{op.Axis}), tables, target), func(j *job) kernel.Tactic {
 		j.constants, j.numbers = constants, []int{taps, step.In[1].Strides[1], step.In[2].Strides[1]}
 		c := resampleConfig{target.Arch, accessOf(j.inputs[0]), accessOf(j.inputs[1]), accessOf(j.inputs[2]), taps, newEnding(f, j)}
 		if taps > maxUnrolledTaps {

@@ -18,6 +18,8 @@ type Target struct {
 	driver.Properties
 	// Wanted, unless nil, names the only tactics that will be used, so that a generator may skip the others.
 	Wanted []string
+	// Versatile asks for tactics that will serve other sizes too, at some cost in speed.
+	Versatile bool
 }
 
 // Wants reports whether a tactic whose name starts so may be used.
