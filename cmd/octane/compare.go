@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"iter"
 	"slices"
 
@@ -90,7 +89,7 @@ the exact values in the layer's type would lose.`,
 		}
 		if *html != "" {
 			about := page.Comparison{Comparison: result.Comparison, Layers: result.Layers, Model: args[0], Engine: args[1], Device: engine.Device().Description}
-			if err := atomicfile.Write(*html, func(w io.Writer) error { return about.Write(w) }); err != nil {
+			if err := atomicfile.Write(*html, about.Write); err != nil {
 				return err
 			}
 		}

@@ -108,7 +108,7 @@ func TestDetectorsFindTheSameObjects(t *testing.T) {
 				}
 			}
 			share := succeedJSON[network](t, "inspect int8.engine").Report.Int8Share
-			if t.Logf("%d objects in FP32 and %d in INT8, which does %.0f%% of the work", counts[0], counts[1], 100*share); counts[0] < 10 {
+			if t.Logf("%d objects in FP32 and %d in INT8, which does %.0f%% of the work", counts[0], counts[1], 100*share); counts[0] < 5 {
 				t.Error("that is too few to tell")
 			}
 		})

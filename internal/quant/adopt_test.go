@@ -60,7 +60,7 @@ func TestQuantizedModelsRunInInt8(t *testing.T) {
 			if got := strings.Join(kernels(t, converted), ", "); report.Int8Share != 1 || test.want != "" && got != test.want {
 				t.Errorf("INT8 does %v of\n%s, want all of\n%s", report.Int8Share, got, test.want)
 			}
-			for inputs := range batches(g, 1, 4) {
+			for _, inputs := range samples(g, 1, 4) {
 				want, _ := graph.Evaluate(g, inputs...)
 				got, differing := run(t, converted, inputs)[0], 0
 				for i := range got.Len() {

@@ -47,7 +47,7 @@ func TestExportRunsInONNXRuntime(t *testing.T) {
 		g := build(t, describe)
 		converted, _ := convert(t, g, Options{Precision: INT8, Tolerance: ToleranceOff})
 		file, err := export.Marshal(converted)
-		for inputs := range batches(g, 3, 1) {
+		for _, inputs := range samples(g, 3, 1) {
 			named := map[string]*tensor.Tensor{}
 			for i, in := range g.Inputs {
 				named[in.Name] = inputs[i]

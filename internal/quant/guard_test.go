@@ -112,7 +112,7 @@ func TestChoicesAndCoordinatesAreSpared(t *testing.T) {
 	if report.Int8Share != 1 || len(report.Agreement) != 2 || report.Agreement[1].Output != "scores" || report.Agreement[1].Error == 0 {
 		t.Errorf("the report is:\n%v", report)
 	}
-	for inputs := range batches(g, 2, 1) {
+	for _, inputs := range samples(g, 2, 1) {
 		for _, v := range tensor.Data[float32](run(t, converted, inputs)[0]) {
 			if !slices.Contains(tensor.Data[float32](inputs[1]), v) {
 				t.Fatalf("coordinate %v was rounded", v)

@@ -77,7 +77,7 @@ func (n *network) judging() *harness {
 	return h
 }
 
-func (n *network) isActivation(v *graph.Value) bool { 
+func (n *network) isActivation(v *graph.Value) bool {
 	return v.Node != nil && v.DType.IsFloat() && n.depth[v] > 0
 }
 

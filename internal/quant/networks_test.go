@@ -169,21 +169,26 @@ func transformer(n net) *graph.Value {
 	return n.layerNorm(n.binary(expr.OpAdd, n.dense("down", n.apply(expr.Gelu, n.dense("up", x, 32)), 16), x))
 }
 
-// batches yields seeded inputs for a graph. An open dimension is 2 on the first axis and 8 on the others.
+// samples makes seeded batches for a graph. An open dimension is 2 on the first axis and 8 on the others.
+func samples(g *graph.Graph, seed uint64, count int) [][]*tensor.Tensor {
+	random, all := rand.New(rand.NewPCG(seed, 0)), make([][]*tensor.Tensor, count)
+	for i := range all {
+		for _, in := range g.Inputs {
+			shape := in.Shape
+			for axis, d := range shape {
+				if d == open {
+					shape = shape.With(axis, min(2+6*axis, 8))
+				}
+			}
+			all[i] = append(all[i], normal(random, 1, shape...).Convert(in.DType))
+		}
+	}
+	return all
+}
+
 func batches(g *graph.Graph, seed uint64, count int) iter.Seq2[[]*tensor.Tensor, error] {
 	return func(yield func([]*tensor.Tensor, error) bool) {
-		random := rand.New(rand.NewPCG(seed, 0))
-		for range count {
-			var inputs []*tensor.Tensor
-			for _, in := range g.Inputs {
-				shape := in.Shape
-				for axis, d := range shape {
-					if d == open {
-						shape = shape.With(axis, min(2+6*axis, 8))
-					}
-				}
-				inputs = append(inputs, normal(random, 1, shape...).Convert(in.DType))
-			}
+		for _, inputs := range samples(g, seed, count) {
 			if !yield(inputs, nil) {
 				return
 			}
@@ -222,7 +227,7 @@ func run(t *testing.T, g *graph.Graph, inputs []*tensor.Tensor) []*tensor.Tensor
 func errorOf(t *testing.T, converted, model *graph.Graph) float64 {
 	t.Helper()
 	var got, want []*tensor.Tensor
-	for inputs := range batches(model, 2, 4) {
+	for _, inputs := range samples(model, 2, 4) {
 		exact, err := graph.Evaluate(model, inputs...)
 		if err != nil {
 			t.Fatal(err)

@@ -40,7 +40,7 @@ const (
 	Percentile Method = "percentile" // the magnitude below which Options.Percentile of the values lie
 )
 
-// ToleranceOff, as Options.Tolerance, turns the accuracy guard off.
+// ToleranceOff is the Options.Tolerance that turns the accuracy guard off.
 const ToleranceOff = -1
 
 const defaultPercentile = 99.99

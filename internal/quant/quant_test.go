@@ -37,7 +37,7 @@ func TestConvertedNetworksStayClose(t *testing.T) {
 func kernels(t *testing.T, g *graph.Graph) []string {
 	t.Helper()
 	var shapes []tensor.Shape
-	for inputs := range batches(g, 1, 1) {
+	for _, inputs := range samples(g, 1, 1) {
 		shapes = []tensor.Shape{inputs[0].Shape()}
 	}
 	g, err := graph.Specialize(g, shapes)

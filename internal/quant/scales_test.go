@@ -137,3 +137,26 @@ func TestConversionIsRepeatable(t *testing.T) {
 		t.Error("two conversions differ")
 	}
 }
+
+func TestStatistics(t *testing.T) {
+	s := newStatistics(2)
+	s.add([]float32{1, -1, 2, -2, 3, -9, 4, 0, 5, -3})
+	s.add([]float32{7, 2, 0, 1})
+	s.add([]float32{6, -4})
+	want := []channelStatistics{{[2]float64{0, 1}, [2]float64{7, 6}, 28, 140}, {[2]float64{-9, -4}, [2]float64{2, 0}, -16, 116}}
+	if !slices.Equal(s.channels, want) || s.rows != 8 || s.density() != 14.0/16 {
+		t.Errorf("got %v in %v rows, %v of them filled", s.channels, s.rows, s.density())
+	}
+}
+
+func BenchmarkStatistics(b *testing.B) {
+	values := tensor.Data[float32](normal(rand.New(rand.NewPCG(1, 1)), 1, 56*56, 64))
+	for i, v := range values {
+		values[i] = max(v, 0)
+	}
+	s := newStatistics(64)
+	b.SetBytes(int64(4 * len(values)))
+	for b.Loop() {
+		s.add(values)
+	}
+}
