@@ -239,7 +239,7 @@ class Experiment:
         samples, outputs = [feed[self.input] for feed in self.feeds(self.val)], []
         for start in range(0, len(samples), BATCH):
             np.save(batch, np.concatenate(samples[start : start + BATCH]))
-            octane.call("run", engine, f"{self.input}={batch}", "-o", results)
+            octane.call("run", engine, f"{self.input}={batch}", "-o", results, timeout=1800)
             (output,) = np.load(results).values()
             outputs.append(output.reshape(len(output), -1))
         return np.concatenate(outputs), report["int8_share"]
@@ -263,7 +263,7 @@ def main() -> None:
     parser.add_argument("--octane", type=Path, default=Path("octane"), help="the program")
     parser.add_argument("--squeezenet", type=Path, default=Path("squeezenet_fp16.onnx"))
     parser.add_argument("--methods", nargs="+", default=["MinMax", "Entropy", "Percentile"])
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     lines = sorted(line.split() for line in (args.images / "val.txt").read_text().splitlines())
     classes = np.array([int(label) for _, label in lines])
     known = subjects(args.squeezenet)
