@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/octane/octane/internal/graph"
 )
 
 // trained opens a model from the folder that the test scripts fill.
@@ -69,4 +71,17 @@ func BenchmarkContextPerCall(b *testing.B) {
 			_ = must(e.NewContext()).Close()
 		}
 	})
+}
+
+// BenchmarkCallOverhead times a run on the CPU of a model that does next to nothing.
+func BenchmarkCallOverhead(b *testing.B) {
+	r := onCPU(b)
+	e := r.build(modelOf(func(b *graph.Builder) { b.Output("y", relu(b, b.Input("x", Float32, Shape{Unknown}))) }), BuildOptions{})
+	c, inputs, outputs := r.context(e), []*Tensor{noise(0, 16)}, []*Tensor{nil}
+	b.ReportAllocs()
+	for b.Loop() {
+		if err := c.Run(b.Context(), inputs, outputs); err != nil {
+			b.Fatal(err)
+		}
+	}
 }
