@@ -28,6 +28,7 @@ func (e *Engine) prepare(ctx context.Context) error {
 	if gpu, _ := e.device.gpu(); gpu != nil {
 		for unit := 1; unit <= widestVector; unit *= 2 {
 			e.try(ctx, func(p Profile) Shape { return p.oddMultiple(unit) })
+			e.try(ctx, func(p Profile) Shape { return p.leastBatch(p.oddMultiple(unit)) })
 		}
 		for rung := range rungs {
 			e.try(ctx, func(p Profile) Shape { return p.rung(rung) })
@@ -76,6 +77,14 @@ func (p Profile) oddMultiple(unit int) Shape {
 		}
 	}
 	return shape
+}
+
+// leastBatch shrinks a shape's first axis. Kernels leave out an axis of size one, so that is a case of its own.
+func (p Profile) leastBatch(shape Shape) Shape {
+	if len(shape) == 0 {
+		return shape
+	}
+	return shape.With(0, p.Min[0])
 }
 
 // shapesAt returns the inputs' shapes as picked from their profiles. It takes 1 for a dimension that is open without one, and says so.

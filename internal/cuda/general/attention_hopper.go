@@ -49,6 +49,10 @@ func (h heads) warpgroupTactics(j job, traffic int, target kernel.Target) (tacti
 	for _, shape := range [][2]int{{1, 2}, {1, 3}, {2, 1}, {2, 2}, {3, 1}, {4, 1}} {
 		for _, h.keys = range []int{32, 64, 80, 112, 128, 208} {
 			c, j := hopperAttention{h, shape[0], shape[1]}, j
+			name := fmt.Sprintf("wgmma attention %dx%d queries, %d keys, %d blocks", c.groups, groupRows, c.keys, c.blocks)
+			if !target.Wants(name) {
+				continue
+			}
 			steps, stages := plan.CeilDiv(keyCount(&j), c.keys), maxStages
 			j.tiles = tensor.Shape{j.shape()[0], j.shape()[1], plan.CeilDiv(queryCount(&j), c.groups*groupRows)}
 			grid := min(j.tiles.Size(), c.blocks*target.Multiprocessors)
@@ -60,7 +64,6 @@ func (h heads) warpgroupTactics(j job, traffic int, target kernel.Target) (tacti
 			}
 			if stages >= min(2, turns*steps) && c.registers() <= min(512/(c.groups*c.blocks), 255) {
 				j.numbers = append(slices.Clip(j.numbers), stages, slots())
-				name := fmt.Sprintf("wgmma attention %dx%d queries, %d keys, %d blocks", c.groups, groupRows, c.keys, c.blocks)
 				tactics = append(tactics, tactic(name, c.cost(&j, traffic, target), c, &j, grid, c.sharedBytes(stages, slots())))
 			}
 		}

@@ -22,12 +22,12 @@ func (h heads) warpTactics(j job, traffic int, target kernel.Target) (tactics []
 		for _, h.keys = range []int{32, 64, 112, 128} {
 			h.warpRows = block[1]
 			c, j := warpAttention{h, block[0]}, j
-			if c.registers() > maxRegisters || c.sharedBytes() > target.SharedPerBlock {
+			name := fmt.Sprintf("mma attention %dx%d queries, %d keys", c.warps, c.warpRows, c.keys)
+			if !target.Wants(name) || c.registers() > maxRegisters || c.sharedBytes() > target.SharedPerBlock {
 				continue
 			}
 			j.tiles = tensor.Shape{j.shape()[0], j.shape()[1], plan.CeilDiv(queryCount(&j), c.warps*c.warpRows)}
 			cost := estimate(target, traffic, j.tiles.Size()*c.warps*ptx.WarpSize, c.instructions(keyCount(&j)))
-			name := fmt.Sprintf("mma attention %dx%d queries, %d keys", c.warps, c.warpRows, c.keys)
 			tactics = append(tactics, tactic(name, cost, c, &j, j.tiles.Size(), c.sharedBytes()))
 		}
 	}
