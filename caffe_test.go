@@ -190,3 +190,30 @@ func TestCaffeFilesAndBatches(t *testing.T) {
 		}
 	}
 }
+
+func TestDetectorsStayOnTheGPU(t *testing.T) {
+	stem := filepath.Join(caffeCases(t), "faster_rcnn_rproi")
+	model, want := must(Open(stem+".prototxt", ModelOptions{})), must(npy.Load(stem+".npz"))
+	inputs, shapes := takeInputs(model, want)
+	for _, precision := range []Precision{FP16, INT8} {
+		r := onGPU(t)
+		options := BuildOptions{Options: onCPU(t).options(), Precision: precision, Shapes: shapes, Tolerance: ToleranceOff}
+		options.Calibration = func(yield func(Tensors, error) bool) { yield(inputs, nil) }
+		built, path := must(Build(t.Context(), model, options)), filepath.Join(t.TempDir(), "engine")
+		defer built.Close()
+		if err := built.Save(path); err != nil {
+			t.Fatal(err)
+		}
+		engine := must(Load(t.Context(), path, r.options()))
+		defer engine.Close()
+		for _, layer := range must(engine.Layers(t.Context(), inputs, 0)) {
+			if layer.Host {
+				t.Errorf("%s: %s runs on the host", precision, layer.Name)
+			}
+		}
+		got, onHost := must(engine.Run(t.Context(), inputs)), must(built.Run(t.Context(), inputs))
+		if found, err := regionsOf(got, 1).match(regionsOf(onHost, 1), 0.95); found < 0.95 || !(err < 0.02) {
+			t.Errorf("%s: the GPU makes %.3f of the CPU's proposals, with an error of %.2g", precision, found, err)
+		}
+	}
+}

@@ -43,7 +43,7 @@ func newImporter(n *Network, b *graph.Builder, shapes map[string]tensor.Shape) *
 }
 
 func (im *importer) network() {
-	net := newParams(im.Builder, field{name: "the network", fields: im.Network.text})
+	net := newParams(im.Builder, field{name: "the network", fields: im.text})
 	net.ignore("name", "force_backward", "debug_info", "state")
 	var layers []*layer
 	for _, p := range slices.Concat(net.messages("layer"), net.messages("layers")) {
