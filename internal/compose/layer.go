@@ -126,10 +126,16 @@ func (v Value) LogSoftmax(axis int) Value {
 
 // LRN divides each element by (bias + alpha * m) to the power of beta, where m is the mean square of size channels around it.
 func (v Value) LRN(size int, alpha, beta, bias float64) Value {
-	padded := v.Mul(v).PadAxis(1, 0, (size-1)/2, size/2)
-	sum := padded.Slice(1, size-1, End)
+	padded := v.PadAxis(1, 0, (size-1)/2, size/2)
+	square := func(x Value) Value { return x.Mul(x) }
+	sum := square(padded.Slice(1, size-1, End))
 	for i := range size - 1 {
-		sum = sum.Add(padded.Slice(1, i, i+1-size))
+		sum = sum.Add(square(padded.Slice(1, i, i+1-size)))
 	}
-	return v.Mul(sum.Mul(alpha/float64(size)).Add(bias).Apply(expr.OpPow, -beta))
+	base := sum.Mul(alpha / float64(size)).Add(bias)
+	if beta == 0.75 { // nearly every network's; two roots cost far less than a power
+		root := base.Apply(expr.OpSqrt)
+		return v.Div(root.Mul(root.Apply(expr.OpSqrt)))
+	}
+	return v.Mul(base.Apply(expr.OpPow, -beta))
 }
