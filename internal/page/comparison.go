@@ -3,10 +3,7 @@ package page
 
 import (
 	"cmp"
-	_ "embed"
 	"fmt"
-	"html/template"
-	"io"
 	"math"
 	"slices"
 	"strings"
@@ -16,26 +13,11 @@ import (
 	"github.com/octane/octane/internal/quant"
 )
 
-//go:embed comparison.html
-var source string
-
 // Comparison is what the page shows.
 type Comparison struct {
 	*quant.Comparison
 	Layers                []exec.Layer
 	Model, Engine, Device string
-}
-
-// Write writes the page.
-func (c Comparison) Write(w io.Writer) error {
-	page, err := template.New("comparison").Funcs(template.FuncMap{
-		"percent": func(part float64) float64 { return 100 * part },
-		"micros":  func(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) },
-	}).Parse(source)
-	if err != nil {
-		return err
-	}
-	return page.Execute(w, c)
 }
 
 // Row is a tensor and its place in the network, from 1.
