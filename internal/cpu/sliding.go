@@ -83,13 +83,24 @@ func (b *builder) slide(s *sliding, name string, words func(taps []int) []int) *
 	}
 	s.tile = b.reserve(tileBytes)
 
-	// A thread takes neighbouring tasks, which should share the larger of input and weights.
-	count, parts, lanes := boxes.count(), len(s.parts), b.set.Lanes
-	run := func(t *thread, task int) { s.run(t, task/parts, &s.parts[task%parts], lanes) }
-	if s.form < simd.Lanewise && out.Shape[1] > out.Shape.Size()/out.Shape[1] {
-		run = func(t *thread, task int) { s.run(t, task%count, &s.parts[task/count], lanes) }
+	tactic, lanes := fmt.Sprintf("%s, %d pixels x %d panels", name, boxes.pixels(), panels), b.set.Lanes
+	return b.boxesByParts(tactic, boxes.count(), len(s.parts), s.weightBytes(lanes), func(t *thread, box, part int) { s.run(t, box, &s.parts[part], lanes) })
+}
+
+// boxesByParts is a kernel with a task for each box of pixels and part of the channels. A thread takes
+// neighbouring tasks, so it keeps to the pixels that its cache has from the step before, unless the weights matter more.
+func (b *builder) boxesByParts(tactic string, boxes, parts, weightBytes int, run func(t *thread, box, part int)) *kernel {
+	in, out := b.step.In[0], b.step.Out[0]
+	k := &kernel{tactic: tactic, tasks: boxes * parts, run: func(t *thread, task int) { run(t, task/parts, task%parts) }}
+	if weightBytes > 3*(in.Shape.Size()*in.DType.Size()+out.Shape.Size()*out.DType.Size()) {
+		k.run = func(t *thread, task int) { run(t, task%boxes, task/boxes) }
 	}
-	return &kernel{tactic: fmt.Sprintf("%s, %d pixels x %d panels", name, boxes.pixels(), panels), tasks: count * parts, run: run}
+	return k
+}
+
+func (s *sliding) weightBytes(lanes int) int {
+	panels := s.groups[0].panels
+	return len(s.groups) * len(panels) * s.depth * panels[0].vectors * lanes * wordBytes
 }
 
 // mostChunkPixels is a multiple of every tile's height.
@@ -112,7 +123,7 @@ func (b *builder) divideSliding(s *sliding) {
 	s.division = b.divide(boxings(s.axes, mostPixels, s.rowUnit()), len(s.groups), len(all), func(boxes boxing, share int) (float64, bool) {
 		return s.taskCycles(boxes, share, lanes)
 	})
-	s.cycles = b.withWeights(s.cycles, len(s.groups)*len(all)*s.depth*all[0].vectors*lanes*wordBytes)
+	s.cycles = b.withWeights(s.cycles, s.weightBytes(lanes))
 }
 
 // rowUnit is the number of pixels that are multiplied at once.

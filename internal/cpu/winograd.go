@@ -93,6 +93,10 @@ func (k *winograd) points() int { return k.side * k.side }
 
 func (k *winograd) rowBytes(p *panel) int { return p.vectors * k.lanes * wordBytes }
 
+func (k *winograd) weightBytes() int {
+	return len(k.panels) * k.points() * k.depth * k.rowBytes(&k.panels[0])
+}
+
 func (k *winograd) divide(c *compiler, windows []pixelAxis) {
 	const mostTiles = 128
 	tiles := slices.Clone(windows)
@@ -101,7 +105,7 @@ func (k *winograd) divide(c *compiler, windows []pixelAxis) {
 		a.Kernel, a.Stride, a.Out = k.side, k.Outputs, plan.CeilDiv(a.Out, k.Outputs)
 	}
 	k.division = c.divide(boxings(tiles, mostTiles, k.panels[0].multiplier.Height()), 1, len(k.panels), k.taskCycles)
-	k.cycles = c.withWeights(k.cycles, len(k.panels)*k.points()*k.depth*k.rowBytes(&k.panels[0]))
+	k.cycles = c.withWeights(k.cycles, k.weightBytes())
 }
 
 func (k *winograd) taskCycles(boxes boxing, share int) (cycles float64, fits bool) {
@@ -132,10 +136,8 @@ func (b *builder) winograd(k *winograd, result *expr.Expr) *kernel {
 	k.epilogue = b.formula(result, true, b.step.Operands, out, pixelGrid(out))
 
 	count, parts, channels := k.boxes.count(), slices.Collect(slices.Chunk(k.panels, k.share)), span{0, x.Shape[1]}
-	return &kernel{
-		tactic: fmt.Sprintf("%v, %d Winograd tiles of %dx%[3]d x %d panels", k.form, tiles, k.Outputs, k.share), tasks: count * len(parts),
-		run: func(t *thread, task int) { k.run(t, task%count, channels, parts[task/count]) },
-	}
+	tactic := fmt.Sprintf("%v, %d Winograd tiles of %dx%[3]d x %d panels", k.form, tiles, k.Outputs, k.share)
+	return b.boxesByParts(tactic, count, len(parts), k.weightBytes(), func(t *thread, box, part int) { k.run(t, box, channels, parts[part]) })
 }
 
 // packWinograd packs each panel as for the direct sum, and transforms its nine taps.
