@@ -55,6 +55,17 @@ func TestGuardWidensOnlyTheHarmfulLayer(t *testing.T) {
 	}
 }
 
+func TestGuardSeesScoresBesideLargeCoordinates(t *testing.T) {
+	g := build(t, func(n net) *graph.Value {
+		scores := n.apply(expr.Sigmoid, riding(50)(n))
+		pixels := n.apply(func(x *expr.Expr) *expr.Expr { return x.Mul(x.Like(640)) }, n.Input("boxes", tensor.Float32, tensor.Shape{open, 4}))
+		return n.Add(ops.Concat{Axis: 1}, pixels, scores)
+	})
+	if _, report := convert(t, g, Options{Precision: INT8}); !slices.Equal(layersIn(report, FP16), []string{"fragile"}) {
+		t.Errorf("the report is:\n%v", report)
+	}
+}
+
 func TestPins(t *testing.T) {
 	g := build(t, riding(50))
 	_, report := convert(t, g, Options{Precision: INT8, Precisions: map[string]Precision{"fragile": INT8, "first/out": FP32}})

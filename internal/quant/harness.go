@@ -69,6 +69,11 @@ func (n *network) judging() *harness {
 			h.fed = append(h.fed, node.Outputs...)
 		}
 	}
+	for _, out := range n.Outputs {
+		if isJoined(out.Value) { // boxes in pixels would drown the scores beside them
+			watchSources(out.Node.Inputs)
+		}
+	}
 	for _, v := range watched {
 		if v.DType.IsFloat() && v.Const == nil && !slices.Contains(h.watched, v) && !slices.Contains(h.fed, v) {
 			h.watched = append(h.watched, v)
@@ -79,6 +84,15 @@ func (n *network) judging() *harness {
 
 func (n *network) isActivation(v *graph.Value) bool {
 	return v.Node != nil && v.DType.IsFloat() && n.depth[v] > 0
+}
+
+// isJoined reports whether v is a concatenation, or a view of one.
+func isJoined(v *graph.Value) bool {
+	if _, ok := graph.ProducedBy[ops.Viewer](v); ok {
+		return isJoined(v.Node.Inputs[0])
+	}
+	_, ok := graph.ProducedBy[ops.Concat](v)
+	return ok
 }
 
 // chooses reports whether a node's result may jump when its operands change a little.
