@@ -1,8 +1,6 @@
 package quant
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +9,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Table is TensorRT's calibration cache: a scale for each tensor, by the model's name for it.
@@ -27,7 +28,7 @@ type TableEntry struct {
 }
 
 const (
-	maxTableLine  = 1 << 16
+	maxTableBytes = 16 << 20
 	tableLevels   = 127
 	currentHeader = "TRT-100300-EntropyCalibration2"
 )
@@ -52,21 +53,22 @@ func ReadTable(path string) (*Table, error) {
 
 // ParseTable is ReadTable for text that is called name in errors.
 func ParseTable(name string, r io.Reader) (*Table, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxTableBytes+1))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", name, err)
+	case len(text) > maxTableBytes:
+		return nil, fmt.Errorf("%s: a calibration table has at most %d bytes", name, maxTableBytes)
+	}
 	var p tableParser
-	lines, number := bufio.NewScanner(r), 0
-	lines.Buffer(nil, maxTableLine)
-	for lines.Scan() {
+	number := 0
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))) {
 		number++
-		if err := p.parse(string(bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))))); err != nil {
+		if err := p.parse(strings.TrimSpace(line)); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", name, number, err)
 		}
 	}
-	switch err := lines.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
-		return nil, fmt.Errorf("%s:%d: the line is longer than %d bytes; this is not a calibration table", name, number+1, maxTableLine)
-	case err != nil:
-		return nil, fmt.Errorf("%s: %w", name, err)
-	case len(p.Entries) == 0:
+	if len(p.Entries) == 0 {
 		return nil, fmt.Errorf("%s: the calibration table has no entries", name)
 	}
 	return &p.Table, nil
@@ -144,7 +146,7 @@ func (t *Table) Bytes() []byte {
 	}
 	text := []byte(header + "\n")
 	for _, e := range t.Entries {
-		if e.Name != "" && !strings.Contains(e.Name, "\n") {
+		if e.Name != "" && !strings.ContainsAny(e.Name, "\r\n") {
 			text = fmt.Appendf(text, "%s: %08x\n", e.Name, math.Float32bits(e.Scale))
 		}
 	}

@@ -22,7 +22,7 @@ var tableForms = map[string]Table{
 
 func TestParseTable(t *testing.T) {
 	for text, want := range tableForms {
-		for _, variant := range []string{text, "\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), "\n" + strings.ReplaceAll(text, "\n", " \n\n")} {
+		for _, variant := range []string{text, "\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(text, "\n", "\r"), "\n" + strings.ReplaceAll(text, "\n", " \n\n")} {
 			if got, err := ParseTable("cache", strings.NewReader(variant)); err != nil || !reflect.DeepEqual(*got, want) {
 				t.Errorf("%q gives %v, %v", variant, got, err)
 			}
@@ -40,7 +40,7 @@ func TestDamagedTables(t *testing.T) {
 		"a: 3c010a1g\n":                "cache:1: an entry is a name",
 		"a: 3c010a145\n":               "cache:1: an entry is a name",
 		"a 1.5\nb\n":                   "cache:2: an entry of ONNX Runtime's",
-		strings.Repeat("x", 1<<17):     "cache:1: the line is longer",
+		strings.Repeat("x", 17<<20):    "cache: a calibration table has at most",
 	} {
 		if _, err := ParseTable("cache", strings.NewReader(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%.40q gives %v, want %q", text, err, want)
