@@ -42,7 +42,7 @@ func (b *builder) arithmetic(x tensor.DType, pixels int) arithmetic {
 
 func (b *builder) convolution(op ops.Conv) *kernel {
 	x, w, computed := b.step.In[ops.InData], b.step.In[ops.InWeights], b.step.In[ops.InBias].DType
-	if computed == tensor.Float64 {
+	if computed == tensor.Float64 || isVast(op.Window, x) {
 		return nil
 	}
 	s := &sliding{axes: pixelAxes(op.Window, x), computed: computed, result: b.epilogueExpr(expr.Arg(0, computed)), operands: b.step.Operands}
@@ -124,7 +124,7 @@ var depthwisePacking = packing{arithmetic: arithmetic{simd.Lanewise, tensor.Floa
 // depthwise multiplies in float32 whatever the types.
 func (b *builder) depthwise(s *sliding, taps int) *kernel {
 	s.form, s.depth = simd.Lanewise, taps
-	if k := b.lines(s); k != nil {
+	if k := b.lines(s, "depthwise"); k != nil {
 		return k
 	}
 	b.channelwise(s, b.step.In[ops.InData], tensor.Float32, 0)

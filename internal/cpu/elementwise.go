@@ -9,23 +9,6 @@ import (
 	"github.com/octane/octane/internal/tensor"
 )
 
-// spans is a kernel whose tasks cover count items, which cost the given cycles each.
-func (b *builder) spans(tactic string, count int, cycles float64, run func(t *thread, items span)) *kernel {
-	length := b.share(count, cycles)
-	return &kernel{tactic: tactic, tasks: plan.CeilDiv(count, length), run: func(t *thread, task int) { run(t, piece(task, length, count)) }}
-}
-
-// blocks is a kernel whose tasks cover a matrix. An element costs the given cycles.
-func (b *builder) blocks(tactic string, rows, columns int, cycles float64, run func(t *thread, rows, columns span)) *kernel {
-	elements := b.share(rows*columns, cycles)
-	height := min(rows, max(plan.CeilDiv(elements, columns), 2*b.set.Lanes)) // tall enough to transpose
-	width := min(columns, plan.RoundUp(plan.CeilDiv(elements, height), tileColumns))
-	across := plan.CeilDiv(columns, width)
-	return &kernel{tactic: tactic, tasks: plan.CeilDiv(rows, height) * across, run: func(t *thread, task int) {
-		run(t, piece(task/across, height, rows), piece(task%across, width, columns))
-	}}
-}
-
 func (b *builder) elementwise(op ops.Map) *kernel {
 	views, g := arrange(slices.Concat(b.step.Out, b.step.In))
 	if b.step.IsCopy() {

@@ -6,12 +6,14 @@ import (
 	"unsafe"
 
 	"github.com/octane/octane/internal/cpu/simd"
+	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
 )
 
-// lines is the kernel of depthwise convolutions and max pools with the usual square windows. It goes a line of the output at a time, and stages nothing.
+// lines is the kernel of depthwise convolutions and max pools with the usual square windows.
+// It goes a line of the output at a time, and stages nothing.
 type lines struct {
 	image, down, across pixelAxis
 	source              place
@@ -27,12 +29,11 @@ type lines struct {
 	width               int // the outputs whose input the first-level cache holds
 }
 
-func (b *builder) lines(s *sliding) *kernel {
+func (b *builder) lines(s *sliding, name string) *kernel {
 	if b.step.Out[0].Shape[1] < b.set.Lanes && b.set.Narrow != nil {
 		b.set = b.set.Narrow
 	}
-	windows, result := s.axes, s.result
-	x, out, lanes := b.step.In[ops.InData], b.step.Out[0], b.set.Lanes
+	x, out, windows, lanes := b.step.In[ops.InData], b.step.Out[0], s.axes, b.set.Lanes
 	channels := x.Shape[1]
 	if len(windows) != 3 || channels < lanes || s.form == simd.Lanewise && !b.hasConstantWeights() {
 		return nil
@@ -41,18 +42,11 @@ func (b *builder) lines(s *sliding) *kernel {
 	if l.down.Kernel != l.across.Kernel || l.across.Dilation > 1 || l.across.stride <= 0 {
 		return nil
 	}
-	if chain, ok := result.Chain(); ok && chain.Residual == 0 {
-		l.kernel = b.set.Line(s.form, l.across.Kernel, l.across.Stride, x.DType, chain.Type)
-		l.lo, l.hi = storedBounds(chain)
-	}
-	if l.direct = l.kernel != nil; !l.direct {
-		l.kernel, l.lo, l.hi = b.set.Line(s.form, l.across.Kernel, l.across.Stride, x.DType, tensor.Float32), float32(math.Inf(-1)), float32(math.Inf(1))
-	}
-	if l.kernel == nil {
+	if l.direct = l.choose(b.set, s.form, x.DType, s.result); !l.direct && !l.choose(b.set, s.form, x.DType, nil) {
 		return nil
 	}
 	for first := 0; first < channels; first += lanes { // the last vector overlaps the one before
-		l.vectors = append(l.vectors, panel{channels: span{min(first, channels-lanes), lanes}, vectors: 1})
+		l.vectors = append(l.vectors, panel{channels: span{min(first, channels-lanes), lanes}, vectors: 1, rowBytes: lanes * wordBytes})
 	}
 	if s.form == simd.Lanewise {
 		packing := depthwisePacking
@@ -62,18 +56,29 @@ func (b *builder) lines(s *sliding) *kernel {
 	l.width = max(16, firstLevelBytes/(l.down.Kernel*l.across.Stride*channels*l.size))
 	l.width = plan.CeilDiv(l.across.Out, plan.CeilDiv(l.across.Out, l.width))
 	l.padding = b.padding(s.form, x.DType, ((l.width-1)*l.across.Stride+l.across.Kernel)*l.across.stride+channels*l.size)
-	l.epilogue = b.formula(result, true, b.step.Operands, out, pixelGrid(out))
+	l.epilogue = b.formula(s.result, true, b.step.Operands, out, pixelGrid(out))
 	if !l.direct {
 		l.tile = b.reserve(l.width * channels * wordBytes)
 	}
 	cycles := float64(len(l.vectors) * (40 + l.across.Out*l.down.Kernel*l.across.Kernel))
-	return b.spans(fmt.Sprintf("%v, lines of %d", s.form, l.width), l.image.Out*l.down.Out, cycles, func(t *thread, own span) {
+	return b.spans(fmt.Sprintf("%s, lines of %d", name, l.width), l.image.Out*l.down.Out, cycles, func(t *thread, own span) {
 		for line := own.first; line < own.first+own.count; line++ {
 			for outputs := range (span{0, l.across.Out}).pieces(l.width) {
 				l.run(t, line, outputs, channels)
 			}
 		}
 	})
+}
+
+// choose looks for a kernel that ends with the given epilogue.
+func (l *lines) choose(set *simd.Set, form simd.Form, from tensor.DType, epilogue *expr.Expr) bool {
+	chain, ok := epilogue.Chain()
+	if !ok || chain.Residual != 0 {
+		return false
+	}
+	l.kernel = set.Line(form, l.across.Kernel, l.across.Stride, from, chain.Type)
+	l.lo, l.hi = storedBounds(chain)
+	return l.kernel != nil
 }
 
 func (l *lines) run(t *thread, line int, outputs span, channels int) {

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/octane/octane/internal/cpu/simd"
 	"github.com/octane/octane/internal/plan"
@@ -173,4 +174,14 @@ func (r *reader) copyTo(t *thread, dst simd.Strided, rows, columns span) {
 	} else {
 		t.unary(r.cast, dst, r.read(t, rows, columns, r.gathered), rows.count, columns.count)
 	}
+}
+
+func (a axes) offsets() []int {
+	offsets := make([]int, 1, a.count())
+	for _, x := range slices.Backward(a) {
+		for inner, i := len(offsets), 0; len(offsets) < inner*x.count; i++ {
+			offsets = append(offsets, offsets[i]+x.stride)
+		}
+	}
+	return offsets
 }

@@ -16,7 +16,7 @@ const mostSummedCodes = 1 << 24 / 255
 
 func (b *builder) pool(op ops.Pool) *kernel {
 	x, taps := b.step.In[0], tensor.Shape(op.Kernel).Size()
-	if x.DType == tensor.Float64 || x.DType.IsQuantized() && op.Average && taps > mostSummedCodes {
+	if x.DType == tensor.Float64 || isVast(op.Window, x) || x.DType.IsQuantized() && op.Average && taps > mostSummedCodes {
 		return nil
 	}
 	s := &sliding{axes: pixelAxes(op.Window, x), depth: taps, computed: tensor.Float32, operands: b.step.Operands}
@@ -29,7 +29,7 @@ func (b *builder) pool(op ops.Pool) *kernel {
 	}
 	least := s.computed.FromFloat(math.Inf(-1))
 	s.result = b.epilogueExpr(expr.Arg(0, s.computed))
-	if k := b.lines(s); k != nil {
+	if k := b.lines(s, "max pool"); k != nil {
 		return k
 	}
 	b.channelwise(s, x, s.computed, least)

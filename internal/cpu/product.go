@@ -15,6 +15,7 @@ import (
 type panel struct {
 	channels   span
 	vectors    int
+	rowBytes   int // of those vectors
 	multiplier simd.Multiplier
 	offset     int // of its packed weights, in bytes
 }
@@ -27,7 +28,7 @@ func (b *builder) panels(form simd.Form, channels span, perVector int) []panel {
 	for i := range panels {
 		own := piece(i, width, channels.count)
 		if vectors := plan.CeilDiv(own.count, perVector); vectors != p.vectors {
-			p = panel{vectors: vectors, multiplier: b.set.Multiplier(form, vectors)}
+			p = panel{vectors: vectors, rowBytes: vectors * b.set.Lanes * wordBytes, multiplier: b.set.Multiplier(form, vectors)}
 		}
 		p.channels = own.plus(channels.first)
 		panels[i] = p
@@ -81,6 +82,11 @@ func (b *builder) fitsInt32(factor float32) bool {
 	return sum*largest(b.step.In[ops.InScale])+largest(b.step.In[ops.InBias])+255*math.Abs(float64(factor)) < 1<<30
 }
 
+// covers reports whether the product can store a panel.
+func (e *ending) covers(p *panel) bool {
+	return e != nil && (e.masks || p.channels.count*wordBytes == p.rowBytes)
+}
+
 // target is where a product's results go.
 type target struct {
 	ending             simd.Ending
@@ -88,10 +94,10 @@ type target struct {
 	columns, lastLanes uint64 // the masks; zero for all
 }
 
-func (e *ending) target(t *thread, rows span, p *panel, lanes int) target {
+func (e *ending) target(t *thread, rows span, p *panel) target {
 	columns := p.channels
 	to := target{ending: e.Ending, columns: math.MaxUint64 >> (64 - columns.count)}
-	to.lastLanes = to.columns >> ((p.vectors - 1) * lanes)
+	to.lastLanes = to.columns >> ((p.rowBytes - p.rowBytes/p.vectors) / wordBytes)
 	if to.out, _, _ = e.out.corner(t, rows.first, columns.first); e.residual != nil {
 		to.residual, _, _ = e.residual.corner(t, rows.first, columns.first)
 	}

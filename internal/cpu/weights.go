@@ -61,7 +61,7 @@ func (k *packer) bytes(p *panel) int {
 }
 
 func (k *packer) coefficients(packed unsafe.Pointer, p *panel) coefficients {
-	row := p.vectors * k.lanes * wordBytes
+	row := p.rowBytes
 	c := coefficients{packed, unsafe.Add(packed, row), unsafe.Add(packed, 2*row), unsafe.Add(packed, headerRows*row), p.vectors * k.lanes * k.weightWord()}
 	if k.integerBias {
 		c.scale = nil

@@ -91,10 +91,8 @@ func (b *builder) largestSum() (largest int) {
 
 func (k *winograd) points() int { return k.side * k.side }
 
-func (k *winograd) rowBytes(p *panel) int { return p.vectors * k.lanes * wordBytes }
-
 func (k *winograd) weightBytes() int {
-	return len(k.panels) * k.points() * k.depth * k.rowBytes(&k.panels[0])
+	return len(k.panels) * k.points() * k.depth * k.panels[0].rowBytes
 }
 
 func (k *winograd) divide(c *compiler, windows []pixelAxis) {
@@ -111,7 +109,7 @@ func (k *winograd) divide(c *compiler, windows []pixelAxis) {
 func (k *winograd) taskCycles(boxes boxing, share int) (cycles float64, fits bool) {
 	first, tiles, points := &k.panels[0], boxes.pixels(), k.points()
 	staged, _ := boxes.stagedSize(k.pixelBytes)
-	data, sums, weights := points*tiles*k.pixelBytes, points*tiles*k.rowBytes(first), share*points*k.depth*k.rowBytes(first)
+	data, sums, weights := points*tiles*k.pixelBytes, points*tiles*first.rowBytes, share*points*k.depth*first.rowBytes
 	vectors := float64(data+share*sums) / float64(k.lanes*wordBytes)
 	multiplying := float64(share*points) * (60 + productCycles(first, tiles, k.depth))
 	cycles = 300 + float64(staged)/16 + 3.5*vectors
@@ -125,7 +123,7 @@ func (k *winograd) taskCycles(boxes boxing, share int) (cycles float64, fits boo
 }
 
 func (b *builder) winograd(k *winograd, result *expr.Expr) *kernel {
-	x, out, tiles, rowBytes := b.step.In[ops.InData], b.step.Out[0], k.boxes.pixels(), k.rowBytes(&k.panels[0])
+	x, out, tiles, rowBytes := b.step.In[ops.InData], b.step.Out[0], k.boxes.pixels(), k.panels[0].rowBytes
 	k.packed = b.packWinograd(k)
 	k.patch = b.patch(x, k.boxes, &staging{b.set.Cast(x.DType, k.data), x.DType, k.data, 0, k.pixelBytes})
 	k.rows, k.words = axes{{tiles, k.pixelBytes}}.offsets(), axes{{k.depth, wordBytes}}.offsets()
@@ -145,9 +143,9 @@ func (b *builder) packWinograd(k *winograd) unsafe.Pointer {
 	once := builder{compiler: b.compiler, set: b.set, step: b.step}
 	direct := once.packer(packing{arithmetic: k.arithmetic, runTaps: 1, runWords: k.depth})
 	taps, spare := once.reserve(direct.bytes(&k.panels[0])), once.reserve(simd.TransformSpareBytes)
-	size := func(p *panel) int { return plan.RoundUp((headerRows+k.points()*k.depth)*k.rowBytes(p), cacheLine) }
+	size := func(p *panel) int { return plan.RoundUp((headerRows+k.points()*k.depth)*p.rowBytes, cacheLine) }
 	return once.packOnce(fmt.Sprint("winograd", k.Outputs, k.form), []group{{panels: k.panels}}, size, func(t *thread, packed unsafe.Pointer, p *panel) {
-		header, point := headerRows*k.rowBytes(p), k.depth*k.rowBytes(p)
+		header, point := headerRows*p.rowBytes, k.depth*p.rowBytes
 		direct.pack(t, t.local(taps), p)
 		copy(sliceAt[byte](packed, header), sliceAt[byte](t.local(taps), header))
 		t.transform = simd.Transform{
@@ -168,7 +166,7 @@ func (k *winograd) run(t *thread, boxNumber int, channels span, panels []panel) 
 	k.transformData(t, &box, k.patch.load(t, &box, channels))
 	for i := range panels {
 		p := &panels[i]
-		step, packed := k.rowBytes(p), unsafe.Add(k.packed, p.offset)
+		step, packed := p.rowBytes, unsafe.Add(k.packed, p.offset)
 		for point := range k.points() {
 			c := coefficients{initial: packed, weights: unsafe.Add(packed, (headerRows+point*k.depth)*step), step: step}
 			t.product.Data = t.local(k.inputs + local(point*k.dataStep))
@@ -193,7 +191,7 @@ func (k *winograd) transformData(t *thread, box *box, staged unsafe.Pointer) {
 }
 
 func (k *winograd) store(t *thread, box *box, p *panel, header unsafe.Pointer) {
-	step := k.rowBytes(p)
+	step := p.rowBytes
 	results := simd.Strided{Start: t.local(k.results), Row: step, Column: wordBytes}
 	t.transform = simd.Transform{
 		SrcRow: k.side * k.sumStep, SrcColumn: k.sumStep, SrcTile: step, Dst: results.Start, DstColumn: step, DstTile: k.Outputs * step,
