@@ -77,8 +77,14 @@ func (b *builder) boxesByParts(tactic string, boxes, parts, weightBytes int, run
 
 // spans is a kernel whose tasks cover count items, which cost the given cycles each.
 func (b *builder) spans(tactic string, count int, cycles float64, run func(t *thread, items span)) *kernel {
-	length := b.share(count, cycles)
-	return &kernel{tactic: tactic, tasks: plan.CeilDiv(count, length), run: func(t *thread, task int) { run(t, piece(task, length, count)) }}
+	tasks := plan.CeilDiv(count, b.share(count, cycles))
+	if tasks > b.threads { // so that each thread gets the same part of every step
+		tasks = min(count, plan.RoundUp(tasks, b.threads))
+	}
+	return &kernel{tactic: tactic, tasks: tasks, run: func(t *thread, task int) {
+		first := task * count / tasks
+		run(t, span{first, (task+1)*count/tasks - first})
+	}}
 }
 
 // blocks is a kernel whose tasks cover a matrix. An element costs the given cycles.

@@ -46,12 +46,14 @@ type Team struct {
 	work    func(member, task int)
 	members []member
 	limit   atomic.Int32
+	helpers atomic.Int32
 	failure atomic.Pointer[error]
 	_       cpu.CacheLinePad
 	current atomic.Uint64
-	helpers atomic.Int32
 	_       cpu.CacheLinePad
-	done    atomic.Int32
+	done    atomic.Int64 // the tasks of all jobs so far
+	_       cpu.CacheLinePad
+	begun   int64
 	_       cpu.CacheLinePad
 }
 
@@ -86,10 +88,10 @@ func (t *Team) Run(count int) error {
 		return nil
 	}
 	next := job((job(t.current.Load()).serial()+1)<<32 | uint64(members)<<22 | uint64(count))
-	t.done.Store(0)
+	t.begun += int64(count)
 	t.current.Store(uint64(next))
 	t.join(next, 0)
-	for spins := 1; int(t.done.Load()) < count; spins++ {
+	for spins := 1; t.done.Load() < t.begun; spins++ {
 		if relax(); spins%4096 == 0 {
 			runtime.Gosched() // the helper that is awaited may have been preempted
 		}
@@ -156,7 +158,7 @@ func (t *Team) join(j job, self int) {
 			finished++
 		}
 		if finished > 0 {
-			t.done.Add(int32(finished))
+			t.done.Add(int64(finished))
 		}
 	}
 }
