@@ -96,6 +96,12 @@ func TestHalfOverflow(t *testing.T) {
 	if err := errorOf(t, converted, g); !(err < 2e-3) || !slices.Equal(layersIn(report, FP32), []string{"reader"}) {
 		t.Errorf("the error is %g, with layers %v", err, report.Layers)
 	}
+	// Its codes are safe, but a layer that leaves INT8 must pass over FP16.
+	_, report = convert(t, g, Options{Precision: INT8})
+	converted, strict := convert(t, g, Options{Precision: INT8, Tolerance: 2e-3})
+	if err := errorOf(t, converted, g); report.Int8Share != 1 || !(err < 2e-3) || !slices.Equal(layersIn(strict, FP32), []string{"reader"}) {
+		t.Errorf("the layers are %v, and %v for an error of %g", report.Layers, strict.Layers, err)
+	}
 }
 
 func TestTensorThatIsAlwaysZero(t *testing.T) {

@@ -41,19 +41,29 @@ type constraints struct {
 	own    map[*graph.Node]limit // of each layer, which may be narrower than the base
 	floors map[*graph.Value]limit
 	pinned map[*graph.Node]bool
+	large  map[*graph.Value]bool // could overflow float16
 }
 
 func (c *constraints) widen(v *graph.Value, to form, reason string) {
 	c.floors[v] = c.floors[v].atLeast(limit{to, reason})
 }
 
+// sparing skips float16 for a value that could overflow it.
+func (c *constraints) sparing(v *graph.Value, l limit) limit {
+	if l.form == half && c.large[v] {
+		return limit{full, "its input could overflow FP16"}
+	}
+	return l
+}
+
 // storage says in which form each value is kept and each layer works.
 // A reader that needs a narrower form than the one kept gets it from a Map.
 type storage struct {
 	*network
-	kept   map[*graph.Value]form
-	works  map[*graph.Node]limit // for layers and other products
-	demand map[*graph.Value]demand
+	between form // of the floats between layers
+	kept    map[*graph.Value]form
+	works   map[*graph.Node]limit // for layers and other products
+	demand  map[*graph.Value]demand
 }
 
 // demand is what the readers of a value ask for.
@@ -72,14 +82,14 @@ func (d demand) widest() form {
 }
 
 func (n *network) store(c *constraints) *storage {
-	s := &storage{network: n, kept: map[*graph.Value]form{}, works: map[*graph.Node]limit{}, demand: map[*graph.Value]demand{}}
+	s := &storage{network: n, between: max(c.base, half), kept: map[*graph.Value]form{}, works: map[*graph.Node]limit{}, demand: map[*graph.Value]demand{}}
 	limits, fromCodes := s.followLimits(c)
 	for _, out := range n.Outputs {
 		s.need(out.Value, full)
 	}
 	for _, node := range slices.Backward(n.Nodes) {
 		for _, out := range node.Outputs {
-			s.kept[out] = max(s.choose(out, max(c.base, half), fromCodes[out]), limits[out].form)
+			s.kept[out] = c.sparing(out, limits[out].atLeast(limit{form: s.choose(out, fromCodes[out])})).form
 		}
 		s.pass(node)
 	}
@@ -122,15 +132,15 @@ func (s *storage) followLimits(c *constraints) (limits map[*graph.Value]limit, f
 		switch {
 		case isLayer(node):
 			if s.works[node] = c.own[node]; !c.pinned[node] {
-				s.works[node] = s.works[node].atLeast(limits[node.Inputs[ops.InData]])
+				s.works[node] = c.sparing(node.Inputs[ops.InData], s.works[node].atLeast(limits[node.Inputs[ops.InData]]))
 			}
 			fromCodes[out] = s.works[node].form == codes
 		case s.host[node] != nil:
 			fromCodes[out] = fromCodes[s.host[node]]
 		case len(operands(node, multiplies)) > 0:
-			s.works[node] = limit{form: max(c.base, half)}
+			s.works[node] = limit{form: s.between}
 			for _, in := range operands(node, multiplies) {
-				s.works[node] = s.works[node].atLeast(limits[in]).atLeast(constantLimit(in))
+				s.works[node] = c.sparing(in, s.works[node].atLeast(limits[in]).atLeast(constantLimit(in)))
 			}
 		default:
 			sources := slices.Concat(operands(node, moves), operands(node, averages), operands(node, computes))
@@ -140,6 +150,7 @@ func (s *storage) followLimits(c *constraints) (limits map[*graph.Value]limit, f
 				if l := limits[in].atLeast(constantLimit(in)); l.form == full {
 					limits[out] = l
 				}
+				c.large[out] = c.large[out] || c.large[in]
 			}
 		}
 	}
@@ -154,8 +165,8 @@ func constantLimit(v *graph.Value) limit {
 	return limit{}
 }
 
-// choose picks the form of a value whose readers have all made their demands. Floats between layers have the form between.
-func (s *storage) choose(v *graph.Value, between form, fromCodes bool) form {
+// choose picks the form of a value whose readers have all made their demands.
+func (s *storage) choose(v *graph.Value, fromCodes bool) form {
 	d := s.demand[v]
 	needed := d.widest()
 	switch {
@@ -166,11 +177,11 @@ func (s *storage) choose(v *graph.Value, between form, fromCodes bool) form {
 	case needed == half:
 		return half
 	case slices.ContainsFunc(operands(v.Node, moves), func(in *graph.Value) bool { return in.Const != nil && !isZero(in.Const) }):
-		return between
+		return s.between
 	case needed == codes && (fromCodes || d.suits <= codes), fromCodes && d.suits == codes:
 		return codes
 	}
-	return between
+	return s.between
 }
 
 func (s *storage) need(v *graph.Value, f form) {
@@ -195,7 +206,7 @@ func (s *storage) pass(node *graph.Node) {
 			if role == computes && stretched(in, result) { // a gate is small, and its error touches much
 				suits = max(suits, half)
 			}
-			d.needs[half] = d.needs[half] || role == normalizes && s.depth[in] > 0
+			d.needs[s.between] = d.needs[s.between] || role == normalizes && s.depth[in] > 0
 			d.suits = max(d.suits, suits)
 			s.demand[in] = d
 		case measures:
