@@ -16,16 +16,7 @@ var realCoding = &Coding{Scale: []float32{1}}
 // codedLayer adds an INT8 layer whose float32 result is in units of the given coding.
 func (e *emitter) codedLayer(layer *graph.Node, units *Coding) *graph.Value {
 	e.b.NodeName = layer.Name
-	data := layer.Inputs[ops.InData]
-	x := e.get(data, codes)
-	if e.weights[layer] == nil {
-		seen := e.seen[data]
-		if e.channels[data] != dataChannels(layer) || seen != nil && seen.rows == 0 {
-			seen = nil
-		}
-		e.weights[layer] = quantizeWeights(layer, x.coding, seen)
-	}
-	w := e.weights[layer]
+	x, w := e.get(layer.Inputs[ops.InData], codes), e.weights[layer]
 	perFilter := func(f func(k int) float64) *graph.Value {
 		return e.b.Const(tensor.Of(tensor.Shape{len(w.scale)}, tabulate(len(w.scale), f)))
 	}

@@ -59,6 +59,7 @@ func Convert(ctx context.Context, g *graph.Graph, o Options) (*graph.Graph, *Rep
 	}
 	s = c.store(&c.constraints)
 	c.chooseCodings(s)
+	c.chooseWeights(s)
 	var v verdict
 	if len(c.trials) > 0 {
 		if s, v, err = c.guard(ctx, s); err != nil {

@@ -27,19 +27,17 @@ func roundingFor(layer *graph.Node) rounding {
 
 const maxCarriedTaps = 128
 
-// apply rounds taps times factor. It returns the sum of the codes, and what that falls short of the exact sum.
-func (r rounding) apply(rounded []int8, taps []float32, factor float32) (sum, lost float32) {
+// round replaces taps with their codes.
+func (r rounding) round(taps []float32) {
 	if len(taps) == 1 || r.carry == 0 {
 		for i, tap := range taps {
-			code := nearest(tap * factor)
-			rounded[i], sum, lost = int8(code), sum+code, lost+tap*factor-code
+			taps[i] = nearest(tap)
 		}
-		return sum, lost
+		return
 	}
 	var errors [maxCarriedTaps]float32
 	column := 0
-	for i, tap := range taps {
-		wanted := tap * factor
+	for i, wanted := range taps {
 		if column > 0 {
 			wanted += r.carry * errors[i-1]
 		}
@@ -49,13 +47,12 @@ func (r rounding) apply(rounded []int8, taps []float32, factor float32) (sum, lo
 				wanted -= r.carry * r.carry * errors[i-r.width-1]
 			}
 		}
-		code := nearest(wanted)
-		errors[i], rounded[i], sum, lost = wanted-code, int8(code), sum+code, lost+tap*factor-code
+		taps[i] = nearest(wanted)
+		errors[i] = wanted - taps[i]
 		if column++; column == r.width {
 			column = 0
 		}
 	}
-	return sum, lost
 }
 
 func nearest(x float32) float32 {

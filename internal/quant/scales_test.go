@@ -112,12 +112,40 @@ func TestRoundingErrorsCancelOnSmoothData(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	loss := func(r rounding) (squares float64) {
 		for range 1000 {
-			_, lost := r.apply(make([]int8, 9), tensor.Data[float32](normal(random, 30, 9)), 1)
+			taps := tensor.Data[float32](normal(random, 30, 9))
+			codes, lost := slices.Clone(taps), float32(0)
+			r.round(codes)
+			for i := range taps {
+				lost += taps[i] - codes[i]
+			}
 			squares += square(float64(lost))
 		}
 		return squares
 	}
 	if plain, carried := loss(rounding{}), loss(rounding{3, neighbourCorrelation}); carried > plain/4 {
+		t.Errorf("the sums of filters are off by %g, and by %g with plain rounding", carried, plain)
+	}
+}
+
+func TestRoundingErrorsCancelAcrossAlikeChannels(t *testing.T) {
+	g := build(t, func(n net) *graph.Value { return n.dense("layer", n.input(1, 32), 64) })
+	layer, seen, random := g.Nodes[0], newStatistics(32), rand.New(rand.NewPCG(7, 8))
+	for range 128 {
+		shared := 40 * random.NormFloat64()
+		seen.add(tabulate(32, func(int) float64 { return shared + random.NormFloat64() }))
+	}
+	loss := func(seen *statistics) (squares float64) {
+		w := quantizeWeights(layer, realCoding, seen)
+		for k := range 64 {
+			lost := 0.0
+			for i := 32 * k; i < 32*k+32; i++ {
+				lost += layer.Inputs[ops.InWeights].Const.Float(i) - w.scale[k]*w.codes.Float(i)
+			}
+			squares += lost * lost
+		}
+		return squares
+	}
+	if plain, carried := loss(nil), loss(seen); carried > plain/4 {
 		t.Errorf("the sums of filters are off by %g, and by %g with plain rounding", carried, plain)
 	}
 }

@@ -36,8 +36,28 @@ type codedWeights struct {
 	scale, bias []float64
 }
 
+// chooseWeights fills in the recipe's weights for every INT8 layer.
+func (c *conversion) chooseWeights(s *storage) {
+	chosen := make([]*codedWeights, len(s.layers))
+	forEach(len(chosen), func(i int) {
+		layer := s.layers[i]
+		data := layer.Inputs[ops.InData]
+		seen := c.recipe.seen[data]
+		if s.channels[data] != dataChannels(layer) || seen != nil && seen.rows == 0 {
+			seen = nil
+		}
+		if s.works[layer].form == codes {
+			chosen[i] = quantizeWeights(layer, c.recipe.codings[data], seen)
+		}
+	})
+	for i, layer := range s.layers {
+		c.recipe.weights[layer] = chosen[i]
+	}
+}
+
 // quantizeWeights folds the coding of the data into the weights, and rounds each filter to its own scale.
-// Given the data's statistics, it corrects the bias for what the rounding of both adds on average.
+// Given the data's statistics, it makes rounding errors cancel across channels, and corrects
+// the bias for what the rounding of both adds on average.
 func quantizeWeights(layer *graph.Node, data *Coding, seen *statistics) *codedWeights {
 	f, bias := filtersOf(layer), layer.Inputs[ops.InBias].Const
 	w := &codedWeights{
@@ -52,7 +72,11 @@ func quantizeWeights(layer *graph.Node, data *Coding, seen *statistics) *codedWe
 		}
 		means = tabulate(count, func(c int) float64 { return seen.mean(c) / data.scale(c) })
 	}
-	rounding := roundingFor(layer)
+	var across feedback
+	if seen != nil && f.groups == 1 {
+		across = feedbackFor(seen, data)
+	}
+	within := roundingFor(layer)
 	forEach(f.count, func(k int) {
 		filter, first := f.at(k)
 		rounded, greatest := tensor.Data[int8](w.codes)[k*len(filter):], float32(0)
@@ -63,9 +87,18 @@ func quantizeWeights(layer *graph.Node, data *Coding, seen *statistics) *codedWe
 			greatest = 1
 		}
 		var offset float64
+		errors, wanted := make([]float32, len(filter)), make([]float32, f.taps) // the former by tap, then by channel
 		for c, step := range steps[first:][:f.depth] {
-			sum, lost := rounding.apply(rounded[c*f.taps:][:f.taps], filter[c*f.taps:][:f.taps], step/greatest*math.MaxInt8)
-			offset += float64(lost*means[first+c]) - float64(sum*zeros[first+c])
+			taps, factor := filter[c*f.taps:][:f.taps], step/greatest*math.MaxInt8
+			for t, tap := range taps {
+				wanted[t] = tap*factor + across.carried(c, errors[t*f.depth:])
+			}
+			within.round(wanted)
+			for t, code := range wanted {
+				lost := taps[t]*factor - code
+				rounded[c*f.taps+t], errors[t*f.depth+c] = int8(code), lost
+				offset += float64(lost*means[first+c]) - float64(code*zeros[first+c])
+			}
 		}
 		w.scale[k] = float64(greatest) / math.MaxInt8
 		w.bias[k] = bias.Float(k) + offset*w.scale[k]
