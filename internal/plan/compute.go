@@ -96,7 +96,10 @@ func (l *lowering) input(node *graph.Node, operand int, v *graph.Value) View {
 func (l *lowering) suits(node *graph.Node, operand int, v View) bool {
 	axis, convolves := channelAxis(node)
 	switch {
-	case convolves && operand <= 0:
+	case convolves && operand == 0:
+		_, end := v.Span()
+		return l.isChannelsLast(v, axis) && RoundUp(end*v.DType.Size(), max(1, l.target.PitchAlign)) <= v.Buffer.Bytes
+	case convolves && operand < 0:
 		return l.isChannelsLast(v, axis)
 	case v.IsRowMajor():
 		return true

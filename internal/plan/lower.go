@@ -13,6 +13,7 @@ import (
 // Target is what lowering needs to know of a back end.
 type Target struct {
 	// PitchAlign is the alignment in bytes of each pixel that a Conv or a Pool reads or writes.
+	// The buffer that it reads goes on to the next such boundary.
 	PitchAlign int
 	// Fuses reports whether node's kernel can apply the Map that follows it as an epilogue. Nil means never.
 	Fuses func(node, epilogue *graph.Node) bool

@@ -157,6 +157,9 @@ func decodeThreadCopy(s *statement) {
 				fail("%d bytes of a copy of %d are valid", count, size)
 			}
 			requireAligned(source, size)
+			if count > 0 {
+				w.device.memory.span(source, size) // the hardware reads the whole piece, and then masks it
+			}
 			copy(data[:], w.readGlobal(source, count, false))
 			w.shared.write(target, size, false)
 			g := &w.copies[lane].open
