@@ -66,7 +66,10 @@ func avx2Kernels() kernels {
 			"erf":                   avx2_erf,
 			"leaky":                 avx2_leaky,
 			"gelu":                  avx2_gelu,
+			"gelu_tanh":             avx2_gelu_tanh,
 			"silu":                  avx2_silu,
+			"hard_swish":            avx2_hard_swish,
+			"six_hard_swishes":      avx2_six_hard_swishes,
 			"sigmoid":               avx2_sigmoid,
 			"row_add":               avx2_row_add,
 			"row_max":               avx2_row_max,
@@ -242,7 +245,10 @@ func avx2_tanh(args *Block)
 func avx2_erf(args *Block)
 func avx2_leaky(args *Block)
 func avx2_gelu(args *Block)
+func avx2_gelu_tanh(args *Block)
 func avx2_silu(args *Block)
+func avx2_hard_swish(args *Block)
+func avx2_six_hard_swishes(args *Block)
 func avx2_sigmoid(args *Block)
 func avx2_row_add(args *Block)
 func avx2_row_max(args *Block)

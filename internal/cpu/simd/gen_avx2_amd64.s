@@ -7351,6 +7351,229 @@ after_rest6:
 	VZEROUPPER
 	RET
 
+// func avx2_gelu_tanh(args *byte)
+TEXT ·avx2_gelu_tanh(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VMOVUPS      32(DX)(SI*4), Y1
+	VMULPS       Y0, Y0, Y2
+	VMULPS       Y1, Y1, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VBROADCASTSS constants<>+236(SB), Y5
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y5, Y4, Y3
+	VMULPS       Y0, Y2, Y2
+	VMULPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+240(SB), Y4
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+244(SB), Y4
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+100(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y5
+	VMOVAPS      Y2, Y6
+	VFMADD213PS  Y5, Y4, Y6
+	VMOVAPS      Y3, Y7
+	VFMADD213PS  Y5, Y4, Y7
+	VBROADCASTSS constants<>+248(SB), Y4
+	VSUBPS       Y4, Y6, Y5
+	VSUBPS       Y4, Y7, Y4
+	VBROADCASTSS constants<>+108(SB), Y8
+	VBROADCASTSS constants<>+104(SB), Y9
+	VMOVAPS      Y5, Y10
+	VFMADD213PS  Y2, Y9, Y10
+	VMOVAPS      Y4, Y2
+	VFMADD213PS  Y3, Y9, Y2
+	VMOVAPS      Y5, Y3
+	VFMADD213PS  Y10, Y8, Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y2, Y8, Y4
+	VBROADCASTSS constants<>+116(SB), Y2
+	VBROADCASTSS constants<>+120(SB), Y5
+	VMOVAPS      Y2, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+124(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+128(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+132(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+64(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+64(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VPSLLD       $0x17, Y6, Y3
+	VPSLLD       $0x17, Y7, Y4
+	VMULPS       Y3, Y8, Y3
+	VMULPS       Y4, Y2, Y2
+	VBROADCASTSS constants<>+64(SB), Y4
+	VADDPS       Y4, Y3, Y3
+	VADDPS       Y4, Y2, Y2
+	VDIVPS       Y3, Y0, Y0
+	VDIVPS       Y2, Y1, Y1
+	VMOVUPS      Y0, (CX)(SI*4)
+	VMOVUPS      Y1, 32(CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+236(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y3, Y2, Y1
+	VMULPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+240(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+244(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+100(SB), Y2
+	VBROADCASTSS constants<>+248(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+248(SB), Y2
+	VSUBPS       Y2, Y4, Y2
+	VBROADCASTSS constants<>+108(SB), Y3
+	VBROADCASTSS constants<>+104(SB), Y5
+	VMOVAPS      Y2, Y6
+	VFMADD213PS  Y1, Y5, Y6
+	VMOVAPS      Y2, Y1
+	VFMADD213PS  Y6, Y3, Y1
+	VBROADCASTSS constants<>+116(SB), Y2
+	VBROADCASTSS constants<>+120(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+124(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+128(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VPSLLD       $0x17, Y4, Y1
+	VMULPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+236(SB), Y3
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y3, Y2, Y1
+	VMULPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+240(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+244(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+100(SB), Y2
+	VBROADCASTSS constants<>+248(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+248(SB), Y2
+	VSUBPS       Y2, Y4, Y2
+	VBROADCASTSS constants<>+108(SB), Y3
+	VBROADCASTSS constants<>+104(SB), Y5
+	VMOVAPS      Y2, Y6
+	VFMADD213PS  Y1, Y5, Y6
+	VMOVAPS      Y2, Y1
+	VFMADD213PS  Y6, Y3, Y1
+	VBROADCASTSS constants<>+116(SB), Y2
+	VBROADCASTSS constants<>+120(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+124(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+128(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VPSLLD       $0x17, Y4, Y1
+	VMULPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_silu(args *byte)
 TEXT ·avx2_silu(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -7371,19 +7594,19 @@ vector3:
 	VBROADCASTSS constants<>+36(SB), Y2
 	VXORPS       Y2, Y0, Y3
 	VXORPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+232(SB), Y4
+	VBROADCASTSS constants<>+240(SB), Y4
 	VMINPS       Y3, Y4, Y3
 	VMINPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+244(SB), Y4
 	VMAXPS       Y3, Y4, Y3
 	VMAXPS       Y2, Y4, Y2
 	VBROADCASTSS constants<>+100(SB), Y4
-	VBROADCASTSS constants<>+240(SB), Y5
+	VBROADCASTSS constants<>+248(SB), Y5
 	VMOVAPS      Y3, Y6
 	VFMADD213PS  Y5, Y4, Y6
 	VMOVAPS      Y2, Y7
 	VFMADD213PS  Y5, Y4, Y7
-	VBROADCASTSS constants<>+240(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VSUBPS       Y4, Y6, Y5
 	VSUBPS       Y4, Y7, Y4
 	VBROADCASTSS constants<>+108(SB), Y8
@@ -7434,11 +7657,8 @@ vector3:
 	VBROADCASTSS constants<>+64(SB), Y4
 	VADDPS       Y4, Y3, Y3
 	VADDPS       Y4, Y2, Y2
-	VBROADCASTSS constants<>+64(SB), Y4
-	VDIVPS       Y3, Y4, Y3
-	VDIVPS       Y2, Y4, Y2
-	VMULPS       Y3, Y0, Y0
-	VMULPS       Y2, Y1, Y1
+	VDIVPS       Y3, Y0, Y0
+	VDIVPS       Y2, Y1, Y1
 	VMOVUPS      Y0, (CX)(SI*4)
 	VMOVUPS      Y1, 32(CX)(SI*4)
 	ADDQ         $+16, SI
@@ -7455,15 +7675,15 @@ vector5:
 	VMOVUPS      (DX)(SI*4), Y0
 	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+240(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+236(SB), Y2
+	VBROADCASTSS constants<>+244(SB), Y2
 	VMAXPS       Y1, Y2, Y1
 	VBROADCASTSS constants<>+100(SB), Y2
-	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+248(SB), Y2
 	VSUBPS       Y2, Y4, Y2
 	VBROADCASTSS constants<>+108(SB), Y3
 	VBROADCASTSS constants<>+104(SB), Y5
@@ -7494,9 +7714,7 @@ vector5:
 	VMULPS       Y1, Y2, Y1
 	VBROADCASTSS constants<>+64(SB), Y2
 	VADDPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+64(SB), Y2
-	VDIVPS       Y1, Y2, Y1
-	VMULPS       Y1, Y0, Y0
+	VDIVPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
 	CMPQ         SI, DI
@@ -7510,15 +7728,15 @@ rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
 	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+240(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+236(SB), Y2
+	VBROADCASTSS constants<>+244(SB), Y2
 	VMAXPS       Y1, Y2, Y1
 	VBROADCASTSS constants<>+100(SB), Y2
-	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+248(SB), Y2
 	VSUBPS       Y2, Y4, Y2
 	VBROADCASTSS constants<>+108(SB), Y3
 	VBROADCASTSS constants<>+104(SB), Y5
@@ -7549,8 +7767,175 @@ rest7:
 	VMULPS       Y1, Y2, Y1
 	VBROADCASTSS constants<>+64(SB), Y2
 	VADDPS       Y2, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_hard_swish(args *byte)
+TEXT ·avx2_hard_swish(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VMOVUPS      32(DX)(SI*4), Y1
+	VBROADCASTSS constants<>+128(SB), Y2
+	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y0, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VMOVAPS      Y1, Y5
+	VFMADD213PS  Y3, Y2, Y5
+	VXORPS       Y2, Y2, Y2
+	VMAXPS       Y4, Y2, Y3
+	VMAXPS       Y5, Y2, Y2
+	VBROADCASTSS constants<>+64(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y2, Y4, Y2
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      Y0, (CX)(SI*4)
+	VMOVUPS      Y1, 32(CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+128(SB), Y1
+	VBROADCASTSS constants<>+132(SB), Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VXORPS       Y1, Y1, Y1
+	VMAXPS       Y3, Y1, Y1
 	VBROADCASTSS constants<>+64(SB), Y2
-	VDIVPS       Y1, Y2, Y1
+	VMINPS       Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+128(SB), Y1
+	VBROADCASTSS constants<>+132(SB), Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VXORPS       Y1, Y1, Y1
+	VMAXPS       Y3, Y1, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_six_hard_swishes(args *byte)
+TEXT ·avx2_six_hard_swishes(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VMOVUPS      32(DX)(SI*4), Y1
+	VBROADCASTSS constants<>+252(SB), Y2
+	VADDPS       Y2, Y0, Y3
+	VADDPS       Y2, Y1, Y2
+	VXORPS       Y4, Y4, Y4
+	VMAXPS       Y3, Y4, Y3
+	VMAXPS       Y2, Y4, Y2
+	VBROADCASTSS constants<>+256(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y2, Y4, Y2
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      Y0, (CX)(SI*4)
+	VMOVUPS      Y1, 32(CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+252(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VXORPS       Y2, Y2, Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+256(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+252(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VXORPS       Y2, Y2, Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+256(SB), Y2
+	VMINPS       Y1, Y2, Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
@@ -7586,19 +7971,19 @@ vector3:
 	VBROADCASTSS constants<>+36(SB), Y2
 	VXORPS       Y2, Y0, Y0
 	VXORPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+240(SB), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+236(SB), Y2
+	VBROADCASTSS constants<>+244(SB), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
 	VBROADCASTSS constants<>+100(SB), Y2
-	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VMOVAPS      Y0, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VMOVAPS      Y1, Y5
 	VFMADD213PS  Y3, Y2, Y5
-	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+248(SB), Y2
 	VSUBPS       Y2, Y4, Y3
 	VSUBPS       Y2, Y5, Y2
 	VBROADCASTSS constants<>+108(SB), Y6
@@ -7668,15 +8053,15 @@ vector5:
 	VMOVUPS      (DX)(SI*4), Y0
 	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y1
+	VBROADCASTSS constants<>+240(SB), Y1
 	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+236(SB), Y1
+	VBROADCASTSS constants<>+244(SB), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS constants<>+100(SB), Y1
-	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+248(SB), Y2
 	VMOVAPS      Y0, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+240(SB), Y1
+	VBROADCASTSS constants<>+248(SB), Y1
 	VSUBPS       Y1, Y3, Y1
 	VBROADCASTSS constants<>+108(SB), Y2
 	VBROADCASTSS constants<>+104(SB), Y4
@@ -7722,15 +8107,15 @@ rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
 	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+232(SB), Y1
+	VBROADCASTSS constants<>+240(SB), Y1
 	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+236(SB), Y1
+	VBROADCASTSS constants<>+244(SB), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS constants<>+100(SB), Y1
-	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+248(SB), Y2
 	VMOVAPS      Y0, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+240(SB), Y1
+	VBROADCASTSS constants<>+248(SB), Y1
 	VSUBPS       Y1, Y3, Y1
 	VBROADCASTSS constants<>+108(SB), Y2
 	VBROADCASTSS constants<>+104(SB), Y4
@@ -8017,13 +8402,13 @@ after_rest4:
 vector7:
 	VMOVUPS      (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+236(SB), Y3
+	VBROADCASTSS constants<>+244(SB), Y3
 	VMAXPS       Y2, Y3, Y2
 	VBROADCASTSS constants<>+100(SB), Y3
-	VBROADCASTSS constants<>+240(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VSUBPS       Y3, Y5, Y3
 	VBROADCASTSS constants<>+108(SB), Y4
 	VBROADCASTSS constants<>+104(SB), Y6
@@ -8064,13 +8449,13 @@ after_vector6:
 rest9:
 	VBROADCASTSS (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+236(SB), Y3
+	VBROADCASTSS constants<>+244(SB), Y3
 	VMAXPS       Y2, Y3, Y2
 	VBROADCASTSS constants<>+100(SB), Y3
-	VBROADCASTSS constants<>+240(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VSUBPS       Y3, Y5, Y3
 	VBROADCASTSS constants<>+108(SB), Y4
 	VBROADCASTSS constants<>+104(SB), Y6
@@ -8271,16 +8656,16 @@ vector9:
 	VMOVUPS      32(DX)(SI*4), Y3
 	VSUBPS       Y0, Y2, Y2
 	VSUBPS       Y0, Y3, Y3
-	VBROADCASTSS constants<>+236(SB), Y4
+	VBROADCASTSS constants<>+244(SB), Y4
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
 	VBROADCASTSS constants<>+100(SB), Y4
-	VBROADCASTSS constants<>+240(SB), Y5
+	VBROADCASTSS constants<>+248(SB), Y5
 	VMOVAPS      Y2, Y6
 	VFMADD213PS  Y5, Y4, Y6
 	VMOVAPS      Y3, Y7
 	VFMADD213PS  Y5, Y4, Y7
-	VBROADCASTSS constants<>+240(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VSUBPS       Y4, Y6, Y5
 	VSUBPS       Y4, Y7, Y4
 	VBROADCASTSS constants<>+108(SB), Y8
@@ -8345,13 +8730,13 @@ after_vector8:
 vector11:
 	VMOVUPS      (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+236(SB), Y3
+	VBROADCASTSS constants<>+244(SB), Y3
 	VMAXPS       Y2, Y3, Y2
 	VBROADCASTSS constants<>+100(SB), Y3
-	VBROADCASTSS constants<>+240(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VSUBPS       Y3, Y5, Y3
 	VBROADCASTSS constants<>+108(SB), Y4
 	VBROADCASTSS constants<>+104(SB), Y6
@@ -8393,13 +8778,13 @@ after_vector10:
 rest13:
 	VBROADCASTSS (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+236(SB), Y3
+	VBROADCASTSS constants<>+244(SB), Y3
 	VMAXPS       Y2, Y3, Y2
 	VBROADCASTSS constants<>+100(SB), Y3
-	VBROADCASTSS constants<>+240(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VSUBPS       Y3, Y5, Y3
 	VBROADCASTSS constants<>+108(SB), Y4
 	VBROADCASTSS constants<>+104(SB), Y6
@@ -9313,7 +9698,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+244(SB), Y1
+	VBROADCASTSS constants<>+260(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
@@ -9326,7 +9711,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+244(SB), Y1
+	VBROADCASTSS constants<>+260(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
@@ -10338,7 +10723,7 @@ vector3:
 	VMAXPS       Y2, Y0, Y2
 	VMINPS       Y2, Y1, Y2
 	VCVTPS2DQ    Y2, Y2
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+264(SB), Y3
 	VANDPS       Y3, Y2, Y2
 	VEXTRACTI128 $0x01, Y2, X3
 	VPACKSSDW    X3, X2, X3
@@ -10396,7 +10781,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -10455,7 +10840,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -10514,7 +10899,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -10574,7 +10959,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -10635,7 +11020,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -10697,7 +11082,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -10759,7 +11144,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -10821,7 +11206,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -11511,7 +11896,7 @@ TEXT ·avx2_weigh(SB), NOSPLIT, $16-8
 	JGE  after_vector1
 
 vector2:
-	VBROADCASTSS constants<>+252(SB), Y0
+	VBROADCASTSS constants<>+268(SB), Y0
 	MOVQ         Block_Table+0(AX), DI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), R8
@@ -11530,7 +11915,7 @@ tap3:
 	VPSRAD       $0x16, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VXORPS       Y1, Y1, Y1
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 	VCVTPS2DQ    Y0, Y0
@@ -11547,7 +11932,7 @@ after_vector1:
 	JGE  after_rest4
 
 rest5:
-	VBROADCASTSS constants<>+252(SB), Y0
+	VBROADCASTSS constants<>+268(SB), Y0
 	MOVQ         Block_Table+0(AX), SI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), DI
@@ -11567,7 +11952,7 @@ tap6:
 	VPSRAD       $0x16, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VXORPS       Y1, Y1, Y1
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 	VCVTPS2DQ    Y0, Y0
@@ -11598,7 +11983,7 @@ row1:
 	JGE  after_vector2
 
 vector3:
-	VBROADCASTSS constants<>+260(SB), Y0
+	VBROADCASTSS constants<>+276(SB), Y0
 	VPMOVZXBD    (BX)(R9*1), Y1
 	VPMOVZXBD    (SI)(R9*1), Y2
 	VPMOVZXBD    (DI)(R9*1), Y3
@@ -11615,7 +12000,7 @@ vector3:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+256(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -11634,7 +12019,7 @@ vector3:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+256(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -11653,7 +12038,7 @@ vector3:
 	VPSRAD       $0x10, Y4, Y1
 	VCVTDQ2PS    Y1, Y1
 	VXORPS       Y2, Y2, Y2
-	VBROADCASTSS constants<>+256(SB), Y3
+	VBROADCASTSS constants<>+272(SB), Y3
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 	VCVTPS2DQ    Y1, Y1
@@ -11669,7 +12054,7 @@ after_vector2:
 	JGE  after_rest4
 
 rest5:
-	VBROADCASTSS constants<>+260(SB), Y0
+	VBROADCASTSS constants<>+276(SB), Y0
 	VPBROADCASTB (BX)(R9*1), X1
 	VPMOVZXBD    X1, Y1
 	VPBROADCASTB (SI)(R9*1), X2
@@ -11689,7 +12074,7 @@ rest5:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+256(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -11708,7 +12093,7 @@ rest5:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+256(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -11727,7 +12112,7 @@ rest5:
 	VPSRAD       $0x10, Y4, Y1
 	VCVTDQ2PS    Y1, Y1
 	VXORPS       Y2, Y2, Y2
-	VBROADCASTSS constants<>+256(SB), Y3
+	VBROADCASTSS constants<>+272(SB), Y3
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 	VCVTPS2DQ    Y1, Y1
@@ -13522,7 +13907,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y12
 	VMINPS       Y9, Y12, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+248(SB), Y12
+	VBROADCASTSS constants<>+264(SB), Y12
 	VANDPS       Y12, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X12
 	VPACKSSDW    X12, X9, X12
@@ -13629,7 +14014,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y11
 	VMINPS       Y9, Y11, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+248(SB), Y11
+	VBROADCASTSS constants<>+264(SB), Y11
 	VANDPS       Y11, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X11
 	VPACKSSDW    X11, X9, X11
@@ -14664,7 +15049,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y12
 	VMINPS       Y9, Y12, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+248(SB), Y12
+	VBROADCASTSS constants<>+264(SB), Y12
 	VANDPS       Y12, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X12
 	VPACKSSDW    X12, X9, X12
@@ -14771,7 +15156,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y11
 	VMINPS       Y9, Y11, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+248(SB), Y11
+	VBROADCASTSS constants<>+264(SB), Y11
 	VANDPS       Y11, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X11
 	VPACKSSDW    X11, X9, X11
@@ -17019,11 +17404,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+264(SB), Y3
+	VBROADCASTSS constants<>+280(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -17038,11 +17423,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+264(SB), Y3
+	VBROADCASTSS constants<>+280(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -17057,11 +17442,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+264(SB), Y3
+	VBROADCASTSS constants<>+280(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -17074,11 +17459,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+264(SB), Y3
+	VBROADCASTSS constants<>+280(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17094,11 +17479,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+264(SB), Y3
+	VBROADCASTSS constants<>+280(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17114,11 +17499,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+264(SB), Y3
+	VBROADCASTSS constants<>+280(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17134,11 +17519,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+264(SB), Y3
+	VBROADCASTSS constants<>+280(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17360,11 +17745,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+268(SB), Y3
+	VBROADCASTSS constants<>+284(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -17379,11 +17764,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+268(SB), Y3
+	VBROADCASTSS constants<>+284(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -17398,11 +17783,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+268(SB), Y3
+	VBROADCASTSS constants<>+284(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -17415,11 +17800,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+268(SB), Y3
+	VBROADCASTSS constants<>+284(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17435,11 +17820,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+268(SB), Y3
+	VBROADCASTSS constants<>+284(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17455,11 +17840,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+268(SB), Y3
+	VBROADCASTSS constants<>+284(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17475,11 +17860,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+268(SB), Y3
+	VBROADCASTSS constants<>+284(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17588,7 +17973,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -17810,28 +18195,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+292(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (CX)
@@ -17854,28 +18239,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+292(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 32(CX)
@@ -17898,28 +18283,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+292(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 64(CX)
@@ -17942,28 +18327,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+292(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 96(CX)
@@ -17986,28 +18371,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+292(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 128(CX)
@@ -18030,28 +18415,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+292(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 160(CX)
@@ -18069,28 +18454,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+292(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18113,28 +18498,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+292(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18157,28 +18542,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+292(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18201,28 +18586,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+292(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18245,28 +18630,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+292(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18289,28 +18674,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+292(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+276(SB), Y4
+	VBROADCASTSS constants<>+292(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18363,24 +18748,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+272(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+284(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y5, 96(CX)
@@ -18397,24 +18782,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+272(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+284(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y5, 128(CX)
@@ -18431,24 +18816,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+272(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+284(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y5, 160(CX)
@@ -18463,24 +18848,24 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+272(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+284(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18500,24 +18885,24 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+272(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+284(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18537,24 +18922,24 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+272(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+284(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18574,24 +18959,24 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+272(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+284(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18611,24 +18996,24 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+272(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+284(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18648,24 +19033,24 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+272(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+284(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+276(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+284(SB), Y1
+	VBROADCASTSS constants<>+256(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18722,28 +19107,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+300(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+308(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (CX)
@@ -18766,28 +19151,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+300(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+308(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -18810,28 +19195,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+300(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+308(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -18854,28 +19239,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+300(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+308(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -18898,28 +19283,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+300(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+308(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -18942,28 +19327,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+300(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+308(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -18981,28 +19366,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+300(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+308(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19025,28 +19410,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+300(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+308(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19069,28 +19454,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+300(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+308(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19113,28 +19498,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+300(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+308(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19157,28 +19542,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+300(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+308(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19201,28 +19586,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+300(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+292(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+308(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+300(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19275,24 +19660,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y6
+	VBROADCASTSS constants<>+284(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+308(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+300(SB), Y4
+	VBROADCASTSS constants<>+312(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y5, 96(CX)
@@ -19309,24 +19694,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y6
+	VBROADCASTSS constants<>+284(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+308(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+300(SB), Y4
+	VBROADCASTSS constants<>+312(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y5, 128(CX)
@@ -19343,24 +19728,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y6
+	VBROADCASTSS constants<>+284(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+308(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+300(SB), Y4
+	VBROADCASTSS constants<>+312(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y5, 160(CX)
@@ -19375,24 +19760,24 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y6
+	VBROADCASTSS constants<>+284(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+308(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+300(SB), Y4
+	VBROADCASTSS constants<>+312(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19412,24 +19797,24 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y6
+	VBROADCASTSS constants<>+284(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+308(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+300(SB), Y4
+	VBROADCASTSS constants<>+312(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19449,24 +19834,24 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y6
+	VBROADCASTSS constants<>+284(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+308(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+300(SB), Y4
+	VBROADCASTSS constants<>+312(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19486,24 +19871,24 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y6
+	VBROADCASTSS constants<>+284(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+308(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+300(SB), Y4
+	VBROADCASTSS constants<>+312(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19523,24 +19908,24 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y6
+	VBROADCASTSS constants<>+284(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+308(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+300(SB), Y4
+	VBROADCASTSS constants<>+312(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19560,24 +19945,24 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y6
+	VBROADCASTSS constants<>+284(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+308(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+300(SB), Y4
+	VBROADCASTSS constants<>+312(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19640,16 +20025,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+316(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+288(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, (CX)
@@ -19676,16 +20061,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+316(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+288(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -19712,16 +20097,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+316(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+288(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -19748,16 +20133,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+316(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+288(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -19784,16 +20169,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+316(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+288(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -19820,16 +20205,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+280(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+316(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+288(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -19842,7 +20227,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+308(SB), Y2
+	VBROADCASTSS constants<>+320(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -19857,16 +20242,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+272(SB), Y9
+	VBROADCASTSS constants<>+288(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+316(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+272(SB), Y3
+	VBROADCASTSS constants<>+288(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -19899,16 +20284,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+272(SB), Y9
+	VBROADCASTSS constants<>+288(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+316(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+272(SB), Y3
+	VBROADCASTSS constants<>+288(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -19941,16 +20326,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+272(SB), Y9
+	VBROADCASTSS constants<>+288(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+316(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+272(SB), Y3
+	VBROADCASTSS constants<>+288(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -19983,16 +20368,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+272(SB), Y9
+	VBROADCASTSS constants<>+288(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+316(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+272(SB), Y3
+	VBROADCASTSS constants<>+288(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -20259,7 +20644,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+312(SB), Y5
+	VBROADCASTSS constants<>+324(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20267,7 +20652,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+312(SB), Y2
+	VBROADCASTSS constants<>+324(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20275,7 +20660,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+312(SB), Y2
+	VBROADCASTSS constants<>+324(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20283,7 +20668,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+312(SB), Y2
+	VBROADCASTSS constants<>+324(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20313,7 +20698,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+312(SB), Y5
+	VBROADCASTSS constants<>+324(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20321,7 +20706,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+312(SB), Y2
+	VBROADCASTSS constants<>+324(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20329,7 +20714,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+312(SB), Y2
+	VBROADCASTSS constants<>+324(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20337,7 +20722,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+312(SB), Y2
+	VBROADCASTSS constants<>+324(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20367,7 +20752,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+312(SB), Y5
+	VBROADCASTSS constants<>+324(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20375,7 +20760,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+312(SB), Y2
+	VBROADCASTSS constants<>+324(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20383,7 +20768,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+312(SB), Y2
+	VBROADCASTSS constants<>+324(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20391,7 +20776,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+312(SB), Y2
+	VBROADCASTSS constants<>+324(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20421,7 +20806,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+312(SB), Y5
+	VBROADCASTSS constants<>+324(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20429,7 +20814,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+312(SB), Y2
+	VBROADCASTSS constants<>+324(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20437,7 +20822,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+312(SB), Y2
+	VBROADCASTSS constants<>+324(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20445,7 +20830,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+312(SB), Y2
+	VBROADCASTSS constants<>+324(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20525,25 +20910,28 @@ DATA constants<>+216(SB)/4, $0x3a985fca
 DATA constants<>+220(SB)/4, $0x3c754104
 DATA constants<>+224(SB)/4, $0x3de9b1ca
 DATA constants<>+228(SB)/4, $0x3f0087fe
-DATA constants<>+232(SB)/4, $0x42b17218
-DATA constants<>+236(SB)/4, $0xc2b00f34
-DATA constants<>+240(SB)/4, $0x4b40007f
-DATA constants<>+244(SB)/4, $0x80808080
-DATA constants<>+248(SB)/4, $0x000000ff
-DATA constants<>+252(SB)/4, $0x00200000
-DATA constants<>+256(SB)/4, $0x437f0000
-DATA constants<>+260(SB)/4, $0xff000000
-DATA constants<>+264(SB)/4, $0x40000000
-DATA constants<>+268(SB)/4, $0x00020002
-DATA constants<>+272(SB)/4, $0x40800000
-DATA constants<>+276(SB)/4, $0xc0800000
-DATA constants<>+280(SB)/4, $0xc0000000
-DATA constants<>+284(SB)/4, $0x40c00000
-DATA constants<>+288(SB)/4, $0xfffcfffc
-DATA constants<>+292(SB)/4, $0x00040004
-DATA constants<>+296(SB)/4, $0xfffefffe
-DATA constants<>+300(SB)/4, $0x00060006
-DATA constants<>+304(SB)/4, $0x41000000
-DATA constants<>+308(SB)/4, $0x44100000
-DATA constants<>+312(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $316
+DATA constants<>+232(SB)/4, $0xbd922279
+DATA constants<>+236(SB)/4, $0xbfcc422a
+DATA constants<>+240(SB)/4, $0x42b17218
+DATA constants<>+244(SB)/4, $0xc2b00f34
+DATA constants<>+248(SB)/4, $0x4b40007f
+DATA constants<>+252(SB)/4, $0x40400000
+DATA constants<>+256(SB)/4, $0x40c00000
+DATA constants<>+260(SB)/4, $0x80808080
+DATA constants<>+264(SB)/4, $0x000000ff
+DATA constants<>+268(SB)/4, $0x00200000
+DATA constants<>+272(SB)/4, $0x437f0000
+DATA constants<>+276(SB)/4, $0xff000000
+DATA constants<>+280(SB)/4, $0x40000000
+DATA constants<>+284(SB)/4, $0x00020002
+DATA constants<>+288(SB)/4, $0x40800000
+DATA constants<>+292(SB)/4, $0xc0800000
+DATA constants<>+296(SB)/4, $0xc0000000
+DATA constants<>+300(SB)/4, $0xfffcfffc
+DATA constants<>+304(SB)/4, $0x00040004
+DATA constants<>+308(SB)/4, $0xfffefffe
+DATA constants<>+312(SB)/4, $0x00060006
+DATA constants<>+316(SB)/4, $0x41000000
+DATA constants<>+320(SB)/4, $0x44100000
+DATA constants<>+324(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $328

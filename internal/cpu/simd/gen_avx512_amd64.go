@@ -90,7 +90,10 @@ func avx512Kernels() kernels {
 			"erf":                   avx512_erf,
 			"leaky":                 avx512_leaky,
 			"gelu":                  avx512_gelu,
+			"gelu_tanh":             avx512_gelu_tanh,
 			"silu":                  avx512_silu,
+			"hard_swish":            avx512_hard_swish,
+			"six_hard_swishes":      avx512_six_hard_swishes,
 			"sigmoid":               avx512_sigmoid,
 			"row_add":               avx512_row_add,
 			"row_max":               avx512_row_max,
@@ -290,7 +293,10 @@ func avx512_tanh(args *Block)
 func avx512_erf(args *Block)
 func avx512_leaky(args *Block)
 func avx512_gelu(args *Block)
+func avx512_gelu_tanh(args *Block)
 func avx512_silu(args *Block)
+func avx512_hard_swish(args *Block)
+func avx512_six_hard_swishes(args *Block)
 func avx512_sigmoid(args *Block)
 func avx512_row_add(args *Block)
 func avx512_row_max(args *Block)

@@ -12076,6 +12076,296 @@ after_rest6:
 	VZEROUPPER
 	RET
 
+// func avx512_gelu_tanh(args *byte)
+TEXT ·avx512_gelu_tanh(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-63, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VMOVUPS      64(DX)(SI*4), Z1
+	VMOVUPS      128(DX)(SI*4), Z2
+	VMOVUPS      192(DX)(SI*4), Z3
+	VMULPS       Z0, Z0, Z4
+	VMULPS       Z1, Z1, Z5
+	VMULPS       Z2, Z2, Z6
+	VMULPS       Z3, Z3, Z7
+	VBROADCASTSS constants<>+264(SB), Z8
+	VBROADCASTSS constants<>+268(SB), Z9
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z9, Z8, Z4
+	VMOVAPS      Z5, Z5
+	VFMADD213PS  Z9, Z8, Z5
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z9, Z8, Z6
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z9, Z8, Z7
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMULPS       Z2, Z6, Z6
+	VMULPS       Z3, Z7, Z7
+	VBROADCASTSS constants<>+272(SB), Z8
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VBROADCASTSS constants<>+276(SB), Z8
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VBROADCASTSS constants<>+132(SB), Z8
+	VBROADCASTSS constants<>+280(SB), Z9
+	VMOVAPS      Z4, Z10
+	VFMADD213PS  Z9, Z8, Z10
+	VMOVAPS      Z5, Z11
+	VFMADD213PS  Z9, Z8, Z11
+	VMOVAPS      Z6, Z12
+	VFMADD213PS  Z9, Z8, Z12
+	VMOVAPS      Z7, Z13
+	VFMADD213PS  Z9, Z8, Z13
+	VBROADCASTSS constants<>+280(SB), Z8
+	VSUBPS       Z8, Z10, Z9
+	VSUBPS       Z8, Z11, Z14
+	VSUBPS       Z8, Z12, Z15
+	VSUBPS       Z8, Z13, Z8
+	VBROADCASTSS constants<>+140(SB), Z16
+	VBROADCASTSS constants<>+136(SB), Z17
+	VMOVAPS      Z9, Z18
+	VFMADD213PS  Z4, Z17, Z18
+	VMOVAPS      Z14, Z4
+	VFMADD213PS  Z5, Z17, Z4
+	VMOVAPS      Z15, Z5
+	VFMADD213PS  Z6, Z17, Z5
+	VMOVAPS      Z8, Z6
+	VFMADD213PS  Z7, Z17, Z6
+	VMOVAPS      Z9, Z7
+	VFMADD213PS  Z18, Z16, Z7
+	VMOVAPS      Z14, Z9
+	VFMADD213PS  Z4, Z16, Z9
+	VMOVAPS      Z15, Z4
+	VFMADD213PS  Z5, Z16, Z4
+	VMOVAPS      Z8, Z5
+	VFMADD213PS  Z6, Z16, Z5
+	VBROADCASTSS constants<>+148(SB), Z6
+	VBROADCASTSS constants<>+152(SB), Z8
+	VMOVAPS      Z6, Z14
+	VFMADD213PS  Z8, Z7, Z14
+	VMOVAPS      Z6, Z15
+	VFMADD213PS  Z8, Z9, Z15
+	VMOVAPS      Z6, Z16
+	VFMADD213PS  Z8, Z4, Z16
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z8, Z5, Z6
+	VBROADCASTSS constants<>+156(SB), Z8
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z8, Z7, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z8, Z9, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z8, Z4, Z16
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z8, Z5, Z6
+	VBROADCASTSS constants<>+160(SB), Z8
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z8, Z7, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z8, Z9, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z8, Z4, Z16
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z8, Z5, Z6
+	VBROADCASTSS constants<>+164(SB), Z8
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z8, Z7, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z8, Z9, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z8, Z4, Z16
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z8, Z5, Z6
+	VBROADCASTSS constants<>+96(SB), Z8
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z8, Z7, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z8, Z9, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z8, Z4, Z16
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z8, Z5, Z6
+	VBROADCASTSS constants<>+96(SB), Z8
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z8, Z7, Z14
+	VMOVAPS      Z15, Z7
+	VFMADD213PS  Z8, Z9, Z7
+	VMOVAPS      Z16, Z9
+	VFMADD213PS  Z8, Z4, Z9
+	VMOVAPS      Z6, Z4
+	VFMADD213PS  Z8, Z5, Z4
+	VPSLLD       $0x17, Z10, Z5
+	VPSLLD       $0x17, Z11, Z6
+	VPSLLD       $0x17, Z12, Z8
+	VPSLLD       $0x17, Z13, Z10
+	VMULPS       Z5, Z14, Z5
+	VMULPS       Z6, Z7, Z6
+	VMULPS       Z8, Z9, Z7
+	VMULPS       Z10, Z4, Z4
+	VBROADCASTSS constants<>+96(SB), Z8
+	VADDPS       Z8, Z5, Z5
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z8, Z7, Z7
+	VADDPS       Z8, Z4, Z4
+	VDIVPS       Z5, Z0, Z0
+	VDIVPS       Z6, Z1, Z1
+	VDIVPS       Z7, Z2, Z2
+	VDIVPS       Z4, Z3, Z3
+	VMOVUPS      Z0, (CX)(SI*4)
+	VMOVUPS      Z1, 64(CX)(SI*4)
+	VMOVUPS      Z2, 128(CX)(SI*4)
+	VMOVUPS      Z3, 192(CX)(SI*4)
+	ADDQ         $+64, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+264(SB), Z2
+	VBROADCASTSS constants<>+268(SB), Z3
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z3, Z2, Z1
+	VMULPS       Z0, Z1, Z1
+	VBROADCASTSS constants<>+272(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+276(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+132(SB), Z2
+	VBROADCASTSS constants<>+280(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+280(SB), Z2
+	VSUBPS       Z2, Z4, Z2
+	VBROADCASTSS constants<>+140(SB), Z3
+	VBROADCASTSS constants<>+136(SB), Z5
+	VMOVAPS      Z2, Z6
+	VFMADD213PS  Z1, Z5, Z6
+	VMOVAPS      Z2, Z1
+	VFMADD213PS  Z6, Z3, Z1
+	VBROADCASTSS constants<>+148(SB), Z2
+	VBROADCASTSS constants<>+152(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+156(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+164(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VPSLLD       $0x17, Z4, Z1
+	VMULPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+96(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+264(SB), Z2
+	VBROADCASTSS constants<>+268(SB), Z3
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z3, Z2, Z1
+	VMULPS       Z0, Z1, Z1
+	VBROADCASTSS constants<>+272(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+276(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+132(SB), Z2
+	VBROADCASTSS constants<>+280(SB), Z3
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+280(SB), Z2
+	VSUBPS       Z2, Z4, Z2
+	VBROADCASTSS constants<>+140(SB), Z3
+	VBROADCASTSS constants<>+136(SB), Z5
+	VMOVAPS      Z2, Z6
+	VFMADD213PS  Z1, Z5, Z6
+	VMOVAPS      Z2, Z1
+	VFMADD213PS  Z6, Z3, Z1
+	VBROADCASTSS constants<>+148(SB), Z2
+	VBROADCASTSS constants<>+152(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+156(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+164(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VPSLLD       $0x17, Z4, Z1
+	VMULPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+96(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_silu(args *byte)
 TEXT ·avx512_silu(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -12100,18 +12390,18 @@ vector3:
 	VXORPS       Z4, Z1, Z6
 	VXORPS       Z4, Z2, Z7
 	VXORPS       Z4, Z3, Z4
-	VBROADCASTSS constants<>+264(SB), Z8
+	VBROADCASTSS constants<>+272(SB), Z8
 	VMINPS       Z5, Z8, Z5
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
 	VMINPS       Z4, Z8, Z4
-	VBROADCASTSS constants<>+268(SB), Z8
+	VBROADCASTSS constants<>+276(SB), Z8
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
 	VMAXPS       Z4, Z8, Z4
 	VBROADCASTSS constants<>+132(SB), Z8
-	VBROADCASTSS constants<>+272(SB), Z9
+	VBROADCASTSS constants<>+280(SB), Z9
 	VMOVAPS      Z5, Z10
 	VFMADD213PS  Z9, Z8, Z10
 	VMOVAPS      Z6, Z11
@@ -12120,7 +12410,7 @@ vector3:
 	VFMADD213PS  Z9, Z8, Z12
 	VMOVAPS      Z4, Z13
 	VFMADD213PS  Z9, Z8, Z13
-	VBROADCASTSS constants<>+272(SB), Z8
+	VBROADCASTSS constants<>+280(SB), Z8
 	VSUBPS       Z8, Z10, Z9
 	VSUBPS       Z8, Z11, Z14
 	VSUBPS       Z8, Z12, Z15
@@ -12211,15 +12501,10 @@ vector3:
 	VADDPS       Z8, Z4, Z4
 	VADDPS       Z8, Z7, Z7
 	VADDPS       Z8, Z5, Z5
-	VBROADCASTSS constants<>+96(SB), Z8
-	VDIVPS       Z6, Z8, Z6
-	VDIVPS       Z4, Z8, Z4
-	VDIVPS       Z7, Z8, Z7
-	VDIVPS       Z5, Z8, Z5
-	VMULPS       Z6, Z0, Z0
-	VMULPS       Z4, Z1, Z1
-	VMULPS       Z7, Z2, Z2
-	VMULPS       Z5, Z3, Z3
+	VDIVPS       Z6, Z0, Z0
+	VDIVPS       Z4, Z1, Z1
+	VDIVPS       Z7, Z2, Z2
+	VDIVPS       Z5, Z3, Z3
 	VMOVUPS      Z0, (CX)(SI*4)
 	VMOVUPS      Z1, 64(CX)(SI*4)
 	VMOVUPS      Z2, 128(CX)(SI*4)
@@ -12238,15 +12523,15 @@ vector5:
 	VMOVUPS      (DX)(SI*4), Z0
 	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+264(SB), Z2
+	VBROADCASTSS constants<>+272(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+276(SB), Z2
 	VMAXPS       Z1, Z2, Z1
 	VBROADCASTSS constants<>+132(SB), Z2
-	VBROADCASTSS constants<>+272(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+272(SB), Z2
+	VBROADCASTSS constants<>+280(SB), Z2
 	VSUBPS       Z2, Z4, Z2
 	VBROADCASTSS constants<>+140(SB), Z3
 	VBROADCASTSS constants<>+136(SB), Z5
@@ -12277,9 +12562,7 @@ vector5:
 	VMULPS       Z1, Z2, Z1
 	VBROADCASTSS constants<>+96(SB), Z2
 	VADDPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+96(SB), Z2
-	VDIVPS       Z1, Z2, Z1
-	VMULPS       Z1, Z0, Z0
+	VDIVPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
 	CMPQ         SI, DI
@@ -12298,15 +12581,15 @@ rest7:
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
 	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+264(SB), Z2
+	VBROADCASTSS constants<>+272(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+268(SB), Z2
+	VBROADCASTSS constants<>+276(SB), Z2
 	VMAXPS       Z1, Z2, Z1
 	VBROADCASTSS constants<>+132(SB), Z2
-	VBROADCASTSS constants<>+272(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+272(SB), Z2
+	VBROADCASTSS constants<>+280(SB), Z2
 	VSUBPS       Z2, Z4, Z2
 	VBROADCASTSS constants<>+140(SB), Z3
 	VBROADCASTSS constants<>+136(SB), Z5
@@ -12337,8 +12620,211 @@ rest7:
 	VMULPS       Z1, Z2, Z1
 	VBROADCASTSS constants<>+96(SB), Z2
 	VADDPS       Z2, Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_hard_swish(args *byte)
+TEXT ·avx512_hard_swish(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-63, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VMOVUPS      64(DX)(SI*4), Z1
+	VMOVUPS      128(DX)(SI*4), Z2
+	VMOVUPS      192(DX)(SI*4), Z3
+	VBROADCASTSS constants<>+160(SB), Z4
+	VBROADCASTSS constants<>+164(SB), Z5
+	VMOVAPS      Z0, Z6
+	VFMADD213PS  Z5, Z4, Z6
+	VMOVAPS      Z1, Z7
+	VFMADD213PS  Z5, Z4, Z7
+	VMOVAPS      Z2, Z8
+	VFMADD213PS  Z5, Z4, Z8
+	VMOVAPS      Z3, Z9
+	VFMADD213PS  Z5, Z4, Z9
+	VXORPS       Z4, Z4, Z4
+	VMAXPS       Z6, Z4, Z5
+	VMAXPS       Z7, Z4, Z6
+	VMAXPS       Z8, Z4, Z7
+	VMAXPS       Z9, Z4, Z4
+	VBROADCASTSS constants<>+96(SB), Z8
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z4, Z8, Z4
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z6, Z1, Z1
+	VMULPS       Z7, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VMOVUPS      Z0, (CX)(SI*4)
+	VMOVUPS      Z1, 64(CX)(SI*4)
+	VMOVUPS      Z2, 128(CX)(SI*4)
+	VMOVUPS      Z3, 192(CX)(SI*4)
+	ADDQ         $+64, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+160(SB), Z1
+	VBROADCASTSS constants<>+164(SB), Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VXORPS       Z1, Z1, Z1
+	VMAXPS       Z3, Z1, Z1
 	VBROADCASTSS constants<>+96(SB), Z2
-	VDIVPS       Z1, Z2, Z1
+	VMINPS       Z1, Z2, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+160(SB), Z1
+	VBROADCASTSS constants<>+164(SB), Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VXORPS       Z1, Z1, Z1
+	VMAXPS       Z3, Z1, Z1
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_six_hard_swishes(args *byte)
+TEXT ·avx512_six_hard_swishes(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-63, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VMOVUPS      64(DX)(SI*4), Z1
+	VMOVUPS      128(DX)(SI*4), Z2
+	VMOVUPS      192(DX)(SI*4), Z3
+	VBROADCASTSS constants<>+284(SB), Z4
+	VADDPS       Z4, Z0, Z5
+	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z7
+	VADDPS       Z4, Z3, Z4
+	VXORPS       Z8, Z8, Z8
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMAXPS       Z4, Z8, Z4
+	VBROADCASTSS constants<>+288(SB), Z8
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z4, Z8, Z4
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z6, Z1, Z1
+	VMULPS       Z7, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VMOVUPS      Z0, (CX)(SI*4)
+	VMOVUPS      Z1, 64(CX)(SI*4)
+	VMOVUPS      Z2, 128(CX)(SI*4)
+	VMOVUPS      Z3, 192(CX)(SI*4)
+	ADDQ         $+64, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+284(SB), Z1
+	VADDPS       Z1, Z0, Z1
+	VXORPS       Z2, Z2, Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+288(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+284(SB), Z1
+	VADDPS       Z1, Z0, Z1
+	VXORPS       Z2, Z2, Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+288(SB), Z2
+	VMINPS       Z1, Z2, Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -12378,18 +12864,18 @@ vector3:
 	VXORPS       Z4, Z1, Z1
 	VXORPS       Z4, Z2, Z2
 	VXORPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+264(SB), Z4
+	VBROADCASTSS constants<>+272(SB), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
 	VMINPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+268(SB), Z4
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
 	VMAXPS       Z2, Z4, Z2
 	VMAXPS       Z3, Z4, Z3
 	VBROADCASTSS constants<>+132(SB), Z4
-	VBROADCASTSS constants<>+272(SB), Z5
+	VBROADCASTSS constants<>+280(SB), Z5
 	VMOVAPS      Z0, Z6
 	VFMADD213PS  Z5, Z4, Z6
 	VMOVAPS      Z1, Z7
@@ -12398,7 +12884,7 @@ vector3:
 	VFMADD213PS  Z5, Z4, Z8
 	VMOVAPS      Z3, Z9
 	VFMADD213PS  Z5, Z4, Z9
-	VBROADCASTSS constants<>+272(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VSUBPS       Z4, Z6, Z5
 	VSUBPS       Z4, Z7, Z10
 	VSUBPS       Z4, Z8, Z11
@@ -12512,15 +12998,15 @@ vector5:
 	VMOVUPS      (DX)(SI*4), Z0
 	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+264(SB), Z1
+	VBROADCASTSS constants<>+272(SB), Z1
 	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+268(SB), Z1
+	VBROADCASTSS constants<>+276(SB), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS constants<>+132(SB), Z1
-	VBROADCASTSS constants<>+272(SB), Z2
+	VBROADCASTSS constants<>+280(SB), Z2
 	VMOVAPS      Z0, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+272(SB), Z1
+	VBROADCASTSS constants<>+280(SB), Z1
 	VSUBPS       Z1, Z3, Z1
 	VBROADCASTSS constants<>+140(SB), Z2
 	VBROADCASTSS constants<>+136(SB), Z4
@@ -12571,15 +13057,15 @@ rest7:
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
 	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+264(SB), Z1
+	VBROADCASTSS constants<>+272(SB), Z1
 	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+268(SB), Z1
+	VBROADCASTSS constants<>+276(SB), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS constants<>+132(SB), Z1
-	VBROADCASTSS constants<>+272(SB), Z2
+	VBROADCASTSS constants<>+280(SB), Z2
 	VMOVAPS      Z0, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+272(SB), Z1
+	VBROADCASTSS constants<>+280(SB), Z1
 	VSUBPS       Z1, Z3, Z1
 	VBROADCASTSS constants<>+140(SB), Z2
 	VBROADCASTSS constants<>+136(SB), Z4
@@ -12916,13 +13402,13 @@ after_rest4:
 vector7:
 	VMOVUPS      (DX)(SI*4), Z7
 	VSUBPS       Z0, Z7, Z7
-	VBROADCASTSS constants<>+268(SB), Z8
+	VBROADCASTSS constants<>+276(SB), Z8
 	VMAXPS       Z7, Z8, Z7
 	VBROADCASTSS constants<>+132(SB), Z8
-	VBROADCASTSS constants<>+272(SB), Z9
+	VBROADCASTSS constants<>+280(SB), Z9
 	VMOVAPS      Z7, Z10
 	VFMADD213PS  Z9, Z8, Z10
-	VBROADCASTSS constants<>+272(SB), Z8
+	VBROADCASTSS constants<>+280(SB), Z8
 	VSUBPS       Z8, Z10, Z8
 	VBROADCASTSS constants<>+140(SB), Z9
 	VBROADCASTSS constants<>+136(SB), Z11
@@ -12968,13 +13454,13 @@ rest9:
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z7
 	VSUBPS       Z0, Z7, Z7
-	VBROADCASTSS constants<>+268(SB), Z8
+	VBROADCASTSS constants<>+276(SB), Z8
 	VMAXPS       Z7, Z8, Z7
 	VBROADCASTSS constants<>+132(SB), Z8
-	VBROADCASTSS constants<>+272(SB), Z9
+	VBROADCASTSS constants<>+280(SB), Z9
 	VMOVAPS      Z7, Z10
 	VFMADD213PS  Z9, Z8, Z10
-	VBROADCASTSS constants<>+272(SB), Z8
+	VBROADCASTSS constants<>+280(SB), Z8
 	VSUBPS       Z8, Z10, Z8
 	VBROADCASTSS constants<>+140(SB), Z9
 	VBROADCASTSS constants<>+136(SB), Z11
@@ -13197,13 +13683,13 @@ vector9:
 	VSUBPS       Z0, Z3, Z3
 	VSUBPS       Z0, Z4, Z4
 	VSUBPS       Z0, Z5, Z5
-	VBROADCASTSS constants<>+268(SB), Z6
+	VBROADCASTSS constants<>+276(SB), Z6
 	VMAXPS       Z2, Z6, Z2
 	VMAXPS       Z3, Z6, Z3
 	VMAXPS       Z4, Z6, Z4
 	VMAXPS       Z5, Z6, Z5
 	VBROADCASTSS constants<>+132(SB), Z6
-	VBROADCASTSS constants<>+272(SB), Z7
+	VBROADCASTSS constants<>+280(SB), Z7
 	VMOVAPS      Z2, Z8
 	VFMADD213PS  Z7, Z6, Z8
 	VMOVAPS      Z3, Z9
@@ -13212,7 +13698,7 @@ vector9:
 	VFMADD213PS  Z7, Z6, Z10
 	VMOVAPS      Z5, Z11
 	VFMADD213PS  Z7, Z6, Z11
-	VBROADCASTSS constants<>+272(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VSUBPS       Z6, Z8, Z7
 	VSUBPS       Z6, Z9, Z12
 	VSUBPS       Z6, Z10, Z13
@@ -13319,13 +13805,13 @@ after_vector8:
 vector11:
 	VMOVUPS      (DX)(SI*4), Z2
 	VSUBPS       Z0, Z2, Z2
-	VBROADCASTSS constants<>+268(SB), Z3
+	VBROADCASTSS constants<>+276(SB), Z3
 	VMAXPS       Z2, Z3, Z2
 	VBROADCASTSS constants<>+132(SB), Z3
-	VBROADCASTSS constants<>+272(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMOVAPS      Z2, Z5
 	VFMADD213PS  Z4, Z3, Z5
-	VBROADCASTSS constants<>+272(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VSUBPS       Z3, Z5, Z3
 	VBROADCASTSS constants<>+140(SB), Z4
 	VBROADCASTSS constants<>+136(SB), Z6
@@ -13372,13 +13858,13 @@ rest13:
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z2
 	VSUBPS       Z0, Z2, Z2
-	VBROADCASTSS constants<>+268(SB), Z3
+	VBROADCASTSS constants<>+276(SB), Z3
 	VMAXPS       Z2, Z3, Z2
 	VBROADCASTSS constants<>+132(SB), Z3
-	VBROADCASTSS constants<>+272(SB), Z4
+	VBROADCASTSS constants<>+280(SB), Z4
 	VMOVAPS      Z2, Z5
 	VFMADD213PS  Z4, Z3, Z5
-	VBROADCASTSS constants<>+272(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VSUBPS       Z3, Z5, Z3
 	VBROADCASTSS constants<>+140(SB), Z4
 	VBROADCASTSS constants<>+136(SB), Z6
@@ -14410,7 +14896,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+276(SB), Z1
+	VBROADCASTSS constants<>+292(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -14428,7 +14914,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+276(SB), Z1
+	VBROADCASTSS constants<>+292(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -16756,7 +17242,7 @@ TEXT ·avx512_weigh(SB), NOSPLIT, $16-8
 	JGE  after_vector1
 
 vector2:
-	VBROADCASTSS constants<>+280(SB), Z0
+	VBROADCASTSS constants<>+296(SB), Z0
 	MOVQ         Block_Table+0(AX), DI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), R8
@@ -16775,7 +17261,7 @@ tap3:
 	VPSRAD       $0x16, Z0, Z0
 	VCVTDQ2PS    Z0, Z0
 	VXORPS       Z1, Z1, Z1
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 	VCVTPS2DQ    Z0, Z0
@@ -16794,7 +17280,7 @@ rest5:
 	MOVQ         $-1, SI
 	BZHIQ        DX, SI, SI
 	KMOVW        SI, K1
-	VBROADCASTSS constants<>+280(SB), Z0
+	VBROADCASTSS constants<>+296(SB), Z0
 	MOVQ         Block_Table+0(AX), SI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), DI
@@ -16813,7 +17299,7 @@ tap6:
 	VPSRAD       $0x16, Z0, Z0
 	VCVTDQ2PS    Z0, Z0
 	VXORPS       Z1, Z1, Z1
-	VBROADCASTSS constants<>+284(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 	VCVTPS2DQ    Z0, Z0
@@ -16844,7 +17330,7 @@ row1:
 	JGE  after_vector2
 
 vector3:
-	VBROADCASTSS constants<>+288(SB), Z0
+	VBROADCASTSS constants<>+304(SB), Z0
 	VPMOVZXBD    (BX)(R9*1), Z1
 	VPMOVZXBD    (SI)(R9*1), Z2
 	VPMOVZXBD    (DI)(R9*1), Z3
@@ -16861,7 +17347,7 @@ vector3:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+284(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -16880,7 +17366,7 @@ vector3:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+284(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -16899,7 +17385,7 @@ vector3:
 	VPSRAD       $0x10, Z4, Z1
 	VCVTDQ2PS    Z1, Z1
 	VXORPS       Z2, Z2, Z2
-	VBROADCASTSS constants<>+284(SB), Z3
+	VBROADCASTSS constants<>+300(SB), Z3
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 	VCVTPS2DQ    Z1, Z1
@@ -16920,7 +17406,7 @@ rest5:
 	MOVQ         $-1, R11
 	BZHIQ        R10, R11, R11
 	KMOVW        R11, K1
-	VBROADCASTSS constants<>+288(SB), Z0
+	VBROADCASTSS constants<>+304(SB), Z0
 	VPMOVZXBD.Z  (BX)(R9*1), K1, Z1
 	VPMOVZXBD.Z  (SI)(R9*1), K1, Z2
 	VPMOVZXBD.Z  (DI)(R9*1), K1, Z3
@@ -16937,7 +17423,7 @@ rest5:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+284(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -16956,7 +17442,7 @@ rest5:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+284(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -16975,7 +17461,7 @@ rest5:
 	VPSRAD       $0x10, Z4, Z1
 	VCVTDQ2PS    Z1, Z1
 	VXORPS       Z2, Z2, Z2
-	VBROADCASTSS constants<>+284(SB), Z3
+	VBROADCASTSS constants<>+300(SB), Z3
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 	VCVTPS2DQ    Z1, Z1
@@ -22229,11 +22715,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+292(SB), Z3
+	VBROADCASTSS constants<>+308(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -22248,11 +22734,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+292(SB), Z3
+	VBROADCASTSS constants<>+308(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -22267,11 +22753,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+292(SB), Z3
+	VBROADCASTSS constants<>+308(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -22284,11 +22770,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+292(SB), Z3
+	VBROADCASTSS constants<>+308(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22304,11 +22790,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+292(SB), Z3
+	VBROADCASTSS constants<>+308(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22324,11 +22810,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+292(SB), Z3
+	VBROADCASTSS constants<>+308(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22344,11 +22830,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+292(SB), Z3
+	VBROADCASTSS constants<>+308(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22570,11 +23056,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+296(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+296(SB), Z3
+	VBROADCASTSS constants<>+312(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -22589,11 +23075,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+296(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+296(SB), Z3
+	VBROADCASTSS constants<>+312(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -22608,11 +23094,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+296(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+296(SB), Z3
+	VBROADCASTSS constants<>+312(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -22625,11 +23111,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+296(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+296(SB), Z3
+	VBROADCASTSS constants<>+312(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22645,11 +23131,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+296(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+296(SB), Z3
+	VBROADCASTSS constants<>+312(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22665,11 +23151,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+296(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+296(SB), Z3
+	VBROADCASTSS constants<>+312(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22685,11 +23171,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+296(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+296(SB), Z3
+	VBROADCASTSS constants<>+312(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22798,7 +23284,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -23020,28 +23506,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+320(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (CX)
@@ -23064,28 +23550,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+320(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 64(CX)
@@ -23108,28 +23594,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+320(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 128(CX)
@@ -23152,28 +23638,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+320(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 192(CX)
@@ -23196,28 +23682,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+320(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 256(CX)
@@ -23240,28 +23726,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+320(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 320(CX)
@@ -23279,28 +23765,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+320(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23323,28 +23809,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+320(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23367,28 +23853,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+320(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23411,28 +23897,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+320(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23455,28 +23941,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+320(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23499,28 +23985,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+320(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+292(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+308(SB), Z8
+	VBROADCASTSS constants<>+324(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+304(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23573,24 +24059,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+300(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+312(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z5, 192(CX)
@@ -23607,24 +24093,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+300(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+312(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z5, 256(CX)
@@ -23641,24 +24127,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+300(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+312(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z5, 320(CX)
@@ -23673,24 +24159,24 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+300(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+312(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23710,24 +24196,24 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+300(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+312(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23747,24 +24233,24 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+300(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+312(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23784,24 +24270,24 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+300(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+312(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23821,24 +24307,24 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+300(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+312(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23858,24 +24344,24 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+300(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+312(SB), Z5
+	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+304(SB), Z6
+	VBROADCASTSS constants<>+320(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+324(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+312(SB), Z1
+	VBROADCASTSS constants<>+288(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23932,28 +24418,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+328(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+336(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (CX)
@@ -23976,28 +24462,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+328(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+336(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -24020,28 +24506,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+328(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+336(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -24064,28 +24550,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+328(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+336(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -24108,28 +24594,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+328(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+336(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -24152,28 +24638,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+328(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+336(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -24191,28 +24677,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+328(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+336(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24235,28 +24721,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+328(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+336(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24279,28 +24765,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+328(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+336(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24323,28 +24809,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+328(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+336(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24367,28 +24853,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+328(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+336(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24411,28 +24897,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+328(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+332(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+336(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+328(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24485,24 +24971,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+332(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+340(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+296(SB), Z6
+	VBROADCASTSS constants<>+312(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+336(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+328(SB), Z4
+	VBROADCASTSS constants<>+340(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z5, 192(CX)
@@ -24519,24 +25005,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+332(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+340(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+296(SB), Z6
+	VBROADCASTSS constants<>+312(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+336(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+328(SB), Z4
+	VBROADCASTSS constants<>+340(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z5, 256(CX)
@@ -24553,24 +25039,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+332(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+340(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+296(SB), Z6
+	VBROADCASTSS constants<>+312(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+336(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+328(SB), Z4
+	VBROADCASTSS constants<>+340(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z5, 320(CX)
@@ -24585,24 +25071,24 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+332(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+340(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+296(SB), Z6
+	VBROADCASTSS constants<>+312(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+336(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+328(SB), Z4
+	VBROADCASTSS constants<>+340(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24622,24 +25108,24 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+332(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+340(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+296(SB), Z6
+	VBROADCASTSS constants<>+312(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+336(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+328(SB), Z4
+	VBROADCASTSS constants<>+340(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24659,24 +25145,24 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+332(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+340(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+296(SB), Z6
+	VBROADCASTSS constants<>+312(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+336(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+328(SB), Z4
+	VBROADCASTSS constants<>+340(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24696,24 +25182,24 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+332(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+340(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+296(SB), Z6
+	VBROADCASTSS constants<>+312(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+336(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+328(SB), Z4
+	VBROADCASTSS constants<>+340(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24733,24 +25219,24 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+332(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+340(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+296(SB), Z6
+	VBROADCASTSS constants<>+312(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+336(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+328(SB), Z4
+	VBROADCASTSS constants<>+340(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24770,24 +25256,24 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+332(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+340(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+296(SB), Z6
+	VBROADCASTSS constants<>+312(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+336(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+328(SB), Z4
+	VBROADCASTSS constants<>+340(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24850,16 +25336,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+344(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, (CX)
@@ -24886,16 +25372,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+344(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -24922,16 +25408,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+344(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -24958,16 +25444,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+344(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -24994,16 +25480,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+344(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -25030,16 +25516,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+292(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+344(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+300(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -25052,7 +25538,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+336(SB), Z2
+	VBROADCASTSS constants<>+348(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -25067,16 +25553,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+300(SB), Z9
+	VBROADCASTSS constants<>+316(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+332(SB), Z4
+	VBROADCASTSS constants<>+344(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+300(SB), Z3
+	VBROADCASTSS constants<>+316(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -25109,16 +25595,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+300(SB), Z9
+	VBROADCASTSS constants<>+316(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+332(SB), Z4
+	VBROADCASTSS constants<>+344(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+300(SB), Z3
+	VBROADCASTSS constants<>+316(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -25151,16 +25637,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+300(SB), Z9
+	VBROADCASTSS constants<>+316(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+332(SB), Z4
+	VBROADCASTSS constants<>+344(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+300(SB), Z3
+	VBROADCASTSS constants<>+316(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -25193,16 +25679,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+292(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+300(SB), Z9
+	VBROADCASTSS constants<>+316(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+332(SB), Z4
+	VBROADCASTSS constants<>+344(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+300(SB), Z3
+	VBROADCASTSS constants<>+316(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -25469,7 +25955,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+340(SB), Z5
+	VBROADCASTSS constants<>+352(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25477,7 +25963,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+340(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25485,7 +25971,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+340(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25493,7 +25979,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+340(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25523,7 +26009,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+340(SB), Z5
+	VBROADCASTSS constants<>+352(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25531,7 +26017,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+340(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25539,7 +26025,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+340(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25547,7 +26033,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+340(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25577,7 +26063,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+340(SB), Z5
+	VBROADCASTSS constants<>+352(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25585,7 +26071,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+340(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25593,7 +26079,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+340(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25601,7 +26087,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+340(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25631,7 +26117,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+340(SB), Z5
+	VBROADCASTSS constants<>+352(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25639,7 +26125,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+340(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25647,7 +26133,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+340(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25655,7 +26141,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+340(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25743,24 +26229,27 @@ DATA constants<>+248(SB)/4, $0x3a985fca
 DATA constants<>+252(SB)/4, $0x3c754104
 DATA constants<>+256(SB)/4, $0x3de9b1ca
 DATA constants<>+260(SB)/4, $0x3f0087fe
-DATA constants<>+264(SB)/4, $0x42b17218
-DATA constants<>+268(SB)/4, $0xc2b00f34
-DATA constants<>+272(SB)/4, $0x4b40007f
-DATA constants<>+276(SB)/4, $0x80808080
-DATA constants<>+280(SB)/4, $0x00200000
-DATA constants<>+284(SB)/4, $0x437f0000
-DATA constants<>+288(SB)/4, $0xff000000
-DATA constants<>+292(SB)/4, $0x40000000
-DATA constants<>+296(SB)/4, $0x00020002
-DATA constants<>+300(SB)/4, $0x40800000
-DATA constants<>+304(SB)/4, $0xc0800000
-DATA constants<>+308(SB)/4, $0xc0000000
-DATA constants<>+312(SB)/4, $0x40c00000
-DATA constants<>+316(SB)/4, $0xfffcfffc
-DATA constants<>+320(SB)/4, $0x00040004
-DATA constants<>+324(SB)/4, $0xfffefffe
-DATA constants<>+328(SB)/4, $0x00060006
-DATA constants<>+332(SB)/4, $0x41000000
-DATA constants<>+336(SB)/4, $0x44100000
-DATA constants<>+340(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $344
+DATA constants<>+264(SB)/4, $0xbd922279
+DATA constants<>+268(SB)/4, $0xbfcc422a
+DATA constants<>+272(SB)/4, $0x42b17218
+DATA constants<>+276(SB)/4, $0xc2b00f34
+DATA constants<>+280(SB)/4, $0x4b40007f
+DATA constants<>+284(SB)/4, $0x40400000
+DATA constants<>+288(SB)/4, $0x40c00000
+DATA constants<>+292(SB)/4, $0x80808080
+DATA constants<>+296(SB)/4, $0x00200000
+DATA constants<>+300(SB)/4, $0x437f0000
+DATA constants<>+304(SB)/4, $0xff000000
+DATA constants<>+308(SB)/4, $0x40000000
+DATA constants<>+312(SB)/4, $0x00020002
+DATA constants<>+316(SB)/4, $0x40800000
+DATA constants<>+320(SB)/4, $0xc0800000
+DATA constants<>+324(SB)/4, $0xc0000000
+DATA constants<>+328(SB)/4, $0xfffcfffc
+DATA constants<>+332(SB)/4, $0x00040004
+DATA constants<>+336(SB)/4, $0xfffefffe
+DATA constants<>+340(SB)/4, $0x00060006
+DATA constants<>+344(SB)/4, $0x41000000
+DATA constants<>+348(SB)/4, $0x44100000
+DATA constants<>+352(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $356

@@ -90,7 +90,10 @@ func neonKernels() kernels {
 			"erf":                   neon_erf,
 			"leaky":                 neon_leaky,
 			"gelu":                  neon_gelu,
+			"gelu_tanh":             neon_gelu_tanh,
 			"silu":                  neon_silu,
+			"hard_swish":            neon_hard_swish,
+			"six_hard_swishes":      neon_six_hard_swishes,
 			"sigmoid":               neon_sigmoid,
 			"row_add":               neon_row_add,
 			"row_max":               neon_row_max,
@@ -290,7 +293,10 @@ func neon_tanh(args *Block)
 func neon_erf(args *Block)
 func neon_leaky(args *Block)
 func neon_gelu(args *Block)
+func neon_gelu_tanh(args *Block)
 func neon_silu(args *Block)
+func neon_hard_swish(args *Block)
+func neon_six_hard_swishes(args *Block)
 func neon_sigmoid(args *Block)
 func neon_row_add(args *Block)
 func neon_row_max(args *Block)

@@ -14115,6 +14115,349 @@ after_rest6:
 	BGT row1
 	RET
 
+TEXT ·neon_gelu_tanh(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_Rows(R0), R3
+row1:
+	MOVD $0, R4
+	MOVD Block_Columns(R0), R5
+	ADD $-15, R5
+	CMP R5, R4
+	BGE after_vector2
+vector3:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F0
+	ADD R4<<2, R2, R6
+	FMOVQ 16(R6), F1
+	ADD R4<<2, R2, R6
+	FMOVQ 32(R6), F2
+	ADD R4<<2, R2, R6
+	FMOVQ 48(R6), F3
+	WORD $0x6e20dc04 // fmul F4 F0 F0
+	WORD $0x6e21dc25 // fmul F5 F1 F1
+	WORD $0x6e22dc46 // fmul F6 F2 F2
+	WORD $0x6e23dc67 // fmul F7 F3 F3
+	MOVD $3180470905, R6
+	WORD $0x4e040cc8 // dup from scalar F8 R6
+	MOVD $3217834538, R6
+	WORD $0x4e040cc9 // dup from scalar F9 R6
+	WORD $0x4ea91d2a // orr F10 F9 F9
+	WORD $0x4e28cc8a // fmla F10 F4 F8
+	WORD $0x4ea91d24 // orr F4 F9 F9
+	WORD $0x4e28cca4 // fmla F4 F5 F8
+	WORD $0x4ea91d25 // orr F5 F9 F9
+	WORD $0x4e28ccc5 // fmla F5 F6 F8
+	WORD $0x4ea91d26 // orr F6 F9 F9
+	WORD $0x4e28cce6 // fmla F6 F7 F8
+	WORD $0x6e20dd47 // fmul F7 F10 F0
+	WORD $0x6e21dc84 // fmul F4 F4 F1
+	WORD $0x6e22dca5 // fmul F5 F5 F2
+	WORD $0x6e23dcc6 // fmul F6 F6 F3
+	MOVD $1118925336, R6
+	WORD $0x4e040cc8 // dup from scalar F8 R6
+	WORD $0x4ea8f4e7 // fmin F7 F7 F8
+	WORD $0x4ea8f484 // fmin F4 F4 F8
+	WORD $0x4ea8f4a5 // fmin F5 F5 F8
+	WORD $0x4ea8f4c6 // fmin F6 F6 F8
+	MOVD $3266318132, R6
+	WORD $0x4e040cc8 // dup from scalar F8 R6
+	WORD $0x4e28f4e7 // fmax F7 F7 F8
+	WORD $0x4e28f484 // fmax F4 F4 F8
+	WORD $0x4e28f4a5 // fmax F5 F5 F8
+	WORD $0x4e28f4c6 // fmax F6 F6 F8
+	MOVD $1069066811, R6
+	WORD $0x4e040cc8 // dup from scalar F8 R6
+	MOVD $1262485631, R6
+	WORD $0x4e040cc9 // dup from scalar F9 R6
+	WORD $0x4ea91d2a // orr F10 F9 F9
+	WORD $0x4e28ccea // fmla F10 F7 F8
+	WORD $0x4ea91d2b // orr F11 F9 F9
+	WORD $0x4e28cc8b // fmla F11 F4 F8
+	WORD $0x4ea91d2c // orr F12 F9 F9
+	WORD $0x4e28ccac // fmla F12 F5 F8
+	WORD $0x4ea91d29 // orr F9 F9 F9
+	WORD $0x4e28ccc9 // fmla F9 F6 F8
+	MOVD $1262485631, R6
+	WORD $0x4e040cc8 // dup from scalar F8 R6
+	WORD $0x4ea8d54d // fsub F13 F10 F8
+	WORD $0x4ea8d56e // fsub F14 F11 F8
+	WORD $0x4ea8d58f // fsub F15 F12 F8
+	WORD $0x4ea8d528 // fsub F8 F9 F8
+	MOVD $962494595, R6
+	WORD $0x4e040cd0 // dup from scalar F16 R6
+	MOVD $3207692288, R6
+	WORD $0x4e040cd1 // dup from scalar F17 R6
+	WORD $0x4ea71ce7 // orr F7 F7 F7
+	WORD $0x4e31cda7 // fmla F7 F13 F17
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e31cdc4 // fmla F4 F14 F17
+	WORD $0x4ea51ca5 // orr F5 F5 F5
+	WORD $0x4e31cde5 // fmla F5 F15 F17
+	WORD $0x4ea61cc6 // orr F6 F6 F6
+	WORD $0x4e31cd06 // fmla F6 F8 F17
+	WORD $0x4ea71ce7 // orr F7 F7 F7
+	WORD $0x4e30cda7 // fmla F7 F13 F16
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e30cdc4 // fmla F4 F14 F16
+	WORD $0x4ea51ca5 // orr F5 F5 F5
+	WORD $0x4e30cde5 // fmla F5 F15 F16
+	WORD $0x4ea61cc6 // orr F6 F6 F6
+	WORD $0x4e30cd06 // fmla F6 F8 F16
+	MOVD $985008993, R6
+	WORD $0x4e040cc8 // dup from scalar F8 R6
+	MOVD $1007192201, R6
+	WORD $0x4e040ccd // dup from scalar F13 R6
+	WORD $0x4ead1dae // orr F14 F13 F13
+	WORD $0x4e27cd0e // fmla F14 F8 F7
+	WORD $0x4ead1daf // orr F15 F13 F13
+	WORD $0x4e24cd0f // fmla F15 F8 F4
+	WORD $0x4ead1db0 // orr F16 F13 F13
+	WORD $0x4e25cd10 // fmla F16 F8 F5
+	WORD $0x4ead1dad // orr F13 F13 F13
+	WORD $0x4e26cd0d // fmla F13 F8 F6
+	MOVD $1026206379, R6
+	WORD $0x4e040cc8 // dup from scalar F8 R6
+	WORD $0x4ea81d11 // orr F17 F8 F8
+	WORD $0x4e27cdd1 // fmla F17 F14 F7
+	WORD $0x4ea81d0e // orr F14 F8 F8
+	WORD $0x4e24cdee // fmla F14 F15 F4
+	WORD $0x4ea81d0f // orr F15 F8 F8
+	WORD $0x4e25ce0f // fmla F15 F16 F5
+	WORD $0x4ea81d08 // orr F8 F8 F8
+	WORD $0x4e26cda8 // fmla F8 F13 F6
+	MOVD $1042983595, R6
+	WORD $0x4e040ccd // dup from scalar F13 R6
+	WORD $0x4ead1db0 // orr F16 F13 F13
+	WORD $0x4e27ce30 // fmla F16 F17 F7
+	WORD $0x4ead1db1 // orr F17 F13 F13
+	WORD $0x4e24cdd1 // fmla F17 F14 F4
+	WORD $0x4ead1dae // orr F14 F13 F13
+	WORD $0x4e25cdee // fmla F14 F15 F5
+	WORD $0x4ead1dad // orr F13 F13 F13
+	WORD $0x4e26cd0d // fmla F13 F8 F6
+	MOVD $1056964608, R6
+	WORD $0x4e040cc8 // dup from scalar F8 R6
+	WORD $0x4ea81d0f // orr F15 F8 F8
+	WORD $0x4e27ce0f // fmla F15 F16 F7
+	WORD $0x4ea81d10 // orr F16 F8 F8
+	WORD $0x4e24ce30 // fmla F16 F17 F4
+	WORD $0x4ea81d11 // orr F17 F8 F8
+	WORD $0x4e25cdd1 // fmla F17 F14 F5
+	WORD $0x4ea81d08 // orr F8 F8 F8
+	WORD $0x4e26cda8 // fmla F8 F13 F6
+	MOVD $1065353216, R6
+	WORD $0x4e040ccd // dup from scalar F13 R6
+	WORD $0x4ead1dae // orr F14 F13 F13
+	WORD $0x4e27cdee // fmla F14 F15 F7
+	WORD $0x4ead1daf // orr F15 F13 F13
+	WORD $0x4e24ce0f // fmla F15 F16 F4
+	WORD $0x4ead1db0 // orr F16 F13 F13
+	WORD $0x4e25ce30 // fmla F16 F17 F5
+	WORD $0x4ead1dad // orr F13 F13 F13
+	WORD $0x4e26cd0d // fmla F13 F8 F6
+	MOVD $1065353216, R6
+	WORD $0x4e040cc8 // dup from scalar F8 R6
+	WORD $0x4ea81d11 // orr F17 F8 F8
+	WORD $0x4e27cdd1 // fmla F17 F14 F7
+	WORD $0x4ea81d07 // orr F7 F8 F8
+	WORD $0x4e24cde7 // fmla F7 F15 F4
+	WORD $0x4ea81d04 // orr F4 F8 F8
+	WORD $0x4e25ce04 // fmla F4 F16 F5
+	WORD $0x4ea81d05 // orr F5 F8 F8
+	WORD $0x4e26cda5 // fmla F5 F13 F6
+	WORD $0x4f375546 // shl 23 F6 F10
+	WORD $0x4f375568 // shl 23 F8 F11
+	WORD $0x4f37558a // shl 23 F10 F12
+	WORD $0x4f375529 // shl 23 F9 F9
+	WORD $0x6e26de26 // fmul F6 F17 F6
+	WORD $0x6e28dce7 // fmul F7 F7 F8
+	WORD $0x6e2adc84 // fmul F4 F4 F10
+	WORD $0x6e29dca5 // fmul F5 F5 F9
+	MOVD $1065353216, R6
+	WORD $0x4e040cc8 // dup from scalar F8 R6
+	WORD $0x4e28d4c6 // fadd F6 F6 F8
+	WORD $0x4e28d4e7 // fadd F7 F7 F8
+	WORD $0x4e28d484 // fadd F4 F4 F8
+	WORD $0x4e28d4a5 // fadd F5 F5 F8
+	WORD $0x6e26fc00 // fdiv F0 F0 F6
+	WORD $0x6e27fc21 // fdiv F1 F1 F7
+	WORD $0x6e24fc42 // fdiv F2 F2 F4
+	WORD $0x6e25fc63 // fdiv F3 F3 F5
+	ADD R4<<2, R1, R6
+	FMOVQ F0, 0(R6)
+	ADD R4<<2, R1, R6
+	FMOVQ F1, 16(R6)
+	ADD R4<<2, R1, R6
+	FMOVQ F2, 32(R6)
+	ADD R4<<2, R1, R6
+	FMOVQ F3, 48(R6)
+	ADD $16, R4
+	CMP R5, R4
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R5
+	ADD $-3, R5
+	CMP R5, R4
+	BGE after_vector4
+vector5:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F0
+	WORD $0x6e20dc01 // fmul F1 F0 F0
+	MOVD $3180470905, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	MOVD $3217834538, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e22cc23 // fmla F3 F1 F2
+	WORD $0x6e20dc61 // fmul F1 F3 F0
+	MOVD $1118925336, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4ea2f421 // fmin F1 F1 F2
+	MOVD $3266318132, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4e22f421 // fmax F1 F1 F2
+	MOVD $1069066811, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	MOVD $1262485631, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e22cc23 // fmla F3 F1 F2
+	MOVD $1262485631, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4ea2d462 // fsub F2 F3 F2
+	MOVD $962494595, R6
+	WORD $0x4e040cc4 // dup from scalar F4 R6
+	MOVD $3207692288, R6
+	WORD $0x4e040cc5 // dup from scalar F5 R6
+	WORD $0x4ea11c21 // orr F1 F1 F1
+	WORD $0x4e25cc41 // fmla F1 F2 F5
+	WORD $0x4ea11c21 // orr F1 F1 F1
+	WORD $0x4e24cc41 // fmla F1 F2 F4
+	MOVD $985008993, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	MOVD $1007192201, R6
+	WORD $0x4e040cc4 // dup from scalar F4 R6
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc44 // fmla F4 F2 F1
+	MOVD $1026206379, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x4e21cc82 // fmla F2 F4 F1
+	MOVD $1042983595, R6
+	WORD $0x4e040cc4 // dup from scalar F4 R6
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc44 // fmla F4 F2 F1
+	MOVD $1056964608, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x4e21cc82 // fmla F2 F4 F1
+	MOVD $1065353216, R6
+	WORD $0x4e040cc4 // dup from scalar F4 R6
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc44 // fmla F4 F2 F1
+	MOVD $1065353216, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x4e21cc82 // fmla F2 F4 F1
+	WORD $0x4f375461 // shl 23 F1 F3
+	WORD $0x6e21dc41 // fmul F1 F2 F1
+	MOVD $1065353216, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4e22d421 // fadd F1 F1 F2
+	WORD $0x6e21fc00 // fdiv F0 F0 F1
+	ADD R4<<2, R1, R6
+	FMOVQ F0, 0(R6)
+	ADD $4, R4
+	CMP R5, R4
+	BLT vector5
+after_vector4:
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BGE after_rest6
+rest7:
+	ADD R4<<2, R2, R5
+	FMOVS 0(R5), F0
+	WORD $0x6e20dc01 // fmul F1 F0 F0
+	MOVD $3180470905, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	MOVD $3217834538, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e22cc23 // fmla F3 F1 F2
+	WORD $0x6e20dc61 // fmul F1 F3 F0
+	MOVD $1118925336, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x4ea2f421 // fmin F1 F1 F2
+	MOVD $3266318132, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x4e22f421 // fmax F1 F1 F2
+	MOVD $1069066811, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	MOVD $1262485631, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e22cc23 // fmla F3 F1 F2
+	MOVD $1262485631, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x4ea2d462 // fsub F2 F3 F2
+	MOVD $962494595, R5
+	WORD $0x4e040ca4 // dup from scalar F4 R5
+	MOVD $3207692288, R5
+	WORD $0x4e040ca5 // dup from scalar F5 R5
+	WORD $0x4ea11c21 // orr F1 F1 F1
+	WORD $0x4e25cc41 // fmla F1 F2 F5
+	WORD $0x4ea11c21 // orr F1 F1 F1
+	WORD $0x4e24cc41 // fmla F1 F2 F4
+	MOVD $985008993, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	MOVD $1007192201, R5
+	WORD $0x4e040ca4 // dup from scalar F4 R5
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc44 // fmla F4 F2 F1
+	MOVD $1026206379, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x4e21cc82 // fmla F2 F4 F1
+	MOVD $1042983595, R5
+	WORD $0x4e040ca4 // dup from scalar F4 R5
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc44 // fmla F4 F2 F1
+	MOVD $1056964608, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x4e21cc82 // fmla F2 F4 F1
+	MOVD $1065353216, R5
+	WORD $0x4e040ca4 // dup from scalar F4 R5
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc44 // fmla F4 F2 F1
+	MOVD $1065353216, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x4e21cc82 // fmla F2 F4 F1
+	WORD $0x4f375461 // shl 23 F1 F3
+	WORD $0x6e21dc41 // fmul F1 F2 F1
+	MOVD $1065353216, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x4e22d421 // fadd F1 F1 F2
+	WORD $0x6e21fc00 // fdiv F0 F0 F1
+	ADD R4<<2, R1, R5
+	FMOVS F0, 0(R5)
+	ADD $1, R4
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BLT rest7
+after_rest6:
+	MOVD Block_DstStride(R0), R4
+	ADD R4, R1
+	MOVD Block_AStride(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $0, R3
+	BGT row1
+	RET
+
 TEXT ·neon_silu(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD Block_Dst(R0), R1
@@ -14267,16 +14610,10 @@ vector3:
 	WORD $0x4e28d4a5 // fadd F5 F5 F8
 	WORD $0x4e28d4c6 // fadd F6 F6 F8
 	WORD $0x4e28d4e7 // fadd F7 F7 F8
-	MOVD $1065353216, R6
-	WORD $0x4e040cc8 // dup from scalar F8 R6
-	WORD $0x6e24fd04 // fdiv F4 F8 F4
-	WORD $0x6e25fd05 // fdiv F5 F8 F5
-	WORD $0x6e26fd06 // fdiv F6 F8 F6
-	WORD $0x6e27fd07 // fdiv F7 F8 F7
-	WORD $0x6e24dc00 // fmul F0 F0 F4
-	WORD $0x6e25dc21 // fmul F1 F1 F5
-	WORD $0x6e26dc42 // fmul F2 F2 F6
-	WORD $0x6e27dc63 // fmul F3 F3 F7
+	WORD $0x6e24fc00 // fdiv F0 F0 F4
+	WORD $0x6e25fc21 // fdiv F1 F1 F5
+	WORD $0x6e26fc42 // fdiv F2 F2 F6
+	WORD $0x6e27fc63 // fdiv F3 F3 F7
 	ADD R4<<2, R1, R6
 	FMOVQ F0, 0(R6)
 	ADD R4<<2, R1, R6
@@ -14353,10 +14690,7 @@ vector5:
 	MOVD $1065353216, R6
 	WORD $0x4e040cc2 // dup from scalar F2 R6
 	WORD $0x4e22d421 // fadd F1 F1 F2
-	MOVD $1065353216, R6
-	WORD $0x4e040cc2 // dup from scalar F2 R6
-	WORD $0x6e21fc41 // fdiv F1 F2 F1
-	WORD $0x6e21dc00 // fmul F0 F0 F1
+	WORD $0x6e21fc00 // fdiv F0 F0 F1
 	ADD R4<<2, R1, R6
 	FMOVQ F0, 0(R6)
 	ADD $4, R4
@@ -14426,9 +14760,230 @@ rest7:
 	MOVD $1065353216, R5
 	WORD $0x4e040ca2 // dup from scalar F2 R5
 	WORD $0x4e22d421 // fadd F1 F1 F2
+	WORD $0x6e21fc00 // fdiv F0 F0 F1
+	ADD R4<<2, R1, R5
+	FMOVS F0, 0(R5)
+	ADD $1, R4
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BLT rest7
+after_rest6:
+	MOVD Block_DstStride(R0), R4
+	ADD R4, R1
+	MOVD Block_AStride(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $0, R3
+	BGT row1
+	RET
+
+TEXT ·neon_hard_swish(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_Rows(R0), R3
+row1:
+	MOVD $0, R4
+	MOVD Block_Columns(R0), R5
+	ADD $-15, R5
+	CMP R5, R4
+	BGE after_vector2
+vector3:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F0
+	ADD R4<<2, R2, R6
+	FMOVQ 16(R6), F1
+	ADD R4<<2, R2, R6
+	FMOVQ 32(R6), F2
+	ADD R4<<2, R2, R6
+	FMOVQ 48(R6), F3
+	MOVD $1042983595, R6
+	WORD $0x4e040cc4 // dup from scalar F4 R6
+	MOVD $1056964608, R6
+	WORD $0x4e040cc5 // dup from scalar F5 R6
+	WORD $0x4ea51ca6 // orr F6 F5 F5
+	WORD $0x4e24cc06 // fmla F6 F0 F4
+	WORD $0x4ea51ca7 // orr F7 F5 F5
+	WORD $0x4e24cc27 // fmla F7 F1 F4
+	WORD $0x4ea51ca8 // orr F8 F5 F5
+	WORD $0x4e24cc48 // fmla F8 F2 F4
+	WORD $0x4ea51ca5 // orr F5 F5 F5
+	WORD $0x4e24cc65 // fmla F5 F3 F4
+	WORD $0x6f00e404 // movi 0 F4
+	WORD $0x4e24f4c6 // fmax F6 F6 F4
+	WORD $0x4e24f4e7 // fmax F7 F7 F4
+	WORD $0x4e24f508 // fmax F8 F8 F4
+	WORD $0x4e24f4a4 // fmax F4 F5 F4
+	MOVD $1065353216, R6
+	WORD $0x4e040cc5 // dup from scalar F5 R6
+	WORD $0x4ea5f4c6 // fmin F6 F6 F5
+	WORD $0x4ea5f4e7 // fmin F7 F7 F5
+	WORD $0x4ea5f508 // fmin F8 F8 F5
+	WORD $0x4ea5f484 // fmin F4 F4 F5
+	WORD $0x6e26dc00 // fmul F0 F0 F6
+	WORD $0x6e27dc21 // fmul F1 F1 F7
+	WORD $0x6e28dc42 // fmul F2 F2 F8
+	WORD $0x6e24dc63 // fmul F3 F3 F4
+	ADD R4<<2, R1, R6
+	FMOVQ F0, 0(R6)
+	ADD R4<<2, R1, R6
+	FMOVQ F1, 16(R6)
+	ADD R4<<2, R1, R6
+	FMOVQ F2, 32(R6)
+	ADD R4<<2, R1, R6
+	FMOVQ F3, 48(R6)
+	ADD $16, R4
+	CMP R5, R4
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R5
+	ADD $-3, R5
+	CMP R5, R4
+	BGE after_vector4
+vector5:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F0
+	MOVD $1042983595, R6
+	WORD $0x4e040cc1 // dup from scalar F1 R6
+	MOVD $1056964608, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x4e21cc02 // fmla F2 F0 F1
+	WORD $0x6f00e401 // movi 0 F1
+	WORD $0x4e21f441 // fmax F1 F2 F1
+	MOVD $1065353216, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4ea2f421 // fmin F1 F1 F2
+	WORD $0x6e21dc00 // fmul F0 F0 F1
+	ADD R4<<2, R1, R6
+	FMOVQ F0, 0(R6)
+	ADD $4, R4
+	CMP R5, R4
+	BLT vector5
+after_vector4:
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BGE after_rest6
+rest7:
+	ADD R4<<2, R2, R5
+	FMOVS 0(R5), F0
+	MOVD $1042983595, R5
+	WORD $0x4e040ca1 // dup from scalar F1 R5
+	MOVD $1056964608, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x4e21cc02 // fmla F2 F0 F1
+	WORD $0x6f00e401 // movi 0 F1
+	WORD $0x4e21f441 // fmax F1 F2 F1
 	MOVD $1065353216, R5
 	WORD $0x4e040ca2 // dup from scalar F2 R5
-	WORD $0x6e21fc41 // fdiv F1 F2 F1
+	WORD $0x4ea2f421 // fmin F1 F1 F2
+	WORD $0x6e21dc00 // fmul F0 F0 F1
+	ADD R4<<2, R1, R5
+	FMOVS F0, 0(R5)
+	ADD $1, R4
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BLT rest7
+after_rest6:
+	MOVD Block_DstStride(R0), R4
+	ADD R4, R1
+	MOVD Block_AStride(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $0, R3
+	BGT row1
+	RET
+
+TEXT ·neon_six_hard_swishes(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_Rows(R0), R3
+row1:
+	MOVD $0, R4
+	MOVD Block_Columns(R0), R5
+	ADD $-15, R5
+	CMP R5, R4
+	BGE after_vector2
+vector3:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F0
+	ADD R4<<2, R2, R6
+	FMOVQ 16(R6), F1
+	ADD R4<<2, R2, R6
+	FMOVQ 32(R6), F2
+	ADD R4<<2, R2, R6
+	FMOVQ 48(R6), F3
+	MOVD $1077936128, R6
+	WORD $0x4e040cc4 // dup from scalar F4 R6
+	WORD $0x4e24d405 // fadd F5 F0 F4
+	WORD $0x4e24d426 // fadd F6 F1 F4
+	WORD $0x4e24d447 // fadd F7 F2 F4
+	WORD $0x4e24d464 // fadd F4 F3 F4
+	WORD $0x6f00e408 // movi 0 F8
+	WORD $0x4e28f4a5 // fmax F5 F5 F8
+	WORD $0x4e28f4c6 // fmax F6 F6 F8
+	WORD $0x4e28f4e7 // fmax F7 F7 F8
+	WORD $0x4e28f484 // fmax F4 F4 F8
+	MOVD $1086324736, R6
+	WORD $0x4e040cc8 // dup from scalar F8 R6
+	WORD $0x4ea8f4a5 // fmin F5 F5 F8
+	WORD $0x4ea8f4c6 // fmin F6 F6 F8
+	WORD $0x4ea8f4e7 // fmin F7 F7 F8
+	WORD $0x4ea8f484 // fmin F4 F4 F8
+	WORD $0x6e25dc00 // fmul F0 F0 F5
+	WORD $0x6e26dc21 // fmul F1 F1 F6
+	WORD $0x6e27dc42 // fmul F2 F2 F7
+	WORD $0x6e24dc63 // fmul F3 F3 F4
+	ADD R4<<2, R1, R6
+	FMOVQ F0, 0(R6)
+	ADD R4<<2, R1, R6
+	FMOVQ F1, 16(R6)
+	ADD R4<<2, R1, R6
+	FMOVQ F2, 32(R6)
+	ADD R4<<2, R1, R6
+	FMOVQ F3, 48(R6)
+	ADD $16, R4
+	CMP R5, R4
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R5
+	ADD $-3, R5
+	CMP R5, R4
+	BGE after_vector4
+vector5:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F0
+	MOVD $1077936128, R6
+	WORD $0x4e040cc1 // dup from scalar F1 R6
+	WORD $0x4e21d401 // fadd F1 F0 F1
+	WORD $0x6f00e402 // movi 0 F2
+	WORD $0x4e22f421 // fmax F1 F1 F2
+	MOVD $1086324736, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4ea2f421 // fmin F1 F1 F2
+	WORD $0x6e21dc00 // fmul F0 F0 F1
+	ADD R4<<2, R1, R6
+	FMOVQ F0, 0(R6)
+	ADD $4, R4
+	CMP R5, R4
+	BLT vector5
+after_vector4:
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BGE after_rest6
+rest7:
+	ADD R4<<2, R2, R5
+	FMOVS 0(R5), F0
+	MOVD $1077936128, R5
+	WORD $0x4e040ca1 // dup from scalar F1 R5
+	WORD $0x4e21d401 // fadd F1 F0 F1
+	WORD $0x6f00e402 // movi 0 F2
+	WORD $0x4e22f421 // fmax F1 F1 F2
+	MOVD $1086324736, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x4ea2f421 // fmin F1 F1 F2
 	WORD $0x6e21dc00 // fmul F0 F0 F1
 	ADD R4<<2, R1, R5
 	FMOVS F0, 0(R5)

@@ -21,7 +21,10 @@ var Functions = func() []Function {
 	all := []Function{
 		{"leaky", expr.LeakyRelu(x, y)},
 		{"gelu", expr.Gelu(x)},
-		{"silu", x.Mul(expr.Sigmoid(x))},
+		{"gelu_tanh", expr.GeluTanh(x)},
+		{"silu", expr.Silu(x)},
+		{"hard_swish", x.Mul(expr.Clamp(x.FMA(x.Like(1.0/6), x.Like(0.5)), 0, 1))},
+		{"six_hard_swishes", x.Mul(expr.Clamp(x.Add(x.Like(3)), 0, 6))}, // as models spell it that lack the operator
 		{"sigmoid", expr.Sigmoid(x)},
 	}
 	for i := range all {
