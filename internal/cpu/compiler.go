@@ -16,7 +16,8 @@ type compiler struct {
 	set     *simd.Set
 	threads int
 
-	// Tests narrow these choices.
+	// Tests change these choices.
+	cacheBytes    int // that activations may fill
 	winogradSizes []int
 	forceWinograd bool
 
@@ -36,6 +37,8 @@ type kernel struct {
 
 type program struct {
 	plan                      *plan.Program
+	slice                     *plan.Program // what is run, once for each slice of the batch
+	slices                    int
 	kernels                   []*kernel // nil for a step that runs by its reference definition
 	scratchBytes, threadBytes int
 }
@@ -108,19 +111,20 @@ func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 		return nil, err
 	}
 	lowered.Allocate()
-	if err := backend.CheckHostMemory(lowered.ScratchBytes); err != nil {
+	p := &program{plan: lowered}
+	p.slice, p.slices = c.sliceBatch(lowered)
+	if err := backend.CheckHostMemory(p.slice.ScratchBytes); err != nil {
 		return nil, err
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	p := &program{plan: lowered}
-	for _, step := range lowered.Steps {
+	for _, step := range p.slice.Steps {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		b := builder{compiler: c, set: c.set, step: step, ports: len(lowered.Inputs)}
 		p.kernels = append(p.kernels, b.kernel())
-		p.scratchBytes, p.threadBytes = max(p.scratchBytes, lowered.ScratchBytes+b.overreach), max(p.threadBytes, b.threadBytes)
+		p.scratchBytes, p.threadBytes = max(p.scratchBytes, p.slice.ScratchBytes+b.overreach), max(p.threadBytes, b.threadBytes)
 	}
 	return p, backend.CheckHostMemory(p.scratchBytes + p.threadBytes*c.threads)
 }

@@ -34,7 +34,7 @@ func (device) NewCompiler(options backend.Options) (backend.Compiler, error) {
 		threads = runtime.GOMAXPROCS(0)
 	}
 	return &compiler{
-		set: set, threads: min(threads, team.MaxSize), winogradSizes: []int{2, 4},
+		set: set, threads: min(threads, team.MaxSize), cacheBytes: max(12<<20, threads<<21), winogradSizes: []int{2, 4},
 		largestSums: map[string]boundedSum{}, paddings: map[tensor.Bits][]byte{}, packed: map[string]*packedWeights{},
 	}, nil
 }

@@ -17,7 +17,7 @@ type worker struct {
 	team            *team.Team
 	threads         []thread
 	scratch         []byte
-	inputs, outputs []*tensor.Tensor
+	inputs, outputs [][]byte // of the slice that is running
 
 	kernel    *kernel // the one that is running
 	firstTask int
@@ -36,9 +36,9 @@ func newWorker(threads int) *worker {
 func (w *worker) memory(b *plan.Buffer) []byte {
 	switch b.Kind {
 	case plan.Input:
-		return w.inputs[b.Index].Bytes()
+		return w.inputs[b.Index]
 	case plan.Output:
-		return w.outputs[b.Index].Bytes()
+		return w.outputs[b.Index]
 	case plan.Constant:
 		return b.Const.Bytes()
 	}
@@ -50,34 +50,45 @@ func (w *worker) Run(ctx context.Context, p backend.Program, inputs, outputs []*
 }
 
 func (w *worker) run(ctx context.Context, p *program, inputs, outputs []*tensor.Tensor, finished func(step int)) error {
-	w.bind(p, inputs, outputs)
 	w.team.Begin()
 	defer w.team.End()
-	for i, step := range p.plan.Steps {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := w.runStep(step, p.kernels[i]); err != nil {
-			return err
-		}
-		if finished != nil {
-			finished(i)
+	for slice := range p.slices {
+		w.inputs, w.outputs = cut(w.inputs[:0], inputs, slice, p.slices), cut(w.outputs[:0], outputs, slice, p.slices)
+		w.bind(p)
+		for i, step := range p.slice.Steps {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := w.runStep(step, p.kernels[i]); err != nil {
+				return err
+			}
+			if finished != nil {
+				finished(i)
+			}
 		}
 	}
 	return nil
 }
 
+// cut appends the i-th of count equal parts of each tensor.
+func cut(parts [][]byte, tensors []*tensor.Tensor, i, count int) [][]byte {
+	for _, t := range tensors {
+		size := len(t.Bytes()) / count
+		parts = append(parts, t.Bytes()[i*size:][:size])
+	}
+	return parts
+}
+
 // bind gives the threads the memory that a program needs.
-func (w *worker) bind(p *program, inputs, outputs []*tensor.Tensor) {
+func (w *worker) bind(p *program) {
 	if len(w.scratch) < p.scratchBytes {
 		w.scratch = allocate(p.scratchBytes)
 	}
-	w.inputs, w.outputs = inputs, outputs
 	bases := w.threads[0].bases[:0]
 	bases = append(bases, start(w.scratch))
-	for _, ports := range [...][]*tensor.Tensor{inputs, outputs} {
-		for _, t := range ports {
-			bases = append(bases, start(t.Bytes()))
+	for _, ports := range [...][][]byte{w.inputs, w.outputs} {
+		for _, memory := range ports {
+			bases = append(bases, start(memory))
 		}
 	}
 	if first := &w.threads[0]; len(first.bases) == len(bases) && len(first.memory) >= p.threadBytes {
@@ -123,10 +134,13 @@ func (w *worker) Time(ctx context.Context, p backend.Program, inputs []*tensor.T
 
 func (w *worker) Profile(ctx context.Context, p backend.Program, inputs []*tensor.Tensor, count int) ([]time.Duration, error) {
 	outputs, samples := newOutputs(p), make([][]time.Duration, len(p.Plan().Steps))
-	for range max(count, 1) {
+	for run := range max(count, 1) {
+		for step := range samples {
+			samples[step] = append(samples[step], 0)
+		}
 		start := time.Now()
 		err := w.run(ctx, p.(*program), inputs, outputs, func(step int) {
-			samples[step] = append(samples[step], time.Since(start))
+			samples[step][run] += time.Since(start)
 			start = time.Now()
 		})
 		if err != nil {
