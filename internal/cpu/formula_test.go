@@ -8,6 +8,7 @@ import (
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/pass"
+	"github.com/octane/octane/internal/tensor"
 )
 
 func TestFusedFunctions(t *testing.T) {
@@ -39,4 +40,14 @@ func TestFusedFunctionsSurviveThePasses(t *testing.T) {
 			t.Errorf("%s becomes %v", f.Name, got)
 		}
 	}
+}
+
+func TestImagesBecomePixels(t *testing.T) {
+	var cases []backendtest.Case
+	for _, dtype := range []tensor.DType{f32, f16, s8} {
+		cases = append(cases, backendtest.Case{Name: dtype.String(), Describe: func(b *backendtest.Builder) *graph.Value {
+			return b.Transpose(b.Narrow(b.In(f32, 2, 3, 23, 19), 40, dtype), 0, 2, 3, 1)
+		}})
+	}
+	check(t, cases)
 }

@@ -129,6 +129,8 @@ func avx2Kernels() kernels {
 			"scale_uint8_uint8":     avx2_scale_uint8_uint8,
 			"transpose":             avx2_transpose,
 			"splat":                 avx2_splat,
+			"interleave1":           avx2_interleave1,
+			"interleave4":           avx2_interleave4,
 			"weigh":                 avx2_weigh,
 			"colour":                avx2_colour,
 		},
@@ -308,6 +310,8 @@ func avx2_chain_uint8_uint8(args *Block)
 func avx2_scale_uint8_uint8(args *Block)
 func avx2_transpose(args *Block)
 func avx2_splat(args *Block)
+func avx2_interleave1(args *Block)
+func avx2_interleave4(args *Block)
 func avx2_weigh(args *Block)
 func avx2_colour(args *Block)
 func avx2_lanewise_line3_by1_float32_float32(args *Line)

@@ -1049,57 +1049,57 @@ after_clamp6:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y8
-	VPERMD    Y0, Y8, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y8, Y8
+	VMOVQ     X8, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VPACKSSDW Y4, Y4, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y5, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VPACKSSDW Y6, Y6, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y7, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1112,57 +1112,57 @@ after_codes8:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y8
-	VPERMD    Y0, Y8, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y8, Y8
+	VMOVQ     X8, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VPACKSSDW Y4, Y4, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y5, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VPACKSSDW Y6, Y6, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y7, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1341,29 +1341,29 @@ after_clamp6:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y4
-	VPERMD    Y0, Y4, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y4, Y4
+	VMOVQ     X4, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1376,29 +1376,29 @@ after_codes8:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y4
-	VPERMD    Y0, Y4, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y4, Y4
+	VMOVQ     X4, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1512,8 +1512,8 @@ after_clamp6:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1526,8 +1526,8 @@ after_codes8:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1812,48 +1812,48 @@ after_clamp6:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y8, Y8
 	VCVTPS2DQ Y9, Y9
 	VPACKSSDW Y9, Y8, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y10, Y10
 	VCVTPS2DQ Y11, Y11
 	VPACKSSDW Y11, Y10, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1867,48 +1867,48 @@ after_codes8:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y8, Y8
 	VCVTPS2DQ Y9, Y9
 	VPACKSSDW Y9, Y8, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y10, Y10
 	VCVTPS2DQ Y11, Y11
 	VPACKSSDW Y11, Y10, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2145,32 +2145,32 @@ after_clamp6:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2184,32 +2184,32 @@ after_codes8:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2344,8 +2344,8 @@ after_clamp6:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2359,8 +2359,8 @@ after_codes8:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2602,57 +2602,57 @@ after_clamp6:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y8
-	VPERMD    Y0, Y8, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y8, Y8
+	VMOVQ     X8, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VPACKSSDW Y4, Y4, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y5, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VPACKSSDW Y6, Y6, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y7, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2665,57 +2665,57 @@ after_codes8:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y8
-	VPERMD    Y0, Y8, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y8, Y8
+	VMOVQ     X8, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VPACKSSDW Y4, Y4, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y5, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VPACKSSDW Y6, Y6, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y7, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2894,29 +2894,29 @@ after_clamp6:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y4
-	VPERMD    Y0, Y4, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y4, Y4
+	VMOVQ     X4, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2929,29 +2929,29 @@ after_codes8:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y4
-	VPERMD    Y0, Y4, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y4, Y4
+	VMOVQ     X4, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3065,8 +3065,8 @@ after_clamp6:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3079,8 +3079,8 @@ after_codes8:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3365,48 +3365,48 @@ after_clamp6:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y8, Y8
 	VCVTPS2DQ Y9, Y9
 	VPACKSSDW Y9, Y8, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y10, Y10
 	VCVTPS2DQ Y11, Y11
 	VPACKSSDW Y11, Y10, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3420,48 +3420,48 @@ after_codes8:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y8, Y8
 	VCVTPS2DQ Y9, Y9
 	VPACKSSDW Y9, Y8, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y10, Y10
 	VCVTPS2DQ Y11, Y11
 	VPACKSSDW Y11, Y10, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3698,32 +3698,32 @@ after_clamp6:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3737,32 +3737,32 @@ after_codes8:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3897,8 +3897,8 @@ after_clamp6:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3912,8 +3912,8 @@ after_codes8:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -11885,6 +11885,203 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_interleave1(args *byte)
+TEXT ·avx2_interleave1(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_C+0(AX), SI
+	MOVQ Block_Rows+0(AX), DI
+
+row1:
+	MOVQ $+0, R8
+	MOVQ Block_Columns+0(AX), R9
+	ADDQ $-7, R9
+	CMPQ R8, R9
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(R8*4), Y0
+	VMOVUPS      (BX)(R8*4), Y1
+	VMOVUPS      (SI)(R8*4), Y2
+	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSS constants<>+264(SB), Y6
+	VANDPS       Y6, Y0, Y6
+	VORPS        Y6, Y3, Y3
+	VPSLLD       $0x08, Y1, Y6
+	VBROADCASTSS constants<>+268(SB), Y7
+	VANDPS       Y7, Y6, Y6
+	VORPS        Y6, Y3, Y3
+	VPSLLD       $0x10, Y2, Y6
+	VBROADCASTSS constants<>+272(SB), Y7
+	VANDPS       Y7, Y6, Y6
+	VORPS        Y6, Y3, Y3
+	VPSLLD       $0x10, Y0, Y6
+	VBROADCASTSS constants<>+276(SB), Y7
+	VANDPS       Y7, Y6, Y6
+	VORPS        Y6, Y3, Y3
+	VPSRAD       $0x08, Y1, Y6
+	VBROADCASTSS constants<>+264(SB), Y7
+	VANDPS       Y7, Y6, Y6
+	VORPS        Y6, Y4, Y4
+	VBROADCASTSS constants<>+268(SB), Y6
+	VANDPS       Y6, Y2, Y6
+	VORPS        Y6, Y4, Y4
+	VBROADCASTSS constants<>+272(SB), Y6
+	VANDPS       Y6, Y0, Y6
+	VORPS        Y6, Y4, Y4
+	VPSLLD       $0x08, Y1, Y6
+	VBROADCASTSS constants<>+276(SB), Y7
+	VANDPS       Y7, Y6, Y6
+	VORPS        Y6, Y4, Y4
+	VPSRAD       $0x10, Y2, Y6
+	VBROADCASTSS constants<>+264(SB), Y7
+	VANDPS       Y7, Y6, Y6
+	VORPS        Y6, Y5, Y5
+	VPSRAD       $0x10, Y0, Y0
+	VBROADCASTSS constants<>+268(SB), Y6
+	VANDPS       Y6, Y0, Y0
+	VORPS        Y0, Y5, Y5
+	VPSRAD       $0x08, Y1, Y0
+	VBROADCASTSS constants<>+272(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VORPS        Y0, Y5, Y5
+	VBROADCASTSS constants<>+276(SB), Y0
+	VANDPS       Y0, Y2, Y0
+	VORPS        Y0, Y5, Y5
+	VMOVUPS      constants<>+280(SB), Y0
+	VPERMD       Y3, Y0, Y0
+	VMOVUPS      constants<>+312(SB), Y1
+	VPERMD       Y4, Y1, Y1
+	VMOVUPS      constants<>+344(SB), Y2
+	VPERMD       Y5, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VMOVUPS      constants<>+376(SB), Y4
+	VANDPS       Y4, Y0, Y4
+	VORPS        Y4, Y3, Y3
+	VMOVUPS      constants<>+408(SB), Y4
+	VANDPS       Y4, Y1, Y4
+	VORPS        Y4, Y3, Y3
+	VMOVUPS      constants<>+380(SB), Y4
+	VANDPS       Y4, Y2, Y4
+	VORPS        Y4, Y3, Y3
+	VMOVUPS      Y3, (CX)
+	VXORPS       Y3, Y3, Y3
+	VMOVUPS      constants<>+384(SB), Y4
+	VANDPS       Y4, Y0, Y4
+	VORPS        Y4, Y3, Y3
+	VMOVUPS      constants<>+380(SB), Y4
+	VANDPS       Y4, Y1, Y4
+	VORPS        Y4, Y3, Y3
+	VMOVUPS      constants<>+376(SB), Y4
+	VANDPS       Y4, Y2, Y4
+	VORPS        Y4, Y3, Y3
+	VMOVUPS      Y3, 32(CX)
+	VXORPS       Y3, Y3, Y3
+	VMOVUPS      constants<>+380(SB), Y4
+	VANDPS       Y4, Y0, Y0
+	VORPS        Y0, Y3, Y3
+	VMOVUPS      constants<>+376(SB), Y0
+	VANDPS       Y0, Y1, Y0
+	VORPS        Y0, Y3, Y3
+	VMOVUPS      constants<>+384(SB), Y0
+	VANDPS       Y0, Y2, Y0
+	VORPS        Y0, Y3, Y3
+	VMOVUPS      Y3, 64(CX)
+	ADDQ         $+96, CX
+	ADDQ         $+8, R8
+	CMPQ         R8, R9
+	JLT          vector3
+
+after_vector2:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ Block_CStride+0(AX), SI
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_interleave4(args *byte)
+TEXT ·avx2_interleave4(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_C+0(AX), SI
+	MOVQ Block_Rows+0(AX), DI
+
+row1:
+	MOVQ $+0, R8
+	MOVQ Block_Columns+0(AX), R9
+	ADDQ $-7, R9
+	CMPQ R8, R9
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS (BX)(R8*4), Y1
+	VMOVUPS (SI)(R8*4), Y2
+	VMOVUPS constants<>+280(SB), Y3
+	VPERMD  Y0, Y3, Y3
+	VMOVUPS constants<>+312(SB), Y0
+	VPERMD  Y1, Y0, Y0
+	VMOVUPS constants<>+344(SB), Y1
+	VPERMD  Y2, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VMOVUPS constants<>+376(SB), Y4
+	VANDPS  Y4, Y3, Y4
+	VORPS   Y4, Y2, Y2
+	VMOVUPS constants<>+384(SB), Y4
+	VANDPS  Y4, Y0, Y4
+	VORPS   Y4, Y2, Y2
+	VMOVUPS constants<>+380(SB), Y4
+	VANDPS  Y4, Y1, Y4
+	VORPS   Y4, Y2, Y2
+	VMOVUPS Y2, (CX)
+	VXORPS  Y2, Y2, Y2
+	VMOVUPS constants<>+384(SB), Y4
+	VANDPS  Y4, Y3, Y4
+	VORPS   Y4, Y2, Y2
+	VMOVUPS constants<>+380(SB), Y4
+	VANDPS  Y4, Y0, Y4
+	VORPS   Y4, Y2, Y2
+	VMOVUPS constants<>+376(SB), Y4
+	VANDPS  Y4, Y1, Y4
+	VORPS   Y4, Y2, Y2
+	VMOVUPS Y2, 32(CX)
+	VXORPS  Y2, Y2, Y2
+	VMOVUPS constants<>+380(SB), Y4
+	VANDPS  Y4, Y3, Y3
+	VORPS   Y3, Y2, Y2
+	VMOVUPS constants<>+376(SB), Y3
+	VANDPS  Y3, Y0, Y0
+	VORPS   Y0, Y2, Y2
+	VMOVUPS constants<>+384(SB), Y0
+	VANDPS  Y0, Y1, Y0
+	VORPS   Y0, Y2, Y2
+	VMOVUPS Y2, 64(CX)
+	ADDQ    $+96, CX
+	ADDQ    $+8, R8
+	CMPQ    R8, R9
+	JLT     vector3
+
+after_vector2:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ Block_CStride+0(AX), SI
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_weigh(args *byte)
 TEXT ·avx2_weigh(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
@@ -11896,7 +12093,7 @@ TEXT ·avx2_weigh(SB), NOSPLIT, $16-8
 	JGE  after_vector1
 
 vector2:
-	VBROADCASTSS constants<>+268(SB), Y0
+	VBROADCASTSS constants<>+440(SB), Y0
 	MOVQ         Block_Table+0(AX), DI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), R8
@@ -11915,7 +12112,7 @@ tap3:
 	VPSRAD       $0x16, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VXORPS       Y1, Y1, Y1
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+444(SB), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 	VCVTPS2DQ    Y0, Y0
@@ -11932,7 +12129,7 @@ after_vector1:
 	JGE  after_rest4
 
 rest5:
-	VBROADCASTSS constants<>+268(SB), Y0
+	VBROADCASTSS constants<>+440(SB), Y0
 	MOVQ         Block_Table+0(AX), SI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), DI
@@ -11952,7 +12149,7 @@ tap6:
 	VPSRAD       $0x16, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VXORPS       Y1, Y1, Y1
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+444(SB), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 	VCVTPS2DQ    Y0, Y0
@@ -12000,7 +12197,7 @@ vector3:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+444(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -12019,7 +12216,7 @@ vector3:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+444(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -12038,7 +12235,7 @@ vector3:
 	VPSRAD       $0x10, Y4, Y1
 	VCVTDQ2PS    Y1, Y1
 	VXORPS       Y2, Y2, Y2
-	VBROADCASTSS constants<>+272(SB), Y3
+	VBROADCASTSS constants<>+444(SB), Y3
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 	VCVTPS2DQ    Y1, Y1
@@ -12074,7 +12271,7 @@ rest5:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+444(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -12093,7 +12290,7 @@ rest5:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+444(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -12112,7 +12309,7 @@ rest5:
 	VPSRAD       $0x10, Y4, Y1
 	VCVTDQ2PS    Y1, Y1
 	VXORPS       Y2, Y2, Y2
-	VBROADCASTSS constants<>+272(SB), Y3
+	VBROADCASTSS constants<>+444(SB), Y3
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 	VCVTPS2DQ    Y1, Y1
@@ -17404,11 +17601,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+280(SB), Y3
+	VBROADCASTSS constants<>+448(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -17423,11 +17620,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+280(SB), Y3
+	VBROADCASTSS constants<>+448(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -17442,11 +17639,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+280(SB), Y3
+	VBROADCASTSS constants<>+448(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -17459,11 +17656,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+280(SB), Y3
+	VBROADCASTSS constants<>+448(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17479,11 +17676,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+280(SB), Y3
+	VBROADCASTSS constants<>+448(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17499,11 +17696,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+280(SB), Y3
+	VBROADCASTSS constants<>+448(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17519,11 +17716,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+280(SB), Y3
+	VBROADCASTSS constants<>+448(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17745,11 +17942,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+452(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+284(SB), Y3
+	VBROADCASTSS constants<>+452(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -17764,11 +17961,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+452(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+284(SB), Y3
+	VBROADCASTSS constants<>+452(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -17783,11 +17980,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+452(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+284(SB), Y3
+	VBROADCASTSS constants<>+452(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -17800,11 +17997,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+452(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+284(SB), Y3
+	VBROADCASTSS constants<>+452(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17820,11 +18017,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+452(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+284(SB), Y3
+	VBROADCASTSS constants<>+452(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17840,11 +18037,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+452(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+284(SB), Y3
+	VBROADCASTSS constants<>+452(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17860,11 +18057,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+284(SB), Y4
+	VBROADCASTSS constants<>+452(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+284(SB), Y3
+	VBROADCASTSS constants<>+452(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17973,7 +18170,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+456(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -18195,28 +18392,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+292(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+456(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+448(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+464(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (CX)
@@ -18239,28 +18436,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+292(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+456(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+448(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+464(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 32(CX)
@@ -18283,28 +18480,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+292(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+456(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+448(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+464(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 64(CX)
@@ -18327,28 +18524,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+292(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+456(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+448(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+464(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 96(CX)
@@ -18371,28 +18568,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+292(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+456(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+448(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+464(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 128(CX)
@@ -18415,28 +18612,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+292(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+456(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+448(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+464(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 160(CX)
@@ -18454,28 +18651,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+292(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+456(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+448(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+464(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18498,28 +18695,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+292(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+456(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+448(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+464(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18542,28 +18739,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+292(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+456(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+448(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+464(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18586,28 +18783,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+292(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+456(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+448(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+464(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18630,28 +18827,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+292(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+456(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+448(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+464(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18674,28 +18871,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+292(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+288(SB), Y2
+	VBROADCASTSS constants<>+456(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+448(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+464(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+292(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18748,21 +18945,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+448(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -18782,21 +18979,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+448(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -18816,21 +19013,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+448(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -18848,21 +19045,21 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+448(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -18885,21 +19082,21 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+448(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -18922,21 +19119,21 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+448(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -18959,21 +19156,21 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+448(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -18996,21 +19193,21 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+448(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -19033,21 +19230,21 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+292(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+448(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+296(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -19107,28 +19304,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+300(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+452(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+308(SB), Y8
+	VBROADCASTSS constants<>+476(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+468(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (CX)
@@ -19151,28 +19348,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+300(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+452(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+308(SB), Y8
+	VBROADCASTSS constants<>+476(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+468(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -19195,28 +19392,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+300(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+452(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+308(SB), Y8
+	VBROADCASTSS constants<>+476(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+468(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -19239,28 +19436,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+300(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+452(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+308(SB), Y8
+	VBROADCASTSS constants<>+476(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+468(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -19283,28 +19480,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+300(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+452(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+308(SB), Y8
+	VBROADCASTSS constants<>+476(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+468(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -19327,28 +19524,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+300(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+452(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+308(SB), Y8
+	VBROADCASTSS constants<>+476(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+468(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -19366,28 +19563,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+300(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+452(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+308(SB), Y8
+	VBROADCASTSS constants<>+476(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+468(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19410,28 +19607,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+300(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+452(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+308(SB), Y8
+	VBROADCASTSS constants<>+476(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+468(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19454,28 +19651,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+300(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+452(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+308(SB), Y8
+	VBROADCASTSS constants<>+476(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+468(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19498,28 +19695,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+300(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+452(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+308(SB), Y8
+	VBROADCASTSS constants<>+476(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+468(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19542,28 +19739,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+300(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+452(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+308(SB), Y8
+	VBROADCASTSS constants<>+476(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+468(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19586,28 +19783,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+300(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+304(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+452(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+308(SB), Y8
+	VBROADCASTSS constants<>+476(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+468(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19660,24 +19857,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+472(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+312(SB), Y5
+	VBROADCASTSS constants<>+480(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+284(SB), Y6
+	VBROADCASTSS constants<>+452(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+308(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+312(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y5, 96(CX)
@@ -19694,24 +19891,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+472(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+312(SB), Y5
+	VBROADCASTSS constants<>+480(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+284(SB), Y6
+	VBROADCASTSS constants<>+452(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+308(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+312(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y5, 128(CX)
@@ -19728,24 +19925,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+472(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+312(SB), Y5
+	VBROADCASTSS constants<>+480(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+284(SB), Y6
+	VBROADCASTSS constants<>+452(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+308(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+312(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y5, 160(CX)
@@ -19760,24 +19957,24 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+472(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+312(SB), Y5
+	VBROADCASTSS constants<>+480(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+284(SB), Y6
+	VBROADCASTSS constants<>+452(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+308(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+312(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19797,24 +19994,24 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+472(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+312(SB), Y5
+	VBROADCASTSS constants<>+480(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+284(SB), Y6
+	VBROADCASTSS constants<>+452(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+308(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+312(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19834,24 +20031,24 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+472(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+312(SB), Y5
+	VBROADCASTSS constants<>+480(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+284(SB), Y6
+	VBROADCASTSS constants<>+452(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+308(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+312(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19871,24 +20068,24 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+472(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+312(SB), Y5
+	VBROADCASTSS constants<>+480(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+284(SB), Y6
+	VBROADCASTSS constants<>+452(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+308(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+312(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19908,24 +20105,24 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+472(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+312(SB), Y5
+	VBROADCASTSS constants<>+480(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+284(SB), Y6
+	VBROADCASTSS constants<>+452(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+308(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+312(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19945,24 +20142,24 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+472(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+312(SB), Y5
+	VBROADCASTSS constants<>+480(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+300(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+284(SB), Y6
+	VBROADCASTSS constants<>+452(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+308(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+312(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20025,16 +20222,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+316(SB), Y2
+	VBROADCASTSS constants<>+484(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+456(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, (CX)
@@ -20061,16 +20258,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+316(SB), Y2
+	VBROADCASTSS constants<>+484(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+456(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -20097,16 +20294,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+316(SB), Y2
+	VBROADCASTSS constants<>+484(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+456(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -20133,16 +20330,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+316(SB), Y2
+	VBROADCASTSS constants<>+484(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+456(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -20169,16 +20366,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+316(SB), Y2
+	VBROADCASTSS constants<>+484(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+456(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -20205,16 +20402,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+280(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+316(SB), Y2
+	VBROADCASTSS constants<>+484(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+456(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -20227,7 +20424,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+320(SB), Y2
+	VBROADCASTSS constants<>+488(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -20242,16 +20439,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+448(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+288(SB), Y9
+	VBROADCASTSS constants<>+456(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+316(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+288(SB), Y3
+	VBROADCASTSS constants<>+456(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -20284,16 +20481,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+448(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+288(SB), Y9
+	VBROADCASTSS constants<>+456(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+316(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+288(SB), Y3
+	VBROADCASTSS constants<>+456(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -20326,16 +20523,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+448(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+288(SB), Y9
+	VBROADCASTSS constants<>+456(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+316(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+288(SB), Y3
+	VBROADCASTSS constants<>+456(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -20368,16 +20565,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+448(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+288(SB), Y9
+	VBROADCASTSS constants<>+456(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+316(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+288(SB), Y3
+	VBROADCASTSS constants<>+456(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -20644,7 +20841,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+324(SB), Y5
+	VBROADCASTSS constants<>+492(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20652,7 +20849,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20660,7 +20857,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20668,7 +20865,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20698,7 +20895,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+324(SB), Y5
+	VBROADCASTSS constants<>+492(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20706,7 +20903,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20714,7 +20911,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20722,7 +20919,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20752,7 +20949,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+324(SB), Y5
+	VBROADCASTSS constants<>+492(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20760,7 +20957,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20768,7 +20965,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20776,7 +20973,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20806,7 +21003,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+324(SB), Y5
+	VBROADCASTSS constants<>+492(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20814,7 +21011,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20822,7 +21019,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20830,7 +21027,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+324(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20919,19 +21116,61 @@ DATA constants<>+252(SB)/4, $0x40400000
 DATA constants<>+256(SB)/4, $0x40c00000
 DATA constants<>+260(SB)/4, $0x80808080
 DATA constants<>+264(SB)/4, $0x000000ff
-DATA constants<>+268(SB)/4, $0x00200000
-DATA constants<>+272(SB)/4, $0x437f0000
+DATA constants<>+268(SB)/4, $0x0000ff00
+DATA constants<>+272(SB)/4, $0x00ff0000
 DATA constants<>+276(SB)/4, $0xff000000
-DATA constants<>+280(SB)/4, $0x40000000
-DATA constants<>+284(SB)/4, $0x00020002
-DATA constants<>+288(SB)/4, $0x40800000
-DATA constants<>+292(SB)/4, $0xc0800000
-DATA constants<>+296(SB)/4, $0xc0000000
-DATA constants<>+300(SB)/4, $0xfffcfffc
-DATA constants<>+304(SB)/4, $0x00040004
-DATA constants<>+308(SB)/4, $0xfffefffe
-DATA constants<>+312(SB)/4, $0x00060006
-DATA constants<>+316(SB)/4, $0x41000000
-DATA constants<>+320(SB)/4, $0x44100000
-DATA constants<>+324(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $328
+DATA constants<>+280(SB)/4, $0x00000000
+DATA constants<>+284(SB)/4, $0x00000003
+DATA constants<>+288(SB)/4, $0x00000006
+DATA constants<>+292(SB)/4, $0x00000001
+DATA constants<>+296(SB)/4, $0x00000004
+DATA constants<>+300(SB)/4, $0x00000007
+DATA constants<>+304(SB)/4, $0x00000002
+DATA constants<>+308(SB)/4, $0x00000005
+DATA constants<>+312(SB)/4, $0x00000005
+DATA constants<>+316(SB)/4, $0x00000000
+DATA constants<>+320(SB)/4, $0x00000003
+DATA constants<>+324(SB)/4, $0x00000006
+DATA constants<>+328(SB)/4, $0x00000001
+DATA constants<>+332(SB)/4, $0x00000004
+DATA constants<>+336(SB)/4, $0x00000007
+DATA constants<>+340(SB)/4, $0x00000002
+DATA constants<>+344(SB)/4, $0x00000002
+DATA constants<>+348(SB)/4, $0x00000005
+DATA constants<>+352(SB)/4, $0x00000000
+DATA constants<>+356(SB)/4, $0x00000003
+DATA constants<>+360(SB)/4, $0x00000006
+DATA constants<>+364(SB)/4, $0x00000001
+DATA constants<>+368(SB)/4, $0x00000004
+DATA constants<>+372(SB)/4, $0x00000007
+DATA constants<>+376(SB)/4, $0xffffffff
+DATA constants<>+380(SB)/4, $0x00000000
+DATA constants<>+384(SB)/4, $0x00000000
+DATA constants<>+388(SB)/4, $0xffffffff
+DATA constants<>+392(SB)/4, $0x00000000
+DATA constants<>+396(SB)/4, $0x00000000
+DATA constants<>+400(SB)/4, $0xffffffff
+DATA constants<>+404(SB)/4, $0x00000000
+DATA constants<>+408(SB)/4, $0x00000000
+DATA constants<>+412(SB)/4, $0xffffffff
+DATA constants<>+416(SB)/4, $0x00000000
+DATA constants<>+420(SB)/4, $0x00000000
+DATA constants<>+424(SB)/4, $0xffffffff
+DATA constants<>+428(SB)/4, $0x00000000
+DATA constants<>+432(SB)/4, $0x00000000
+DATA constants<>+436(SB)/4, $0xffffffff
+DATA constants<>+440(SB)/4, $0x00200000
+DATA constants<>+444(SB)/4, $0x437f0000
+DATA constants<>+448(SB)/4, $0x40000000
+DATA constants<>+452(SB)/4, $0x00020002
+DATA constants<>+456(SB)/4, $0x40800000
+DATA constants<>+460(SB)/4, $0xc0800000
+DATA constants<>+464(SB)/4, $0xc0000000
+DATA constants<>+468(SB)/4, $0xfffcfffc
+DATA constants<>+472(SB)/4, $0x00040004
+DATA constants<>+476(SB)/4, $0xfffefffe
+DATA constants<>+480(SB)/4, $0x00060006
+DATA constants<>+484(SB)/4, $0x41000000
+DATA constants<>+488(SB)/4, $0x44100000
+DATA constants<>+492(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $496

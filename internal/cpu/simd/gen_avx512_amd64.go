@@ -153,6 +153,8 @@ func avx512Kernels() kernels {
 			"scale_uint8_uint8":     avx512_scale_uint8_uint8,
 			"transpose":             avx512_transpose,
 			"splat":                 avx512_splat,
+			"interleave1":           avx512_interleave1,
+			"interleave4":           avx512_interleave4,
 			"weigh":                 avx512_weigh,
 			"colour":                avx512_colour,
 		},
@@ -356,6 +358,8 @@ func avx512_chain_uint8_uint8(args *Block)
 func avx512_scale_uint8_uint8(args *Block)
 func avx512_transpose(args *Block)
 func avx512_splat(args *Block)
+func avx512_interleave1(args *Block)
+func avx512_interleave4(args *Block)
 func avx512_weigh(args *Block)
 func avx512_colour(args *Block)
 func avx512_lanewise_line3_by1_float32_float32(args *Line)

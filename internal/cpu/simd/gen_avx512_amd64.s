@@ -2309,57 +2309,57 @@ after_clamp6:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
-	VPERMD    Z0, Z8, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z8, Z8
+	VMOVDQU8  X8, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2373,57 +2373,57 @@ after_codes8:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
-	VPERMD    Z0, Z8, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z8, Z8
+	VMOVDQU8  X8, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2606,29 +2606,29 @@ after_clamp6:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
-	VPERMD    Z0, Z4, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z4, Z4
+	VMOVDQU8  X4, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2642,29 +2642,29 @@ after_codes8:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
-	VPERMD    Z0, Z4, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z4, Z4
+	VMOVDQU8  X4, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2782,8 +2782,8 @@ after_clamp6:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2797,8 +2797,8 @@ after_codes8:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3151,64 +3151,64 @@ after_clamp6:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
 	VPACKSSDW Z9, Z8, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
 	VPACKSSDW Z11, Z10, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
 	VPACKSSDW Z13, Z12, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
 	VPACKSSDW Z15, Z14, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3223,64 +3223,64 @@ after_codes8:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
 	VPACKSSDW Z9, Z8, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
 	VPACKSSDW Z11, Z10, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
 	VPACKSSDW Z13, Z12, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
 	VPACKSSDW Z15, Z14, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3527,32 +3527,32 @@ after_clamp6:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3567,32 +3567,32 @@ after_codes8:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3731,8 +3731,8 @@ after_clamp6:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3747,8 +3747,8 @@ after_codes8:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4122,8 +4122,8 @@ after_clamp6:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -4132,8 +4132,8 @@ after_clamp6:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -4142,8 +4142,8 @@ after_clamp6:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -4152,8 +4152,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -4162,8 +4162,8 @@ after_clamp6:
 	VPACKSSDW Z14, Z14, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z15, Z15
 	VCVTPS2DQ Z16, Z16
@@ -4172,8 +4172,8 @@ after_clamp6:
 	VPACKSSDW Z17, Z17, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4190,8 +4190,8 @@ after_codes8:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -4200,8 +4200,8 @@ after_codes8:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -4210,8 +4210,8 @@ after_codes8:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -4220,8 +4220,8 @@ after_codes8:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -4230,8 +4230,8 @@ after_codes8:
 	VPACKSSDW Z14, Z14, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z15, Z15
 	VCVTPS2DQ Z16, Z16
@@ -4240,8 +4240,8 @@ after_codes8:
 	VPACKSSDW Z17, Z17, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4546,8 +4546,8 @@ after_clamp6:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -4556,8 +4556,8 @@ after_clamp6:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -4566,8 +4566,8 @@ after_clamp6:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -4576,8 +4576,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4594,8 +4594,8 @@ after_codes8:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -4604,8 +4604,8 @@ after_codes8:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -4614,8 +4614,8 @@ after_codes8:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -4624,8 +4624,8 @@ after_codes8:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4787,8 +4787,8 @@ after_clamp6:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4805,8 +4805,8 @@ after_codes8:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5263,8 +5263,8 @@ after_clamp6:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -5274,8 +5274,8 @@ after_clamp6:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -5285,8 +5285,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -5296,8 +5296,8 @@ after_clamp6:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -5307,8 +5307,8 @@ after_clamp6:
 	VPACKSSDW Z19, Z18, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -5318,8 +5318,8 @@ after_clamp6:
 	VPACKSSDW Z23, Z22, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5337,8 +5337,8 @@ after_codes8:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -5348,8 +5348,8 @@ after_codes8:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -5359,8 +5359,8 @@ after_codes8:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -5370,8 +5370,8 @@ after_codes8:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -5381,8 +5381,8 @@ after_codes8:
 	VPACKSSDW Z19, Z18, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -5392,8 +5392,8 @@ after_codes8:
 	VPACKSSDW Z23, Z22, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5760,8 +5760,8 @@ after_clamp6:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -5771,8 +5771,8 @@ after_clamp6:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -5782,8 +5782,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -5793,8 +5793,8 @@ after_clamp6:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5812,8 +5812,8 @@ after_codes8:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -5823,8 +5823,8 @@ after_codes8:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -5834,8 +5834,8 @@ after_codes8:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -5845,8 +5845,8 @@ after_codes8:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -6029,8 +6029,8 @@ after_clamp6:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -6048,8 +6048,8 @@ after_codes8:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -17231,6 +17231,203 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_interleave1(args *byte)
+TEXT ·avx512_interleave1(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_C+0(AX), SI
+	MOVQ Block_Rows+0(AX), DI
+
+row1:
+	MOVQ $+0, R8
+	MOVQ Block_Columns+0(AX), R9
+	ADDQ $-15, R9
+	CMPQ R8, R9
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(R8*4), Z0
+	VMOVUPS      (BX)(R8*4), Z1
+	VMOVUPS      (SI)(R8*4), Z2
+	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS constants<>+296(SB), Z6
+	VANDPS       Z6, Z0, Z6
+	VORPS        Z6, Z3, Z3
+	VPSLLD       $0x08, Z1, Z6
+	VBROADCASTSS constants<>+300(SB), Z7
+	VANDPS       Z7, Z6, Z6
+	VORPS        Z6, Z3, Z3
+	VPSLLD       $0x10, Z2, Z6
+	VBROADCASTSS constants<>+304(SB), Z7
+	VANDPS       Z7, Z6, Z6
+	VORPS        Z6, Z3, Z3
+	VPSLLD       $0x10, Z0, Z6
+	VBROADCASTSS constants<>+308(SB), Z7
+	VANDPS       Z7, Z6, Z6
+	VORPS        Z6, Z3, Z3
+	VPSRAD       $0x08, Z1, Z6
+	VBROADCASTSS constants<>+296(SB), Z7
+	VANDPS       Z7, Z6, Z6
+	VORPS        Z6, Z4, Z4
+	VBROADCASTSS constants<>+300(SB), Z6
+	VANDPS       Z6, Z2, Z6
+	VORPS        Z6, Z4, Z4
+	VBROADCASTSS constants<>+304(SB), Z6
+	VANDPS       Z6, Z0, Z6
+	VORPS        Z6, Z4, Z4
+	VPSLLD       $0x08, Z1, Z6
+	VBROADCASTSS constants<>+308(SB), Z7
+	VANDPS       Z7, Z6, Z6
+	VORPS        Z6, Z4, Z4
+	VPSRAD       $0x10, Z2, Z6
+	VBROADCASTSS constants<>+296(SB), Z7
+	VANDPS       Z7, Z6, Z6
+	VORPS        Z6, Z5, Z5
+	VPSRAD       $0x10, Z0, Z0
+	VBROADCASTSS constants<>+300(SB), Z6
+	VANDPS       Z6, Z0, Z0
+	VORPS        Z0, Z5, Z5
+	VPSRAD       $0x08, Z1, Z0
+	VBROADCASTSS constants<>+304(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VORPS        Z0, Z5, Z5
+	VBROADCASTSS constants<>+308(SB), Z0
+	VANDPS       Z0, Z2, Z0
+	VORPS        Z0, Z5, Z5
+	VMOVUPS      constants<>+312(SB), Z0
+	VPERMD       Z3, Z0, Z0
+	VMOVUPS      constants<>+376(SB), Z1
+	VPERMD       Z4, Z1, Z1
+	VMOVUPS      constants<>+440(SB), Z2
+	VPERMD       Z5, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VMOVUPS      constants<>+504(SB), Z4
+	VANDPS       Z4, Z0, Z4
+	VORPS        Z4, Z3, Z3
+	VMOVUPS      constants<>+568(SB), Z4
+	VANDPS       Z4, Z1, Z4
+	VORPS        Z4, Z3, Z3
+	VMOVUPS      constants<>+508(SB), Z4
+	VANDPS       Z4, Z2, Z4
+	VORPS        Z4, Z3, Z3
+	VMOVUPS      Z3, (CX)
+	VXORPS       Z3, Z3, Z3
+	VMOVUPS      constants<>+508(SB), Z4
+	VANDPS       Z4, Z0, Z4
+	VORPS        Z4, Z3, Z3
+	VMOVUPS      constants<>+504(SB), Z4
+	VANDPS       Z4, Z1, Z4
+	VORPS        Z4, Z3, Z3
+	VMOVUPS      constants<>+568(SB), Z4
+	VANDPS       Z4, Z2, Z4
+	VORPS        Z4, Z3, Z3
+	VMOVUPS      Z3, 64(CX)
+	VXORPS       Z3, Z3, Z3
+	VMOVUPS      constants<>+568(SB), Z4
+	VANDPS       Z4, Z0, Z0
+	VORPS        Z0, Z3, Z3
+	VMOVUPS      constants<>+508(SB), Z0
+	VANDPS       Z0, Z1, Z0
+	VORPS        Z0, Z3, Z3
+	VMOVUPS      constants<>+504(SB), Z0
+	VANDPS       Z0, Z2, Z0
+	VORPS        Z0, Z3, Z3
+	VMOVUPS      Z3, 128(CX)
+	ADDQ         $+192, CX
+	ADDQ         $+16, R8
+	CMPQ         R8, R9
+	JLT          vector3
+
+after_vector2:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ Block_CStride+0(AX), SI
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_interleave4(args *byte)
+TEXT ·avx512_interleave4(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_C+0(AX), SI
+	MOVQ Block_Rows+0(AX), DI
+
+row1:
+	MOVQ $+0, R8
+	MOVQ Block_Columns+0(AX), R9
+	ADDQ $-15, R9
+	CMPQ R8, R9
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS (BX)(R8*4), Z1
+	VMOVUPS (SI)(R8*4), Z2
+	VMOVUPS constants<>+312(SB), Z3
+	VPERMD  Z0, Z3, Z3
+	VMOVUPS constants<>+376(SB), Z0
+	VPERMD  Z1, Z0, Z0
+	VMOVUPS constants<>+440(SB), Z1
+	VPERMD  Z2, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VMOVUPS constants<>+504(SB), Z4
+	VANDPS  Z4, Z3, Z4
+	VORPS   Z4, Z2, Z2
+	VMOVUPS constants<>+568(SB), Z4
+	VANDPS  Z4, Z0, Z4
+	VORPS   Z4, Z2, Z2
+	VMOVUPS constants<>+508(SB), Z4
+	VANDPS  Z4, Z1, Z4
+	VORPS   Z4, Z2, Z2
+	VMOVUPS Z2, (CX)
+	VXORPS  Z2, Z2, Z2
+	VMOVUPS constants<>+508(SB), Z4
+	VANDPS  Z4, Z3, Z4
+	VORPS   Z4, Z2, Z2
+	VMOVUPS constants<>+504(SB), Z4
+	VANDPS  Z4, Z0, Z4
+	VORPS   Z4, Z2, Z2
+	VMOVUPS constants<>+568(SB), Z4
+	VANDPS  Z4, Z1, Z4
+	VORPS   Z4, Z2, Z2
+	VMOVUPS Z2, 64(CX)
+	VXORPS  Z2, Z2, Z2
+	VMOVUPS constants<>+568(SB), Z4
+	VANDPS  Z4, Z3, Z3
+	VORPS   Z3, Z2, Z2
+	VMOVUPS constants<>+508(SB), Z3
+	VANDPS  Z3, Z0, Z0
+	VORPS   Z0, Z2, Z2
+	VMOVUPS constants<>+504(SB), Z0
+	VANDPS  Z0, Z1, Z0
+	VORPS   Z0, Z2, Z2
+	VMOVUPS Z2, 128(CX)
+	ADDQ    $+192, CX
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     vector3
+
+after_vector2:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ Block_CStride+0(AX), SI
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_weigh(args *byte)
 TEXT ·avx512_weigh(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), AX
@@ -17242,7 +17439,7 @@ TEXT ·avx512_weigh(SB), NOSPLIT, $16-8
 	JGE  after_vector1
 
 vector2:
-	VBROADCASTSS constants<>+296(SB), Z0
+	VBROADCASTSS constants<>+632(SB), Z0
 	MOVQ         Block_Table+0(AX), DI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), R8
@@ -17261,7 +17458,7 @@ tap3:
 	VPSRAD       $0x16, Z0, Z0
 	VCVTDQ2PS    Z0, Z0
 	VXORPS       Z1, Z1, Z1
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+636(SB), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 	VCVTPS2DQ    Z0, Z0
@@ -17280,7 +17477,7 @@ rest5:
 	MOVQ         $-1, SI
 	BZHIQ        DX, SI, SI
 	KMOVW        SI, K1
-	VBROADCASTSS constants<>+296(SB), Z0
+	VBROADCASTSS constants<>+632(SB), Z0
 	MOVQ         Block_Table+0(AX), SI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), DI
@@ -17299,7 +17496,7 @@ tap6:
 	VPSRAD       $0x16, Z0, Z0
 	VCVTDQ2PS    Z0, Z0
 	VXORPS       Z1, Z1, Z1
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+636(SB), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 	VCVTPS2DQ    Z0, Z0
@@ -17330,7 +17527,7 @@ row1:
 	JGE  after_vector2
 
 vector3:
-	VBROADCASTSS constants<>+304(SB), Z0
+	VBROADCASTSS constants<>+308(SB), Z0
 	VPMOVZXBD    (BX)(R9*1), Z1
 	VPMOVZXBD    (SI)(R9*1), Z2
 	VPMOVZXBD    (DI)(R9*1), Z3
@@ -17347,7 +17544,7 @@ vector3:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+636(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -17366,7 +17563,7 @@ vector3:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+636(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -17385,7 +17582,7 @@ vector3:
 	VPSRAD       $0x10, Z4, Z1
 	VCVTDQ2PS    Z1, Z1
 	VXORPS       Z2, Z2, Z2
-	VBROADCASTSS constants<>+300(SB), Z3
+	VBROADCASTSS constants<>+636(SB), Z3
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 	VCVTPS2DQ    Z1, Z1
@@ -17406,7 +17603,7 @@ rest5:
 	MOVQ         $-1, R11
 	BZHIQ        R10, R11, R11
 	KMOVW        R11, K1
-	VBROADCASTSS constants<>+304(SB), Z0
+	VBROADCASTSS constants<>+308(SB), Z0
 	VPMOVZXBD.Z  (BX)(R9*1), K1, Z1
 	VPMOVZXBD.Z  (SI)(R9*1), K1, Z2
 	VPMOVZXBD.Z  (DI)(R9*1), K1, Z3
@@ -17423,7 +17620,7 @@ rest5:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+636(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -17442,7 +17639,7 @@ rest5:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+636(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -17461,7 +17658,7 @@ rest5:
 	VPSRAD       $0x10, Z4, Z1
 	VCVTDQ2PS    Z1, Z1
 	VXORPS       Z2, Z2, Z2
-	VBROADCASTSS constants<>+300(SB), Z3
+	VBROADCASTSS constants<>+636(SB), Z3
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 	VCVTPS2DQ    Z1, Z1
@@ -22715,11 +22912,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+640(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+308(SB), Z3
+	VBROADCASTSS constants<>+640(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -22734,11 +22931,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+640(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+308(SB), Z3
+	VBROADCASTSS constants<>+640(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -22753,11 +22950,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+640(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+308(SB), Z3
+	VBROADCASTSS constants<>+640(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -22770,11 +22967,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+640(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+308(SB), Z3
+	VBROADCASTSS constants<>+640(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22790,11 +22987,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+640(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+308(SB), Z3
+	VBROADCASTSS constants<>+640(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22810,11 +23007,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+640(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+308(SB), Z3
+	VBROADCASTSS constants<>+640(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22830,11 +23027,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+640(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+308(SB), Z3
+	VBROADCASTSS constants<>+640(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23056,11 +23253,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+644(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+312(SB), Z3
+	VBROADCASTSS constants<>+644(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -23075,11 +23272,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+644(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+312(SB), Z3
+	VBROADCASTSS constants<>+644(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -23094,11 +23291,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+644(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+312(SB), Z3
+	VBROADCASTSS constants<>+644(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -23111,11 +23308,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+644(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+312(SB), Z3
+	VBROADCASTSS constants<>+644(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23131,11 +23328,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+644(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+312(SB), Z3
+	VBROADCASTSS constants<>+644(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23151,11 +23348,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+644(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+312(SB), Z3
+	VBROADCASTSS constants<>+644(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23171,11 +23368,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+312(SB), Z4
+	VBROADCASTSS constants<>+644(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+312(SB), Z3
+	VBROADCASTSS constants<>+644(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23284,7 +23481,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+648(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -23506,28 +23703,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+648(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+640(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+656(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (CX)
@@ -23550,28 +23747,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+648(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+640(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+656(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 64(CX)
@@ -23594,28 +23791,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+648(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+640(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+656(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 128(CX)
@@ -23638,28 +23835,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+648(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+640(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+656(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 192(CX)
@@ -23682,28 +23879,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+648(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+640(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+656(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 256(CX)
@@ -23726,28 +23923,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+648(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+640(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+656(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 320(CX)
@@ -23765,28 +23962,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+648(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+640(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+656(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23809,28 +24006,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+648(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+640(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+656(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23853,28 +24050,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+648(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+640(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+656(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23897,28 +24094,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+648(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+640(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+656(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23941,28 +24138,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+648(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+640(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+656(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -23985,28 +24182,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+316(SB), Z2
+	VBROADCASTSS constants<>+648(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+640(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+324(SB), Z8
+	VBROADCASTSS constants<>+656(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+320(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24059,21 +24256,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+640(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24093,21 +24290,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+640(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24127,21 +24324,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+640(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24159,21 +24356,21 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+640(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24196,21 +24393,21 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+640(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24233,21 +24430,21 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+640(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24270,21 +24467,21 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+640(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24307,21 +24504,21 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+640(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24344,21 +24541,21 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+316(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+320(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+640(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+324(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24418,28 +24615,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+328(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+664(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+644(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+336(SB), Z8
+	VBROADCASTSS constants<>+668(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+660(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (CX)
@@ -24462,28 +24659,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+328(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+664(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+644(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+336(SB), Z8
+	VBROADCASTSS constants<>+668(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+660(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -24506,28 +24703,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+328(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+664(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+644(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+336(SB), Z8
+	VBROADCASTSS constants<>+668(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+660(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -24550,28 +24747,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+328(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+664(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+644(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+336(SB), Z8
+	VBROADCASTSS constants<>+668(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+660(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -24594,28 +24791,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+328(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+664(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+644(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+336(SB), Z8
+	VBROADCASTSS constants<>+668(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+660(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -24638,28 +24835,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+328(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+664(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+644(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+336(SB), Z8
+	VBROADCASTSS constants<>+668(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+660(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -24677,28 +24874,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+328(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+664(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+644(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+336(SB), Z8
+	VBROADCASTSS constants<>+668(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+660(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24721,28 +24918,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+328(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+664(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+644(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+336(SB), Z8
+	VBROADCASTSS constants<>+668(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+660(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24765,28 +24962,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+328(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+664(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+644(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+336(SB), Z8
+	VBROADCASTSS constants<>+668(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+660(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24809,28 +25006,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+328(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+664(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+644(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+336(SB), Z8
+	VBROADCASTSS constants<>+668(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+660(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24853,28 +25050,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+328(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+664(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+644(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+336(SB), Z8
+	VBROADCASTSS constants<>+668(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+660(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24897,28 +25094,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+328(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+332(SB), Z2
+	VBROADCASTSS constants<>+664(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+644(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+336(SB), Z8
+	VBROADCASTSS constants<>+668(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+328(SB), Z5
+	VBROADCASTSS constants<>+660(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24971,24 +25168,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+332(SB), Z4
+	VBROADCASTSS constants<>+664(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+340(SB), Z5
+	VBROADCASTSS constants<>+672(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+312(SB), Z6
+	VBROADCASTSS constants<>+644(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+336(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+340(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z5, 192(CX)
@@ -25005,24 +25202,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+332(SB), Z4
+	VBROADCASTSS constants<>+664(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+340(SB), Z5
+	VBROADCASTSS constants<>+672(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+312(SB), Z6
+	VBROADCASTSS constants<>+644(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+336(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+340(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z5, 256(CX)
@@ -25039,24 +25236,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+332(SB), Z4
+	VBROADCASTSS constants<>+664(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+340(SB), Z5
+	VBROADCASTSS constants<>+672(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+312(SB), Z6
+	VBROADCASTSS constants<>+644(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+336(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+340(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z5, 320(CX)
@@ -25071,24 +25268,24 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+332(SB), Z4
+	VBROADCASTSS constants<>+664(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+340(SB), Z5
+	VBROADCASTSS constants<>+672(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+312(SB), Z6
+	VBROADCASTSS constants<>+644(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+336(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+340(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25108,24 +25305,24 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+332(SB), Z4
+	VBROADCASTSS constants<>+664(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+340(SB), Z5
+	VBROADCASTSS constants<>+672(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+312(SB), Z6
+	VBROADCASTSS constants<>+644(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+336(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+340(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25145,24 +25342,24 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+332(SB), Z4
+	VBROADCASTSS constants<>+664(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+340(SB), Z5
+	VBROADCASTSS constants<>+672(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+312(SB), Z6
+	VBROADCASTSS constants<>+644(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+336(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+340(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25182,24 +25379,24 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+332(SB), Z4
+	VBROADCASTSS constants<>+664(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+340(SB), Z5
+	VBROADCASTSS constants<>+672(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+312(SB), Z6
+	VBROADCASTSS constants<>+644(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+336(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+340(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25219,24 +25416,24 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+332(SB), Z4
+	VBROADCASTSS constants<>+664(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+340(SB), Z5
+	VBROADCASTSS constants<>+672(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+312(SB), Z6
+	VBROADCASTSS constants<>+644(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+336(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+340(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25256,24 +25453,24 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+332(SB), Z4
+	VBROADCASTSS constants<>+664(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+340(SB), Z5
+	VBROADCASTSS constants<>+672(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+328(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+312(SB), Z6
+	VBROADCASTSS constants<>+644(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+336(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+340(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25336,16 +25533,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+640(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+344(SB), Z2
+	VBROADCASTSS constants<>+676(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+316(SB), Z1
+	VBROADCASTSS constants<>+648(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, (CX)
@@ -25372,16 +25569,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+640(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+344(SB), Z2
+	VBROADCASTSS constants<>+676(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+316(SB), Z1
+	VBROADCASTSS constants<>+648(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -25408,16 +25605,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+640(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+344(SB), Z2
+	VBROADCASTSS constants<>+676(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+316(SB), Z1
+	VBROADCASTSS constants<>+648(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -25444,16 +25641,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+640(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+344(SB), Z2
+	VBROADCASTSS constants<>+676(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+316(SB), Z1
+	VBROADCASTSS constants<>+648(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -25480,16 +25677,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+640(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+344(SB), Z2
+	VBROADCASTSS constants<>+676(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+316(SB), Z1
+	VBROADCASTSS constants<>+648(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -25516,16 +25713,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+308(SB), Z4
+	VBROADCASTSS constants<>+640(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+344(SB), Z2
+	VBROADCASTSS constants<>+676(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+316(SB), Z1
+	VBROADCASTSS constants<>+648(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -25538,7 +25735,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+348(SB), Z2
+	VBROADCASTSS constants<>+680(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -25553,16 +25750,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+640(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+316(SB), Z9
+	VBROADCASTSS constants<>+648(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+344(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+316(SB), Z3
+	VBROADCASTSS constants<>+648(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -25595,16 +25792,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+640(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+316(SB), Z9
+	VBROADCASTSS constants<>+648(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+344(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+316(SB), Z3
+	VBROADCASTSS constants<>+648(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -25637,16 +25834,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+640(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+316(SB), Z9
+	VBROADCASTSS constants<>+648(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+344(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+316(SB), Z3
+	VBROADCASTSS constants<>+648(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -25679,16 +25876,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+640(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+316(SB), Z9
+	VBROADCASTSS constants<>+648(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+344(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+316(SB), Z3
+	VBROADCASTSS constants<>+648(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -25955,7 +26152,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+352(SB), Z5
+	VBROADCASTSS constants<>+684(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25963,7 +26160,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25971,7 +26168,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -25979,7 +26176,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26009,7 +26206,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+352(SB), Z5
+	VBROADCASTSS constants<>+684(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26017,7 +26214,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26025,7 +26222,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26033,7 +26230,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26063,7 +26260,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+352(SB), Z5
+	VBROADCASTSS constants<>+684(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26071,7 +26268,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26079,7 +26276,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26087,7 +26284,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26117,7 +26314,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+352(SB), Z5
+	VBROADCASTSS constants<>+684(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26125,7 +26322,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26133,7 +26330,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26141,7 +26338,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26237,19 +26434,102 @@ DATA constants<>+280(SB)/4, $0x4b40007f
 DATA constants<>+284(SB)/4, $0x40400000
 DATA constants<>+288(SB)/4, $0x40c00000
 DATA constants<>+292(SB)/4, $0x80808080
-DATA constants<>+296(SB)/4, $0x00200000
-DATA constants<>+300(SB)/4, $0x437f0000
-DATA constants<>+304(SB)/4, $0xff000000
-DATA constants<>+308(SB)/4, $0x40000000
-DATA constants<>+312(SB)/4, $0x00020002
-DATA constants<>+316(SB)/4, $0x40800000
-DATA constants<>+320(SB)/4, $0xc0800000
-DATA constants<>+324(SB)/4, $0xc0000000
-DATA constants<>+328(SB)/4, $0xfffcfffc
-DATA constants<>+332(SB)/4, $0x00040004
-DATA constants<>+336(SB)/4, $0xfffefffe
-DATA constants<>+340(SB)/4, $0x00060006
-DATA constants<>+344(SB)/4, $0x41000000
-DATA constants<>+348(SB)/4, $0x44100000
-DATA constants<>+352(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $356
+DATA constants<>+296(SB)/4, $0x000000ff
+DATA constants<>+300(SB)/4, $0x0000ff00
+DATA constants<>+304(SB)/4, $0x00ff0000
+DATA constants<>+308(SB)/4, $0xff000000
+DATA constants<>+312(SB)/4, $0x00000000
+DATA constants<>+316(SB)/4, $0x0000000b
+DATA constants<>+320(SB)/4, $0x00000006
+DATA constants<>+324(SB)/4, $0x00000001
+DATA constants<>+328(SB)/4, $0x0000000c
+DATA constants<>+332(SB)/4, $0x00000007
+DATA constants<>+336(SB)/4, $0x00000002
+DATA constants<>+340(SB)/4, $0x0000000d
+DATA constants<>+344(SB)/4, $0x00000008
+DATA constants<>+348(SB)/4, $0x00000003
+DATA constants<>+352(SB)/4, $0x0000000e
+DATA constants<>+356(SB)/4, $0x00000009
+DATA constants<>+360(SB)/4, $0x00000004
+DATA constants<>+364(SB)/4, $0x0000000f
+DATA constants<>+368(SB)/4, $0x0000000a
+DATA constants<>+372(SB)/4, $0x00000005
+DATA constants<>+376(SB)/4, $0x00000005
+DATA constants<>+380(SB)/4, $0x00000000
+DATA constants<>+384(SB)/4, $0x0000000b
+DATA constants<>+388(SB)/4, $0x00000006
+DATA constants<>+392(SB)/4, $0x00000001
+DATA constants<>+396(SB)/4, $0x0000000c
+DATA constants<>+400(SB)/4, $0x00000007
+DATA constants<>+404(SB)/4, $0x00000002
+DATA constants<>+408(SB)/4, $0x0000000d
+DATA constants<>+412(SB)/4, $0x00000008
+DATA constants<>+416(SB)/4, $0x00000003
+DATA constants<>+420(SB)/4, $0x0000000e
+DATA constants<>+424(SB)/4, $0x00000009
+DATA constants<>+428(SB)/4, $0x00000004
+DATA constants<>+432(SB)/4, $0x0000000f
+DATA constants<>+436(SB)/4, $0x0000000a
+DATA constants<>+440(SB)/4, $0x0000000a
+DATA constants<>+444(SB)/4, $0x00000005
+DATA constants<>+448(SB)/4, $0x00000000
+DATA constants<>+452(SB)/4, $0x0000000b
+DATA constants<>+456(SB)/4, $0x00000006
+DATA constants<>+460(SB)/4, $0x00000001
+DATA constants<>+464(SB)/4, $0x0000000c
+DATA constants<>+468(SB)/4, $0x00000007
+DATA constants<>+472(SB)/4, $0x00000002
+DATA constants<>+476(SB)/4, $0x0000000d
+DATA constants<>+480(SB)/4, $0x00000008
+DATA constants<>+484(SB)/4, $0x00000003
+DATA constants<>+488(SB)/4, $0x0000000e
+DATA constants<>+492(SB)/4, $0x00000009
+DATA constants<>+496(SB)/4, $0x00000004
+DATA constants<>+500(SB)/4, $0x0000000f
+DATA constants<>+504(SB)/4, $0xffffffff
+DATA constants<>+508(SB)/4, $0x00000000
+DATA constants<>+512(SB)/4, $0x00000000
+DATA constants<>+516(SB)/4, $0xffffffff
+DATA constants<>+520(SB)/4, $0x00000000
+DATA constants<>+524(SB)/4, $0x00000000
+DATA constants<>+528(SB)/4, $0xffffffff
+DATA constants<>+532(SB)/4, $0x00000000
+DATA constants<>+536(SB)/4, $0x00000000
+DATA constants<>+540(SB)/4, $0xffffffff
+DATA constants<>+544(SB)/4, $0x00000000
+DATA constants<>+548(SB)/4, $0x00000000
+DATA constants<>+552(SB)/4, $0xffffffff
+DATA constants<>+556(SB)/4, $0x00000000
+DATA constants<>+560(SB)/4, $0x00000000
+DATA constants<>+564(SB)/4, $0xffffffff
+DATA constants<>+568(SB)/4, $0x00000000
+DATA constants<>+572(SB)/4, $0xffffffff
+DATA constants<>+576(SB)/4, $0x00000000
+DATA constants<>+580(SB)/4, $0x00000000
+DATA constants<>+584(SB)/4, $0xffffffff
+DATA constants<>+588(SB)/4, $0x00000000
+DATA constants<>+592(SB)/4, $0x00000000
+DATA constants<>+596(SB)/4, $0xffffffff
+DATA constants<>+600(SB)/4, $0x00000000
+DATA constants<>+604(SB)/4, $0x00000000
+DATA constants<>+608(SB)/4, $0xffffffff
+DATA constants<>+612(SB)/4, $0x00000000
+DATA constants<>+616(SB)/4, $0x00000000
+DATA constants<>+620(SB)/4, $0xffffffff
+DATA constants<>+624(SB)/4, $0x00000000
+DATA constants<>+628(SB)/4, $0x00000000
+DATA constants<>+632(SB)/4, $0x00200000
+DATA constants<>+636(SB)/4, $0x437f0000
+DATA constants<>+640(SB)/4, $0x40000000
+DATA constants<>+644(SB)/4, $0x00020002
+DATA constants<>+648(SB)/4, $0x40800000
+DATA constants<>+652(SB)/4, $0xc0800000
+DATA constants<>+656(SB)/4, $0xc0000000
+DATA constants<>+660(SB)/4, $0xfffcfffc
+DATA constants<>+664(SB)/4, $0x00040004
+DATA constants<>+668(SB)/4, $0xfffefffe
+DATA constants<>+672(SB)/4, $0x00060006
+DATA constants<>+676(SB)/4, $0x41000000
+DATA constants<>+680(SB)/4, $0x44100000
+DATA constants<>+684(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $688

@@ -221,57 +221,57 @@ after_clamp6:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
-	VPERMD    Z0, Z8, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z8, Z8
+	VMOVDQU8  X8, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -285,57 +285,57 @@ after_codes8:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
-	VPERMD    Z0, Z8, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z8, Z8
+	VMOVDQU8  X8, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -514,29 +514,29 @@ after_clamp6:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
-	VPERMD    Z0, Z4, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z4, Z4
+	VMOVDQU8  X4, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -550,29 +550,29 @@ after_codes8:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
-	VPERMD    Z0, Z4, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z4, Z4
+	VMOVDQU8  X4, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -689,8 +689,8 @@ after_clamp6:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -704,8 +704,8 @@ after_codes8:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1042,64 +1042,64 @@ after_clamp6:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
 	VPACKSSDW Z9, Z8, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
 	VPACKSSDW Z11, Z10, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
 	VPACKSSDW Z13, Z12, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
 	VPACKSSDW Z15, Z14, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1114,64 +1114,64 @@ after_codes8:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
 	VPACKSSDW Z9, Z8, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
 	VPACKSSDW Z11, Z10, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
 	VPACKSSDW Z13, Z12, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
 	VPACKSSDW Z15, Z14, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1410,32 +1410,32 @@ after_clamp6:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1450,32 +1450,32 @@ after_codes8:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1612,8 +1612,8 @@ after_clamp6:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1628,8 +1628,8 @@ after_codes8:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1985,8 +1985,8 @@ after_clamp6:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -1995,8 +1995,8 @@ after_clamp6:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -2005,8 +2005,8 @@ after_clamp6:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -2015,8 +2015,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -2025,8 +2025,8 @@ after_clamp6:
 	VPACKSSDW Z14, Z14, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z15, Z15
 	VCVTPS2DQ Z16, Z16
@@ -2035,8 +2035,8 @@ after_clamp6:
 	VPACKSSDW Z17, Z17, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2053,8 +2053,8 @@ after_codes8:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -2063,8 +2063,8 @@ after_codes8:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -2073,8 +2073,8 @@ after_codes8:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -2083,8 +2083,8 @@ after_codes8:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -2093,8 +2093,8 @@ after_codes8:
 	VPACKSSDW Z14, Z14, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z15, Z15
 	VCVTPS2DQ Z16, Z16
@@ -2103,8 +2103,8 @@ after_codes8:
 	VPACKSSDW Z17, Z17, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2397,8 +2397,8 @@ after_clamp6:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -2407,8 +2407,8 @@ after_clamp6:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -2417,8 +2417,8 @@ after_clamp6:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -2427,8 +2427,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2445,8 +2445,8 @@ after_codes8:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -2455,8 +2455,8 @@ after_codes8:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -2465,8 +2465,8 @@ after_codes8:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -2475,8 +2475,8 @@ after_codes8:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2635,8 +2635,8 @@ after_clamp6:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2653,8 +2653,8 @@ after_codes8:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3087,8 +3087,8 @@ after_clamp6:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -3098,8 +3098,8 @@ after_clamp6:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -3109,8 +3109,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -3120,8 +3120,8 @@ after_clamp6:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -3131,8 +3131,8 @@ after_clamp6:
 	VPACKSSDW Z19, Z18, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -3142,8 +3142,8 @@ after_clamp6:
 	VPACKSSDW Z23, Z22, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3161,8 +3161,8 @@ after_codes8:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -3172,8 +3172,8 @@ after_codes8:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -3183,8 +3183,8 @@ after_codes8:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -3194,8 +3194,8 @@ after_codes8:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -3205,8 +3205,8 @@ after_codes8:
 	VPACKSSDW Z19, Z18, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -3216,8 +3216,8 @@ after_codes8:
 	VPACKSSDW Z23, Z22, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3568,8 +3568,8 @@ after_clamp6:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -3579,8 +3579,8 @@ after_clamp6:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -3590,8 +3590,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -3601,8 +3601,8 @@ after_clamp6:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3620,8 +3620,8 @@ after_codes8:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -3631,8 +3631,8 @@ after_codes8:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -3642,8 +3642,8 @@ after_codes8:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -3653,8 +3653,8 @@ after_codes8:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3833,8 +3833,8 @@ after_clamp6:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3852,8 +3852,8 @@ after_codes8:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4093,57 +4093,57 @@ after_clamp6:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
-	VPERMD    Z0, Z8, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z8, Z8
+	VMOVDQU8  X8, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4157,57 +4157,57 @@ after_codes8:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
-	VPERMD    Z0, Z8, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z8, Z8
+	VMOVDQU8  X8, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4386,29 +4386,29 @@ after_clamp6:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
-	VPERMD    Z0, Z4, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z4, Z4
+	VMOVDQU8  X4, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4422,29 +4422,29 @@ after_codes8:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
-	VPERMD    Z0, Z4, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z4, Z4
+	VMOVDQU8  X4, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4561,8 +4561,8 @@ after_clamp6:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4576,8 +4576,8 @@ after_codes8:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4914,64 +4914,64 @@ after_clamp6:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
 	VPACKSSDW Z9, Z8, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
 	VPACKSSDW Z11, Z10, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
 	VPACKSSDW Z13, Z12, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
 	VPACKSSDW Z15, Z14, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -4986,64 +4986,64 @@ after_codes8:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
 	VPACKSSDW Z9, Z8, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
 	VPACKSSDW Z11, Z10, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
 	VPACKSSDW Z13, Z12, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
 	VPACKSSDW Z15, Z14, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5282,32 +5282,32 @@ after_clamp6:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5322,32 +5322,32 @@ after_codes8:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5484,8 +5484,8 @@ after_clamp6:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5500,8 +5500,8 @@ after_codes8:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5857,8 +5857,8 @@ after_clamp6:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -5867,8 +5867,8 @@ after_clamp6:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -5877,8 +5877,8 @@ after_clamp6:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -5887,8 +5887,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -5897,8 +5897,8 @@ after_clamp6:
 	VPACKSSDW Z14, Z14, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z15, Z15
 	VCVTPS2DQ Z16, Z16
@@ -5907,8 +5907,8 @@ after_clamp6:
 	VPACKSSDW Z17, Z17, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -5925,8 +5925,8 @@ after_codes8:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -5935,8 +5935,8 @@ after_codes8:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -5945,8 +5945,8 @@ after_codes8:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -5955,8 +5955,8 @@ after_codes8:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -5965,8 +5965,8 @@ after_codes8:
 	VPACKSSDW Z14, Z14, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z15, Z15
 	VCVTPS2DQ Z16, Z16
@@ -5975,8 +5975,8 @@ after_codes8:
 	VPACKSSDW Z17, Z17, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -6269,8 +6269,8 @@ after_clamp6:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -6279,8 +6279,8 @@ after_clamp6:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -6289,8 +6289,8 @@ after_clamp6:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -6299,8 +6299,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -6317,8 +6317,8 @@ after_codes8:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -6327,8 +6327,8 @@ after_codes8:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -6337,8 +6337,8 @@ after_codes8:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -6347,8 +6347,8 @@ after_codes8:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -6507,8 +6507,8 @@ after_clamp6:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -6525,8 +6525,8 @@ after_codes8:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -6959,8 +6959,8 @@ after_clamp6:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -6970,8 +6970,8 @@ after_clamp6:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -6981,8 +6981,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -6992,8 +6992,8 @@ after_clamp6:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -7003,8 +7003,8 @@ after_clamp6:
 	VPACKSSDW Z19, Z18, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -7014,8 +7014,8 @@ after_clamp6:
 	VPACKSSDW Z23, Z22, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -7033,8 +7033,8 @@ after_codes8:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -7044,8 +7044,8 @@ after_codes8:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -7055,8 +7055,8 @@ after_codes8:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -7066,8 +7066,8 @@ after_codes8:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -7077,8 +7077,8 @@ after_codes8:
 	VPACKSSDW Z19, Z18, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -7088,8 +7088,8 @@ after_codes8:
 	VPACKSSDW Z23, Z22, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -7440,8 +7440,8 @@ after_clamp6:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -7451,8 +7451,8 @@ after_clamp6:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -7462,8 +7462,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -7473,8 +7473,8 @@ after_clamp6:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -7492,8 +7492,8 @@ after_codes8:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -7503,8 +7503,8 @@ after_codes8:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -7514,8 +7514,8 @@ after_codes8:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -7525,8 +7525,8 @@ after_codes8:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -7705,8 +7705,8 @@ after_clamp6:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -7724,8 +7724,8 @@ after_codes8:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (DX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -7962,57 +7962,57 @@ after_clamp6:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
-	VPERMD    Z0, Z8, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z8, Z8
+	VMOVDQU8  X8, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -8026,57 +8026,57 @@ after_codes8:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z8
-	VPERMD    Z0, Z8, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z8, Z8
+	VMOVDQU8  X8, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VPACKSSDW Z4, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z5, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VPACKSSDW Z6, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z7, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -8252,29 +8252,29 @@ after_clamp6:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
-	VPERMD    Z0, Z4, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z4, Z4
+	VMOVDQU8  X4, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -8288,29 +8288,29 @@ after_codes8:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z4
-	VPERMD    Z0, Z4, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z4, Z4
+	VMOVDQU8  X4, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z1, Z1
 	VPACKSSDW Z1, Z1, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VPACKSSDW Z2, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z3, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -8424,8 +8424,8 @@ after_clamp6:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -8439,8 +8439,8 @@ after_codes8:
 	VPACKSSDW Z0, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  X0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  X1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -8781,64 +8781,64 @@ after_clamp6:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
 	VPACKSSDW Z9, Z8, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
 	VPACKSSDW Z11, Z10, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
 	VPACKSSDW Z13, Z12, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
 	VPACKSSDW Z15, Z14, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -8853,64 +8853,64 @@ after_codes8:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
 	VPACKSSDW Z9, Z8, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z10, Z10
 	VCVTPS2DQ Z11, Z11
 	VPACKSSDW Z11, Z10, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
 	VPACKSSDW Z13, Z12, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z14, Z14
 	VCVTPS2DQ Z15, Z15
 	VPACKSSDW Z15, Z14, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -9149,32 +9149,32 @@ after_clamp6:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -9189,32 +9189,32 @@ after_codes8:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z2, Z2
 	VCVTPS2DQ Z3, Z3
 	VPACKSSDW Z3, Z2, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
 	VPACKSSDW Z5, Z4, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
 	VPACKSSDW Z7, Z6, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -9348,8 +9348,8 @@ after_clamp6:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKUSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -9364,8 +9364,8 @@ after_codes8:
 	VPACKSSDW Z1, Z0, Z0
 	VPACKSSWB Z0, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Y0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Y1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -9727,8 +9727,8 @@ after_clamp6:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -9737,8 +9737,8 @@ after_clamp6:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -9747,8 +9747,8 @@ after_clamp6:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -9757,8 +9757,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -9767,8 +9767,8 @@ after_clamp6:
 	VPACKSSDW Z14, Z14, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z15, Z15
 	VCVTPS2DQ Z16, Z16
@@ -9777,8 +9777,8 @@ after_clamp6:
 	VPACKSSDW Z17, Z17, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -9795,8 +9795,8 @@ after_codes8:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -9805,8 +9805,8 @@ after_codes8:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -9815,8 +9815,8 @@ after_codes8:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -9825,8 +9825,8 @@ after_codes8:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -9835,8 +9835,8 @@ after_codes8:
 	VPACKSSDW Z14, Z14, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z15, Z15
 	VCVTPS2DQ Z16, Z16
@@ -9845,8 +9845,8 @@ after_codes8:
 	VPACKSSDW Z17, Z17, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -10141,8 +10141,8 @@ after_clamp6:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -10151,8 +10151,8 @@ after_clamp6:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -10161,8 +10161,8 @@ after_clamp6:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -10171,8 +10171,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -10189,8 +10189,8 @@ after_codes8:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z3, Z3
 	VCVTPS2DQ Z4, Z4
@@ -10199,8 +10199,8 @@ after_codes8:
 	VPACKSSDW Z5, Z5, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z6, Z6
 	VCVTPS2DQ Z7, Z7
@@ -10209,8 +10209,8 @@ after_codes8:
 	VPACKSSDW Z8, Z8, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z9, Z9
 	VCVTPS2DQ Z10, Z10
@@ -10219,8 +10219,8 @@ after_codes8:
 	VPACKSSDW Z11, Z11, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -10375,8 +10375,8 @@ after_clamp6:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -10393,8 +10393,8 @@ after_codes8:
 	VPACKSSDW Z2, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -10838,8 +10838,8 @@ after_clamp6:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -10849,8 +10849,8 @@ after_clamp6:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -10860,8 +10860,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -10871,8 +10871,8 @@ after_clamp6:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -10882,8 +10882,8 @@ after_clamp6:
 	VPACKSSDW Z19, Z18, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -10893,8 +10893,8 @@ after_clamp6:
 	VPACKSSDW Z23, Z22, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -10912,8 +10912,8 @@ after_codes8:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -10923,8 +10923,8 @@ after_codes8:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -10934,8 +10934,8 @@ after_codes8:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -10945,8 +10945,8 @@ after_codes8:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z16, Z16
 	VCVTPS2DQ Z17, Z17
@@ -10956,8 +10956,8 @@ after_codes8:
 	VPACKSSDW Z19, Z18, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z20, Z20
 	VCVTPS2DQ Z21, Z21
@@ -10967,8 +10967,8 @@ after_codes8:
 	VPACKSSDW Z23, Z22, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -11324,8 +11324,8 @@ after_clamp6:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -11335,8 +11335,8 @@ after_clamp6:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -11346,8 +11346,8 @@ after_clamp6:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -11357,8 +11357,8 @@ after_clamp6:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -11376,8 +11376,8 @@ after_codes8:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z4, Z4
 	VCVTPS2DQ Z5, Z5
@@ -11387,8 +11387,8 @@ after_codes8:
 	VPACKSSDW Z7, Z6, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z8, Z8
 	VCVTPS2DQ Z9, Z9
@@ -11398,8 +11398,8 @@ after_codes8:
 	VPACKSSDW Z11, Z10, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	VCVTPS2DQ Z12, Z12
 	VCVTPS2DQ Z13, Z13
@@ -11409,8 +11409,8 @@ after_codes8:
 	VPACKSSDW Z15, Z14, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -11585,8 +11585,8 @@ after_clamp6:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKUSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7
@@ -11604,8 +11604,8 @@ after_codes8:
 	VPACKSSDW Z3, Z2, Z1
 	VPACKSSWB Z1, Z0, Z0
 	VMOVUPS   constants<>+0(SB), Z1
-	VPERMD    Z0, Z1, Z0
-	VMOVDQU8  Z0, K1, (CX)
+	VPERMD    Z0, Z1, Z1
+	VMOVDQU8  Z1, K1, (CX)
 	ADDQ      Product_DstStride+0(AX), CX
 	MOVQ      CX, 16(SP)
 	JMP       stored7

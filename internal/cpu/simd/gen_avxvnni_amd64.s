@@ -218,57 +218,57 @@ after_clamp6:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y8
-	VPERMD    Y0, Y8, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y8, Y8
+	VMOVQ     X8, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VPACKSSDW Y4, Y4, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y5, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VPACKSSDW Y6, Y6, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y7, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -281,57 +281,57 @@ after_codes8:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y8
-	VPERMD    Y0, Y8, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y8, Y8
+	VMOVQ     X8, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VPACKSSDW Y4, Y4, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y5, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VPACKSSDW Y6, Y6, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y7, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -506,29 +506,29 @@ after_clamp6:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y4
-	VPERMD    Y0, Y4, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y4, Y4
+	VMOVQ     X4, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -541,29 +541,29 @@ after_codes8:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y4
-	VPERMD    Y0, Y4, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y4, Y4
+	VMOVQ     X4, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -676,8 +676,8 @@ after_clamp6:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -690,8 +690,8 @@ after_codes8:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -964,48 +964,48 @@ after_clamp6:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y8, Y8
 	VCVTPS2DQ Y9, Y9
 	VPACKSSDW Y9, Y8, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y10, Y10
 	VCVTPS2DQ Y11, Y11
 	VPACKSSDW Y11, Y10, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1019,48 +1019,48 @@ after_codes8:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y8, Y8
 	VCVTPS2DQ Y9, Y9
 	VPACKSSDW Y9, Y8, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y10, Y10
 	VCVTPS2DQ Y11, Y11
 	VPACKSSDW Y11, Y10, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1289,32 +1289,32 @@ after_clamp6:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1328,32 +1328,32 @@ after_codes8:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1486,8 +1486,8 @@ after_clamp6:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1501,8 +1501,8 @@ after_codes8:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1736,57 +1736,57 @@ after_clamp6:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y8
-	VPERMD    Y0, Y8, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y8, Y8
+	VMOVQ     X8, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VPACKSSDW Y4, Y4, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y5, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VPACKSSDW Y6, Y6, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y7, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -1799,57 +1799,57 @@ after_codes8:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y8
-	VPERMD    Y0, Y8, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y8, Y8
+	VMOVQ     X8, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VPACKSSDW Y4, Y4, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y5, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VPACKSSDW Y6, Y6, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y7, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2024,29 +2024,29 @@ after_clamp6:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y4
-	VPERMD    Y0, Y4, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y4, Y4
+	VMOVQ     X4, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2059,29 +2059,29 @@ after_codes8:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y4
-	VPERMD    Y0, Y4, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y4, Y4
+	VMOVQ     X4, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y1, Y1
 	VPACKSSDW Y1, Y1, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VPACKSSDW Y2, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y3, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2194,8 +2194,8 @@ after_clamp6:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2208,8 +2208,8 @@ after_codes8:
 	VPACKSSDW Y0, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVQ     X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVQ     X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2482,48 +2482,48 @@ after_clamp6:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y8, Y8
 	VCVTPS2DQ Y9, Y9
 	VPACKSSDW Y9, Y8, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y10, Y10
 	VCVTPS2DQ Y11, Y11
 	VPACKSSDW Y11, Y10, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2537,48 +2537,48 @@ after_codes8:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y8, Y8
 	VCVTPS2DQ Y9, Y9
 	VPACKSSDW Y9, Y8, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y10, Y10
 	VCVTPS2DQ Y11, Y11
 	VPACKSSDW Y11, Y10, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2807,32 +2807,32 @@ after_clamp6:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -2846,32 +2846,32 @@ after_codes8:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y2, Y2
 	VCVTPS2DQ Y3, Y3
 	VPACKSSDW Y3, Y2, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y4, Y4
 	VCVTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y4, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	VCVTPS2DQ Y6, Y6
 	VCVTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y6, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3004,8 +3004,8 @@ after_clamp6:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKUSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7
@@ -3019,8 +3019,8 @@ after_codes8:
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSWB Y0, Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVUPS   X0, (DX)
+	VPERMD    Y0, Y1, Y1
+	VMOVUPS   X1, (DX)
 	ADDQ      Product_DstStride+0(AX), DX
 	MOVQ      DX, 16(SP)
 	JMP       stored7

@@ -153,6 +153,8 @@ func neonKernels() kernels {
 			"scale_uint8_uint8":     neon_scale_uint8_uint8,
 			"transpose":             neon_transpose,
 			"splat":                 neon_splat,
+			"interleave1":           neon_interleave1,
+			"interleave4":           neon_interleave4,
 			"weigh":                 neon_weigh,
 			"colour":                neon_colour,
 		},
@@ -356,6 +358,8 @@ func neon_chain_uint8_uint8(args *Block)
 func neon_scale_uint8_uint8(args *Block)
 func neon_transpose(args *Block)
 func neon_splat(args *Block)
+func neon_interleave1(args *Block)
+func neon_interleave4(args *Block)
 func neon_weigh(args *Block)
 func neon_colour(args *Block)
 func neon_lanewise_line3_by1_float32_float32(args *Line)

@@ -19552,6 +19552,177 @@ after_rest4:
 	BGT row1
 	RET
 
+TEXT ·neon_interleave1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_C(R0), R4
+	MOVD Block_Rows(R0), R5
+row1:
+	MOVD $0, R6
+	MOVD Block_Columns(R0), R7
+	ADD $-3, R7
+	CMP R7, R6
+	BGE after_vector2
+vector3:
+	ADD R6<<2, R2, R8
+	FMOVQ 0(R8), F0
+	ADD R6<<2, R3, R8
+	FMOVQ 0(R8), F1
+	ADD R6<<2, R4, R8
+	FMOVQ 0(R8), F2
+	WORD $0x6f00e403 // movi 0 F3
+	WORD $0x6f00e404 // movi 0 F4
+	WORD $0x6f00e405 // movi 0 F5
+	MOVD $255, R8
+	WORD $0x4e040d06 // dup from scalar F6 R8
+	WORD $0x4e261c06 // and F6 F0 F6
+	WORD $0x4ea61c63 // orr F3 F3 F6
+	WORD $0x4f285426 // shl 8 F6 F1
+	MOVD $65280, R8
+	WORD $0x4e040d07 // dup from scalar F7 R8
+	WORD $0x4e271cc6 // and F6 F6 F7
+	WORD $0x4ea61c63 // orr F3 F3 F6
+	WORD $0x4f305446 // shl 16 F6 F2
+	MOVD $16711680, R8
+	WORD $0x4e040d07 // dup from scalar F7 R8
+	WORD $0x4e271cc6 // and F6 F6 F7
+	WORD $0x4ea61c63 // orr F3 F3 F6
+	WORD $0x4f305406 // shl 16 F6 F0
+	MOVD $4278190080, R8
+	WORD $0x4e040d07 // dup from scalar F7 R8
+	WORD $0x4e271cc6 // and F6 F6 F7
+	WORD $0x4ea61c63 // orr F3 F3 F6
+	WORD $0x4f380426 // sshr 8 F6 F1
+	MOVD $255, R8
+	WORD $0x4e040d07 // dup from scalar F7 R8
+	WORD $0x4e271cc6 // and F6 F6 F7
+	WORD $0x4ea61c84 // orr F4 F4 F6
+	MOVD $65280, R8
+	WORD $0x4e040d06 // dup from scalar F6 R8
+	WORD $0x4e261c46 // and F6 F2 F6
+	WORD $0x4ea61c84 // orr F4 F4 F6
+	MOVD $16711680, R8
+	WORD $0x4e040d06 // dup from scalar F6 R8
+	WORD $0x4e261c06 // and F6 F0 F6
+	WORD $0x4ea61c84 // orr F4 F4 F6
+	WORD $0x4f285426 // shl 8 F6 F1
+	MOVD $4278190080, R8
+	WORD $0x4e040d07 // dup from scalar F7 R8
+	WORD $0x4e271cc6 // and F6 F6 F7
+	WORD $0x4ea61c84 // orr F4 F4 F6
+	WORD $0x4f300446 // sshr 16 F6 F2
+	MOVD $255, R8
+	WORD $0x4e040d07 // dup from scalar F7 R8
+	WORD $0x4e271cc6 // and F6 F6 F7
+	WORD $0x4ea61ca5 // orr F5 F5 F6
+	WORD $0x4f300400 // sshr 16 F0 F0
+	MOVD $65280, R8
+	WORD $0x4e040d06 // dup from scalar F6 R8
+	WORD $0x4e261c00 // and F0 F0 F6
+	WORD $0x4ea01ca5 // orr F5 F5 F0
+	WORD $0x4f380420 // sshr 8 F0 F1
+	MOVD $16711680, R8
+	WORD $0x4e040d01 // dup from scalar F1 R8
+	WORD $0x4e211c00 // and F0 F0 F1
+	WORD $0x4ea01ca5 // orr F5 F5 F0
+	MOVD $4278190080, R8
+	WORD $0x4e040d00 // dup from scalar F0 R8
+	WORD $0x4e201c40 // and F0 F2 F0
+	WORD $0x4ea01ca5 // orr F5 F5 F0
+	WORD $0x6f00e400 // movi 0 F0
+	WORD $0x6e040460 // ins lane 0 from lane 0 F0 F3
+	WORD $0x6e0c0480 // ins lane 1 from lane 0 F0 F4
+	WORD $0x6e1404a0 // ins lane 2 from lane 0 F0 F5
+	WORD $0x6e1c2460 // ins lane 3 from lane 1 F0 F3
+	FMOVQ F0, 0(R1)
+	WORD $0x6f00e400 // movi 0 F0
+	WORD $0x6e042480 // ins lane 0 from lane 1 F0 F4
+	WORD $0x6e0c24a0 // ins lane 1 from lane 1 F0 F5
+	WORD $0x6e144460 // ins lane 2 from lane 2 F0 F3
+	WORD $0x6e1c4480 // ins lane 3 from lane 2 F0 F4
+	FMOVQ F0, 16(R1)
+	WORD $0x6f00e400 // movi 0 F0
+	WORD $0x6e0444a0 // ins lane 0 from lane 2 F0 F5
+	WORD $0x6e0c6460 // ins lane 1 from lane 3 F0 F3
+	WORD $0x6e146480 // ins lane 2 from lane 3 F0 F4
+	WORD $0x6e1c64a0 // ins lane 3 from lane 3 F0 F5
+	FMOVQ F0, 32(R1)
+	ADD $48, R1
+	ADD $4, R6
+	CMP R7, R6
+	BLT vector3
+after_vector2:
+	MOVD Block_DstStride(R0), R6
+	ADD R6, R1
+	MOVD Block_AStride(R0), R6
+	ADD R6, R2
+	MOVD Block_BStride(R0), R6
+	ADD R6, R3
+	MOVD Block_CStride(R0), R6
+	ADD R6, R4
+	ADD $-1, R5
+	CMP $0, R5
+	BGT row1
+	RET
+
+TEXT ·neon_interleave4(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_C(R0), R4
+	MOVD Block_Rows(R0), R5
+row1:
+	MOVD $0, R6
+	MOVD Block_Columns(R0), R7
+	ADD $-3, R7
+	CMP R7, R6
+	BGE after_vector2
+vector3:
+	ADD R6<<2, R2, R8
+	FMOVQ 0(R8), F0
+	ADD R6<<2, R3, R8
+	FMOVQ 0(R8), F1
+	ADD R6<<2, R4, R8
+	FMOVQ 0(R8), F2
+	WORD $0x6f00e403 // movi 0 F3
+	WORD $0x6e040403 // ins lane 0 from lane 0 F3 F0
+	WORD $0x6e0c0423 // ins lane 1 from lane 0 F3 F1
+	WORD $0x6e140443 // ins lane 2 from lane 0 F3 F2
+	WORD $0x6e1c2403 // ins lane 3 from lane 1 F3 F0
+	FMOVQ F3, 0(R1)
+	WORD $0x6f00e403 // movi 0 F3
+	WORD $0x6e042423 // ins lane 0 from lane 1 F3 F1
+	WORD $0x6e0c2443 // ins lane 1 from lane 1 F3 F2
+	WORD $0x6e144403 // ins lane 2 from lane 2 F3 F0
+	WORD $0x6e1c4423 // ins lane 3 from lane 2 F3 F1
+	FMOVQ F3, 16(R1)
+	WORD $0x6f00e403 // movi 0 F3
+	WORD $0x6e044443 // ins lane 0 from lane 2 F3 F2
+	WORD $0x6e0c6403 // ins lane 1 from lane 3 F3 F0
+	WORD $0x6e146423 // ins lane 2 from lane 3 F3 F1
+	WORD $0x6e1c6443 // ins lane 3 from lane 3 F3 F2
+	FMOVQ F3, 32(R1)
+	ADD $48, R1
+	ADD $4, R6
+	CMP R7, R6
+	BLT vector3
+after_vector2:
+	MOVD Block_DstStride(R0), R6
+	ADD R6, R1
+	MOVD Block_AStride(R0), R6
+	ADD R6, R2
+	MOVD Block_BStride(R0), R6
+	ADD R6, R3
+	MOVD Block_CStride(R0), R6
+	ADD R6, R4
+	ADD $-1, R5
+	CMP $0, R5
+	BGT row1
+	RET
+
 TEXT ·neon_weigh(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD Block_Dst(R0), R1

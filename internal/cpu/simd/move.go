@@ -19,15 +19,18 @@ func (m Strided) Transposed() Strided { return Strided{m.Start, m.Column, m.Row}
 
 // Mover copies between Strided matrices.
 type Mover struct {
-	size, lanes            int
-	copy, transpose, splat Kernel
+	size, lanes                        int
+	copy, transpose, splat, interleave Kernel
 }
 
 // Mover returns a Mover for elements of the given size.
 func (s *Set) Mover(size int) *Mover {
 	m := &Mover{size: size, lanes: s.Lanes, copy: s.Copy(size)}
-	if size == 4 {
-		m.transpose, m.splat = s.blocks["transpose"], s.blocks["splat"]
+	switch size {
+	case 1:
+		m.interleave = s.blocks["interleave1"]
+	case 4:
+		m.transpose, m.splat, m.interleave = s.blocks["transpose"], s.blocks["splat"], s.blocks["interleave4"]
 	}
 	return m
 }
@@ -45,6 +48,10 @@ func (m *Mover) Move(b *Block, dst, src Strided, rows, columns int) {
 		m.splat(b)
 	case dense && src.Row == m.size && m.transpose != nil && min(rows, columns) >= m.lanes:
 		m.mirror(b, dst, src, rows, columns)
+	case dense && src.Row == m.size && m.interleave != nil && columns == 3 && dst.Row == 3*m.size:
+		if done := m.pixels(b, dst, src.Transposed(), rows); done < rows {
+			m.each(dst.From(done, 0), src.From(done, 0), rows-done, columns)
+		}
 	default:
 		m.each(dst, src, rows, columns)
 	}
@@ -82,10 +89,6 @@ func (m *Mover) each(dst, src Strided, rows, columns int) {
 }
 
 func moveEach[T any](dst, src Strided, rows, columns int) {
-	if size := int(unsafe.Sizeof(*new(T))); rows == 3 && dst.Row == size && dst.Column == 3*size && src.Column == size {
-		interleave(row[[3]T](dst.Start, 0, columns), row[T](src.Start, 0, columns), row[T](src.Start, src.Row, columns), row[T](src.Start, 2*src.Row, columns))
-		return
-	}
 	for i := range rows {
 		to, from := i*dst.Row, i*src.Row
 		for range columns {
@@ -95,11 +98,10 @@ func moveEach[T any](dst, src Strided, rows, columns int) {
 	}
 }
 
-// interleave turns the planes of a colour image into pixels.
-func interleave[T any](pixels [][3]T, first, second, third []T) {
-	first, second, third = first[:len(pixels)], second[:len(pixels)], third[:len(pixels)]
-	for i := range pixels {
-		pixel := &pixels[i]
-		pixel[0], pixel[1], pixel[2] = first[i], second[i], third[i]
-	}
+// pixels turns the three planes of a colour image into pixels, as far as whole vectors go, and returns how many.
+func (m *Mover) pixels(b *Block, dst, src Strided, count int) int {
+	b.Columns = count * m.size / 4 &^ (m.lanes - 1)
+	b.Rows, b.Dst, b.A, b.B, b.C = 1, dst.Start, src.Start, src.From(1, 0).Start, src.From(2, 0).Start
+	m.interleave(b)
+	return b.Columns * 4 / m.size
 }

@@ -130,6 +130,19 @@ func (m *arm) StoreCodes(t element, to address, vectors []vector) {
 	m.write(armMoves[4*len(vectors)], codes, to)
 }
 
+// StoreTriples goes lane by lane, since st3 would need adjacent registers.
+func (m *arm) StoreTriples(to scalar, planes []vector) {
+	for part := range 3 {
+		merged := m.make(neonZero)
+		for lane := range 4 {
+			word := uint32(4*part + lane)
+			name := fmt.Sprintf("ins lane %d from lane %d", lane, word/3)
+			m.into(neon{name, neonInsert.bits | uint32(lane)<<19 | word/3<<13}, merged, planes[word%3])
+		}
+		m.Store(f32, at(to, 16*part), merged)
+	}
+}
+
 // Partial takes one lane at a time.
 func (m *arm) Partial(_ scalar, body func()) scalar {
 	m.partial = true

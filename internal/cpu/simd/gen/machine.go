@@ -31,6 +31,8 @@ type machine interface {
 	Store(t element, to address, v vector)
 	// StoreCodes stores adjacent vectors of int32, at most a tile's width, and saturates them.
 	StoreCodes(t element, to address, vectors []vector)
+	// StoreTriples stores the first lane of each of three vectors, then the second of each, and so on.
+	StoreTriples(to scalar, planes []vector)
 	// Partial has the loads and stores in body touch only the first lanes, at least
 	// one and at most count, and returns how many.
 	Partial(count scalar, body func()) scalar

@@ -65,6 +65,7 @@ func (b *builder) kernels() {
 	b.chains()
 	b.transpose()
 	b.splat()
+	b.interleave()
 	b.images()
 	b.lines()
 	b.winograd()

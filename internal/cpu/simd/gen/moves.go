@@ -97,3 +97,36 @@ func (b *builder) splat() {
 		})
 	})
 }
+
+// interleave emits kernels that turn the planes A, B and C of one row into pixels. Columns counts whole vectors of words.
+func (b *builder) interleave() {
+	for _, size := range []int{1, 4} {
+		b.defineBlock(fmt.Sprint("interleave", size), func() {
+			b.eachRow([]element{f32, f32, f32, f32}, func(r *row) {
+				r.eachWholeVector(func() {
+					planes := []vector{r.load(1), r.load(2), r.load(3)}
+					if size == 1 {
+						planes = b.interleaveBytes(planes)
+					}
+					b.StoreTriples(r.starts[0], planes)
+					b.Add(r.starts[0], 3*b.vectorBytes())
+				})
+			})
+		})
+	}
+}
+
+// interleaveBytes turns a word of each plane into the three words of those four pixels.
+func (b *builder) interleaveBytes(planes []vector) []vector {
+	words := []vector{b.Bits(0), b.Bits(0), b.Bits(0)}
+	for i := range 12 {
+		v, distance := planes[i%3], 8*(i%4-i/3)
+		if distance > 0 {
+			v = b.Shift(shiftLeft, v, distance)
+		} else if distance < 0 {
+			v = b.Shift(shiftRight, v, -distance)
+		}
+		b.Update(words[i/4], or, b.Apply(and, v, b.Bits(0xff<<(i%4*8))))
+	}
+	return words
+}

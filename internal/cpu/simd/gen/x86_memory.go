@@ -154,9 +154,7 @@ func (m *x86) StoreCodes(t element, to address, vectors []vector) {
 	for i := range order {
 		order[i] = uint32(i%groups*4 + i/groups)
 	}
-	indices := m.vector()
-	m.asm.VMOVUPS(m.constant(order...), indices)
-	m.asm.VPERMD(codes, indices, codes)
+	codes = m.permute(codes, order)
 	switch {
 	case m.wide():
 		m.asm.VMOVDQU8([]operand.Op{codes.AsX(), codes.AsY(), codes, codes}[len(vectors)-1], m.mask, memory(to))
@@ -164,6 +162,43 @@ func (m *x86) StoreCodes(t element, to address, vectors []vector) {
 		m.asm.VMOVQ(codes.AsX(), memory(to))
 	default:
 		m.asm.VMOVUPS(codes.AsX(), memory(to))
+	}
+}
+
+func (m *x86) lanesOf(words []uint32) reg.VecVirtual {
+	v := m.vector()
+	m.asm.VMOVUPS(m.constant(words...), v)
+	return v
+}
+
+func (m *x86) permute(v vector, order []uint32) reg.VecVirtual {
+	permuted := m.lanesOf(order)
+	m.asm.VPERMD(vec(v), permuted, permuted)
+	return permuted
+}
+
+// StoreTriples moves each word to the lane in which it is stored, and then merges the planes.
+func (m *x86) StoreTriples(to scalar, planes []vector) {
+	moved := make([]vector, len(planes))
+	for p, plane := range planes {
+		order := make([]uint32, m.lanes)
+		for i := range order {
+			order[(3*i+p)%m.lanes] = uint32(i)
+		}
+		moved[p] = m.permute(plane, order)
+	}
+	for part := range 3 {
+		merged := m.Bits(0)
+		for p := range planes {
+			mask := make([]uint32, m.lanes)
+			for lane := range mask {
+				if (part*m.lanes+lane)%3 == p {
+					mask[lane] = math.MaxUint32
+				}
+			}
+			m.Update(merged, or, m.Apply(and, moved[p], m.lanesOf(mask)))
+		}
+		m.Store(f32, at(to, part*4*m.lanes), merged)
 	}
 }
 
