@@ -51,6 +51,7 @@ def onnxruntime(model: Path, samples: Path, folder: Path) -> float:
         Reader([{"data_0": np.load(path)} for path in samples.iterdir()]),
         per_channel=True,
         calibrate_method=quantization.CalibrationMethod.Entropy,
+        extra_options={"CalibStridedMinMax": 8},  # far quicker than its default of all at once
     )
     return time.monotonic() - start
 
