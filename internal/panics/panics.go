@@ -14,7 +14,7 @@ type Error struct {
 
 func (e *Error) Error() string { return fmt.Sprint("internal error: ", e.Value) }
 
-// Catch, when deferred, turns a panic into *err.
+// Catch turns a panic into *err. It must be deferred.
 func Catch(err *error) {
 	if value := recover(); value != nil {
 		*err = &Error{value, debug.Stack()}

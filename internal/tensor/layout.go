@@ -27,11 +27,11 @@ func (l Layout) At(index []int) int {
 // IsRowMajor reports whether the elements follow one another, in order, from Offset on.
 func (l Layout) IsRowMajor() bool {
 	step := 1
-	for axis := len(l.Shape) - 1; axis >= 0; axis-- {
-		if l.Shape[axis] > 1 && l.Strides[axis] != step {
+	for axis, size := range slices.Backward(l.Shape) {
+		if size > 1 && l.Strides[axis] != step {
 			return false
 		}
-		step *= l.Shape[axis]
+		step *= size
 	}
 	return true
 }

@@ -3,12 +3,13 @@ package tensor
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Rows returns count elements of the first axis, from start on, in t's own memory. It panics unless t has them.
 func (t *Tensor) Rows(start, count int) *Tensor {
 	size := t.shape[1:].Size() * t.dtype.Size()
-	return &Tensor{t.dtype, t.shape.With(0, count), t.data[:len(t.data):len(t.data)][start*size : (start+count)*size]}
+	return &Tensor{t.dtype, t.shape.With(0, count), slices.Clip(t.data)[start*size : (start+count)*size]}
 }
 
 // Append returns the rows of t and then those of others. Without others, that is t itself.
