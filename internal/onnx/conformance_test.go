@@ -3,8 +3,12 @@ package onnx_test
 import (
 	"io/fs"
 	"regexp"
+	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/octane/octane"
 )
@@ -25,34 +29,46 @@ func disputed(name string) string {
 	return ""
 }
 
+// eachCase runs a subtest for each case, on all cores: on a GPU most of the time goes to compiling. It returns their number.
+func eachCase(t *testing.T, archive fs.FS, test func(t *testing.T, name string)) int {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	entries := must(fs.ReadDir(archive, "."))
+	for _, entry := range entries {
+		group.Go(func() error {
+			t.Run(entry.Name(), func(t *testing.T) { test(t, entry.Name()) })
+			return nil
+		})
+	}
+	_ = group.Wait() // the subtests report their own failures
+	return len(entries)
+}
+
 // TestConformance runs the onnx package's backend node cases, which testdata/cases.py exports.
 func TestConformance(t *testing.T) {
 	archive := openCases(t, "onnx-cases.zip")
-	names := must(fs.ReadDir(archive, "."))
 	onEveryDevice(t, func(t *testing.T, options octane.Options) {
-		ran, passed := 0, 0
-		for _, name := range names {
-			t.Run(name.Name(), func(t *testing.T) {
-				ran++
-				c, why := readCase(archive, name.Name()), disputed(name.Name())
-				outputs, err := c.run(t, options)
-				switch {
-				case err != nil && refusal.MatchString(err.Error()):
-					t.Skip(err)
-				case err != nil:
-					t.Fatal(explain(err))
-				}
-				if err := c.check(outputs); err != nil && why != "" {
-					t.Skipf("%s: %v", why, err)
-				} else if err != nil {
-					t.Fatal(err)
-				}
-				passed++
-			})
-		}
-		t.Logf("%d of %d cases pass", passed, ran)
-		if ran == len(names) && 100*passed < 97*ran {
-			t.Errorf("only %d of %d cases pass", passed, ran)
+		var ran, passed atomic.Int64
+		all := eachCase(t, archive, func(t *testing.T, name string) {
+			ran.Add(1)
+			c, why := readCase(archive, name), disputed(name)
+			outputs, err := c.run(t, options)
+			switch {
+			case err != nil && refusal.MatchString(err.Error()):
+				t.Skip(err)
+			case err != nil:
+				t.Fatal(explain(err))
+			}
+			if err := c.check(outputs); err != nil && why != "" {
+				t.Skipf("%s: %v", why, err)
+			} else if err != nil {
+				t.Fatal(err)
+			}
+			passed.Add(1)
+		})
+		t.Logf("%d of %d cases pass", passed.Load(), ran.Load())
+		if int(ran.Load()) == all && 100*passed.Load() < 97*ran.Load() {
+			t.Errorf("only %d of %d cases pass", passed.Load(), all)
 		}
 	})
 }
@@ -85,12 +101,10 @@ func TestConformanceVariants(t *testing.T) {
 func TestAgainstRuntime(t *testing.T) {
 	archive := openCases(t, "ort-cases.zip")
 	onEveryDevice(t, func(t *testing.T, options octane.Options) {
-		for _, name := range must(fs.ReadDir(archive, ".")) {
-			t.Run(name.Name(), func(t *testing.T) {
-				if err := readCase(archive, name.Name()).verify(t, options); err != nil {
-					t.Error(err)
-				}
-			})
-		}
+		eachCase(t, archive, func(t *testing.T, name string) {
+			if err := readCase(archive, name).verify(t, options); err != nil {
+				t.Error(err)
+			}
+		})
 	})
 }
