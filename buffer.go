@@ -33,7 +33,7 @@ func (d Device) Alloc(dtype DType, shape Shape) (*Buffer, error) {
 }
 
 // AllocPinned returns a buffer of zeros in page-locked host memory, which Stream.Copy
-// moves to and from the device without waiting. Buffer.Tensor gives access to it.
+// moves to and from the device, or any other GPU, without waiting. Buffer.Tensor gives access to it.
 func (d Device) AllocPinned(dtype DType, shape Shape) (*Buffer, error) {
 	b, err := d.newBuffer(dtype, shape, d.allocatePinned, afterJobs(d.freePinned))
 	if err == nil {
@@ -135,7 +135,7 @@ func (b *Buffer) check(device Device, name string) error {
 	switch {
 	case b == nil || b.block == nil:
 		return fmt.Errorf("%s is nil", name)
-	case b.device.Name != device.Name:
+	case b.device.Name != device.Name && !b.pinnedFor(device):
 		return fmt.Errorf("%s belongs to %s, but the work is for %s; allocate it there", name, b.device.Name, device.Name)
 	case b.foreign:
 		if err := device.checkForeign(b.span()); err != nil {
@@ -143,6 +143,11 @@ func (b *Buffer) check(device Device, name string) error {
 		}
 	}
 	return nil
+}
+
+// pinnedFor reports whether a GPU can copy this host memory: what is locked for one GPU is locked for all.
+func (b *Buffer) pinnedFor(device Device) bool {
+	return b.pinned && b.device.Name != "cpu" && device.Name != "cpu"
 }
 
 func (b *Buffer) span() exec.Span { return exec.Span{Address: b.Address(), Bytes: b.bytes} }

@@ -121,10 +121,10 @@ func (f *fixture) gate() (runs <-chan int, open func()) {
 		m.workers.Wait()
 		m.queue = newQueue(m.queue.limit, m.queue.maxRows, m.queue.maxDelay, m.metrics)
 		m.workers.Go(func() {
-			m.queue.work(func(ctx context.Context, parts ...octane.Tensors) (octane.Tensors, error) {
+			m.queue.work(func(ctx context.Context, parts ...part) (octane.Tensors, error) {
 				rows := 0
-				for _, part := range parts {
-					rows += rowsOf(part)
+				for _, p := range parts {
+					rows += p.rows
 				}
 				started <- rows
 				<-opened

@@ -4,22 +4,21 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/octane/octane"
 )
 
 // runFunc computes the outputs for the rows of all parts, one part after another.
-type runFunc func(ctx context.Context, parts ...octane.Tensors) (octane.Tensors, error)
+type runFunc func(ctx context.Context, parts ...part) (octane.Tensors, error)
 
 // plainRun suits any model and any shapes.
 func plainRun(engine *octane.Engine) runFunc {
-	return func(ctx context.Context, parts ...octane.Tensors) (_ octane.Tensors, err error) {
+	return func(ctx context.Context, parts ...part) (_ octane.Tensors, err error) {
 		inputs := octane.Tensors{}
-		for name, first := range parts[0] {
+		for name, first := range parts[0].Tensors {
 			var rest []*octane.Tensor
-			for _, part := range parts[1:] {
-				rest = append(rest, part[name])
+			for _, p := range parts[1:] {
+				rest = append(rest, p.Tensors[name])
 			}
 			if inputs[name], err = first.Append(rest...); err != nil {
 				return nil, err
@@ -30,9 +29,10 @@ func plainRun(engine *octane.Engine) runFunc {
 }
 
 // lane keeps a GPU busy with a model whose rows are independent and of a fixed size. It rounds each batch up to one
-// of a few sizes, which are all tuned before the first request, and gathers it straight into pinned memory.
+// of a few sizes, which are all tuned before the first request.
 type lane struct {
 	engine          *octane.Engine
+	staging         *staging
 	sizes           []int
 	context         *octane.Context
 	stream          *octane.Stream
@@ -43,7 +43,11 @@ type lane struct {
 // lanePort has the shape of the largest batch.
 type lanePort struct {
 	octane.Port
-	host, device *octane.Buffer
+	host, device *octane.Buffer // an input's host buffer is the staging's
+}
+
+func (p lanePort) rows(b *octane.Buffer, first, count int) (*octane.Buffer, error) {
+	return b.View(first*p.Shape[1:].Size()*p.DType.Size(), p.DType, p.Shape.With(0, count))
 }
 
 // fitsLane reports whether only the inputs' first dimension is open.
@@ -61,14 +65,14 @@ func batchSizes(least, most int) (sizes []int) {
 	return append(slices.DeleteFunc(sizes, func(size int) bool { return size < least }), most)
 }
 
-func newLane(ctx context.Context, engine *octane.Engine, most int) (*lane, error) {
+func newLane(ctx context.Context, engine *octane.Engine, staging *staging, most int) (*lane, error) {
 	least := 1
 	for _, in := range engine.Inputs() {
 		if in.Profile != nil {
 			least = max(least, in.Profile.Min[0])
 		}
 	}
-	l := &lane{engine: engine, sizes: batchSizes(least, max(least, most))}
+	l := &lane{engine: engine, staging: staging, sizes: batchSizes(least, max(least, most))}
 	if err := l.open(ctx); err != nil {
 		return nil, errors.Join(err, l.close())
 	}
@@ -89,10 +93,10 @@ func (l *lane) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if l.inputs, err = l.bind(l.context.Inputs()); err != nil {
+	if l.inputs, err = l.bind(l.context.Inputs(), l.staging.buffers); err != nil {
 		return err
 	}
-	if l.outputs, err = l.bind(outputs); err != nil {
+	if l.outputs, err = l.bind(outputs, nil); err != nil {
 		return err
 	}
 	err = l.blank()
@@ -105,14 +109,16 @@ func (l *lane) open(ctx context.Context) (err error) {
 	return err
 }
 
-func (l *lane) bind(ports []octane.Port) (bound []lanePort, err error) {
+func (l *lane) bind(ports []octane.Port, hosts octane.Buffers) (bound []lanePort, err error) {
 	device := l.engine.Device()
 	for _, port := range ports {
-		p := lanePort{Port: port}
-		if p.host, err = device.AllocPinned(port.DType, port.Shape); err != nil {
-			return nil, err
+		p := lanePort{Port: port, host: hosts[port.Name]}
+		if p.host == nil {
+			if p.host, err = device.AllocPinned(port.DType, port.Shape); err != nil {
+				return nil, err
+			}
+			l.owned = append(l.owned, p.host)
 		}
-		l.owned = append(l.owned, p.host)
 		if p.device, err = device.Alloc(port.DType, port.Shape); err != nil {
 			return nil, err
 		}
@@ -130,12 +136,11 @@ func (l *lane) bind(ports []octane.Port) (bound []lanePort, err error) {
 // blank zeroes the inputs. A batch is filled up with whatever rows are there, which must not hold a bad index.
 func (l *lane) blank() error {
 	for _, p := range l.inputs {
-		rows, err := p.host.Tensor(p.Shape)
+		zeros, err := octane.Zeros(p.DType, p.Shape)
 		if err != nil {
 			return err
 		}
-		clear(rows.Bytes())
-		if err := l.stream.Copy(p.device, p.host); err != nil {
+		if err := l.stream.Upload(p.device, zeros); err != nil {
 			return err
 		}
 	}
@@ -157,10 +162,10 @@ func (l *lane) enqueue(ctx context.Context, rows int) error {
 }
 
 // run is a runFunc.
-func (l *lane) run(ctx context.Context, parts ...octane.Tensors) (octane.Tensors, error) {
+func (l *lane) run(ctx context.Context, parts ...part) (octane.Tensors, error) {
 	rows := 0
-	for _, part := range parts {
-		rows += rowsOf(part)
+	for _, p := range parts {
+		rows += p.rows
 	}
 	if at, _ := slices.BinarySearch(l.sizes, rows); rows > 0 && at < len(l.sizes) {
 		outputs, err := l.compute(ctx, parts, rows, l.sizes[at])
@@ -174,21 +179,14 @@ func (l *lane) run(ctx context.Context, parts ...octane.Tensors) (octane.Tensors
 	return plainRun(l.engine)(ctx, parts...)
 }
 
-func (l *lane) compute(ctx context.Context, parts []octane.Tensors, rows, size int) (octane.Tensors, error) {
-	for _, p := range l.inputs {
-		joined, err := p.host.Tensor(p.Shape.With(0, rows))
-		if err != nil {
-			return nil, err
-		}
-		gather(joined.Bytes(), parts, p.Name)
-		if err := l.copyRows(p.device, p.host, joined.Shape()); err != nil {
-			return nil, err
-		}
+func (l *lane) compute(ctx context.Context, parts []part, rows, size int) (octane.Tensors, error) {
+	if err := l.upload(parts); err != nil {
+		return nil, err
 	}
 	err := l.enqueue(ctx, size)
 	for _, p := range l.outputs {
 		if err == nil {
-			err = l.copyRows(p.host, p.device, p.Shape.With(0, rows))
+			err = l.copyRows(p, p.host, p.device, 0, rows)
 		}
 	}
 	if err := errors.Join(err, l.stream.Synchronize()); err != nil {
@@ -205,28 +203,34 @@ func (l *lane) compute(ctx context.Context, parts []octane.Tensors, rows, size i
 	return outputs, nil
 }
 
-func (l *lane) copyRows(to, from *octane.Buffer, shape octane.Shape) error {
-	rows, err := from.View(0, from.DType(), shape)
+func (l *lane) upload(parts []part) error {
+	row := 0
+	for _, part := range stretches(parts) {
+		for _, p := range l.inputs {
+			to, err := p.rows(p.device, row, part.rows)
+			if err != nil {
+				return err
+			}
+			if part.staged {
+				err = l.copyRows(p, to, p.host, part.at, part.rows)
+			} else {
+				err = l.stream.Upload(to, part.Tensors[p.Name])
+			}
+			if err != nil {
+				return err
+			}
+		}
+		row += part.rows
+	}
+	return nil
+}
+
+func (l *lane) copyRows(p lanePort, to, from *octane.Buffer, first, count int) error {
+	rows, err := p.rows(from, first, count)
 	if err != nil {
 		return err
 	}
 	return l.stream.Copy(to, rows)
-}
-
-// gather copies large parts on several cores, as one core is slower than the GPU.
-func gather(to []byte, parts []octane.Tensors, name string) {
-	const worthACore = 64 << 10
-	var copies sync.WaitGroup
-	for i, part := range parts {
-		from := part[name].Bytes()
-		place := to[:len(from)]
-		if to = to[len(from):]; len(from) < worthACore || i == len(parts)-1 {
-			copy(place, from)
-		} else {
-			copies.Go(func() { copy(place, from) })
-		}
-	}
-	copies.Wait()
 }
 
 func (l *lane) close() (err error) {

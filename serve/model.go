@@ -42,7 +42,7 @@ func openModel(ctx context.Context, at location, devices []octane.Device, o Opti
 	var runs []runFunc
 	for _, device := range devices {
 		o.Engine.Device = device.Name
-		more, err := m.addDevice(ctx, at.path, o)
+		more, err := m.addDevice(ctx, at.path, o, len(devices))
 		if err != nil {
 			m.free()
 			return nil, fmt.Errorf("model %q, version %d: %w", at.name, at.version, err)
@@ -56,21 +56,21 @@ func openModel(ctx context.Context, at location, devices []octane.Device, o Opti
 }
 
 // addDevice returns a function for each of the device's workers.
-func (m *model) addDevice(ctx context.Context, path string, o Options) (runs []runFunc, err error) {
+func (m *model) addDevice(ctx context.Context, path string, o Options, devices int) (runs []runFunc, err error) {
 	engine, err := openEngine(ctx, path, o.Engine)
 	if err != nil {
 		return nil, err
 	}
+	instances := cmp.Or(o.Instances, defaultInstances)
 	if m.engines = append(m.engines, engine); len(m.engines) == 1 {
-		m.queue = newQueue(o.MaxQueue, m.batchLimit(o.MaxBatch), o.MaxDelay, m.metrics)
-		for _, port := range engine.Outputs() {
-			m.outputs = append(m.outputs, port.Name)
+		if err := m.openQueue(o, devices*instances); err != nil {
+			return nil, err
 		}
 	}
-	for range cmp.Or(o.Instances, defaultInstances) {
+	for range instances {
 		run := plainRun(engine)
-		if m.queue.maxRows > 1 && engine.Device().Name != "cpu" && fitsLane(engine.Inputs()) {
-			l, err := newLane(ctx, engine, m.queue.maxRows)
+		if m.queue.staging != nil {
+			l, err := newLane(ctx, engine, m.queue.staging, m.queue.maxRows)
 			if err != nil {
 				return nil, fmt.Errorf("for batches of up to %d: %w", m.queue.maxRows, err)
 			}
@@ -80,6 +80,19 @@ func (m *model) addDevice(ctx context.Context, path string, o Options) (runs []r
 	}
 	m.log.Info("loaded", "device", engine.Device().Name, "precision", engine.Info().Precision, "max_batch", m.queue.maxRows)
 	return runs, nil
+}
+
+// openQueue sets up what all devices share, after the first one's engine.
+func (m *model) openQueue(o Options, workers int) (err error) {
+	engine := m.engines[0]
+	m.queue = newQueue(o.MaxQueue, m.batchLimit(o.MaxBatch), o.MaxDelay, m.metrics)
+	for _, port := range engine.Outputs() {
+		m.outputs = append(m.outputs, port.Name)
+	}
+	if m.queue.maxRows > 1 && engine.Device().Name != "cpu" && fitsLane(engine.Inputs()) {
+		m.queue.staging, err = newStaging(engine, workers*m.queue.maxRows, o.MaxQueue)
+	}
+	return err
 }
 
 func openEngine(ctx context.Context, path string, options octane.Options) (*octane.Engine, error) {
@@ -145,6 +158,9 @@ func (m *model) free() {
 	var err error
 	for _, l := range m.lanes {
 		err = errors.Join(err, l.close())
+	}
+	if m.queue != nil && m.queue.staging != nil {
+		err = errors.Join(err, m.queue.staging.buffers.Close())
 	}
 	for _, engine := range m.engines {
 		err = errors.Join(err, engine.Close())

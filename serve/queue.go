@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,9 +14,8 @@ import (
 
 // job is a request whose inputs suit the model's ports.
 type job struct {
+	part
 	ctx     context.Context
-	inputs  octane.Tensors
-	rows    int // zero if the job cannot join a batch
 	arrived time.Time
 
 	done    chan struct{}
@@ -37,8 +37,8 @@ func (j *job) joins(other *job) bool {
 	if j.rows == 0 || other.rows == 0 {
 		return false
 	}
-	for name, t := range j.inputs {
-		if !t.Shape()[1:].Equal(other.inputs[name].Shape()[1:]) {
+	for name, t := range j.Tensors {
+		if !t.Shape()[1:].Equal(other.Tensors[name].Shape()[1:]) {
 			return false
 		}
 	}
@@ -50,6 +50,7 @@ type queue struct {
 	limit, maxRows int
 	maxDelay       time.Duration
 	metrics        modelMetrics
+	staging        *staging // nil unless the workers are lanes
 
 	gathering sync.Mutex // one worker gathers at a time, so that they do not split a batch between them
 	arrivals  chan struct{}
@@ -72,7 +73,8 @@ func (q *queue) isFull() bool {
 
 // run waits for its turn and its result. If ctx ends while its batch is running, it waits for that batch.
 func (q *queue) run(ctx context.Context, inputs octane.Tensors) (octane.Tensors, error) {
-	j := &job{ctx: ctx, inputs: inputs, rows: rowsOf(inputs), arrived: time.Now(), done: make(chan struct{})}
+	j := &job{part: q.staging.put(inputs), ctx: ctx, arrived: time.Now(), done: make(chan struct{})}
+	defer q.staging.release(j.part)
 	if !q.add(j) {
 		return nil, errQueueFull
 	}
@@ -165,7 +167,7 @@ func (q *queue) work(run runFunc) {
 		for _, j := range batch {
 			if !joined { // so that whichever job is at fault fails alone
 				q.metrics.rows.Observe(float64(j.rows))
-				j.outputs, j.err = run(j.ctx, j.inputs)
+				j.outputs, j.err = run(j.ctx, j.part)
 			}
 			close(j.done)
 		}
@@ -173,9 +175,10 @@ func (q *queue) work(run runFunc) {
 }
 
 func (q *queue) runJoined(run runFunc, batch []*job) error {
-	parts, rows, start := make([]octane.Tensors, len(batch)), 0, 0
+	slices.SortStableFunc(batch, func(a, b *job) int { return a.at - b.at }) // for few stretches
+	parts, rows, start := make([]part, len(batch)), 0, 0
 	for i, j := range batch {
-		parts[i], rows = j.inputs, rows+j.rows
+		parts[i], rows = j.part, rows+j.rows
 	}
 	outputs, err := run(context.Background(), parts...) // no one caller may cancel it
 	if err != nil {

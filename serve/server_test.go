@@ -71,8 +71,8 @@ func TestDelayIsBoundedAndShapesStayApart(t *testing.T) {
 		q, start := newQueue(9, 3, time.Second, newMetrics(new(budget)).of("m", "1")), time.Now()
 		defer q.close()
 		var runs []string
-		go q.work(func(_ context.Context, parts ...octane.Tensors) (octane.Tensors, error) {
-			shape := parts[0]["x"].Shape().With(0, len(parts))
+		go q.work(func(_ context.Context, parts ...part) (octane.Tensors, error) {
+			shape := parts[0].Tensors["x"].Shape().With(0, len(parts))
 			runs = append(runs, fmt.Sprint(shape, " at ", time.Since(start)))
 			return octane.Tensors{"y": must(octane.Zeros(octane.Int8, shape))}, nil
 		})

@@ -8,11 +8,11 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"io"
 	"log"
 	"net"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -31,6 +31,7 @@ func main() {
 	clients := flag.Int("clients", 64, "the number of connections")
 	duration := flag.Duration("duration", 3*time.Second, "for how long to post")
 	flag.Parse()
+	debug.SetGCPercent(2000) // with so small a heap, collections would pause the clients a hundred times a second
 	request, want := read(*requestFile), read(*wantFile)
 
 	var group sync.WaitGroup
@@ -77,12 +78,12 @@ func (t *tally) post(address string, request, want []byte, end time.Time) error 
 		return err
 	}
 	defer conn.Close()
-	answers := bufio.NewReader(conn)
+	answers, body := bufio.NewReaderSize(conn, 64<<10), new(bytes.Buffer)
 	for began := time.Now(); began.Before(end); began = time.Now() {
 		if _, err := conn.Write(request); err != nil {
 			return err
 		}
-		switch status, body, err := receive(answers); {
+		switch status, err := receive(answers, body); {
 		case err != nil:
 			return err
 		case status == http.StatusServiceUnavailable:
@@ -90,7 +91,7 @@ func (t *tally) post(address string, request, want []byte, end time.Time) error 
 			time.Sleep(min(time.Second, time.Until(end))) // as its Retry-After asks
 		case status != http.StatusOK:
 			return fmt.Errorf("status %d: %s", status, body)
-		case !bytes.HasSuffix(body, want):
+		case !bytes.HasSuffix(body.Bytes(), want):
 			t.wrong++
 			fallthrough
 		default:
@@ -100,12 +101,13 @@ func (t *tally) post(address string, request, want []byte, end time.Time) error 
 	return nil
 }
 
-func receive(answers *bufio.Reader) (status int, body []byte, err error) {
+func receive(answers *bufio.Reader, body *bytes.Buffer) (status int, err error) {
 	answer, err := http.ReadResponse(answers, nil)
 	if err != nil {
-		return 0, nil, err
+		return 0, err
 	}
 	defer answer.Body.Close()
-	body, err = io.ReadAll(answer.Body)
-	return answer.StatusCode, body, err
+	body.Reset()
+	_, err = body.ReadFrom(answer.Body)
+	return answer.StatusCode, err
 }
