@@ -76,8 +76,10 @@ func (s *server) describeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *server) inferHTTP(w http.ResponseWriter, r *http.Request) {
 	var in jsonRequest
 	name, held, body := r.PathValue("name"), accountOf(r.Context()), bodies.Get().(*bytes.Buffer)
-	defer recycle(body) // the inputs lie in it, and infer does not return while they are in use
+	recycleBody := sync.OnceFunc(func() { recycle(body) })
+	defer recycleBody() // the inputs lie in it, and infer does not return while they are in use
 	a, err := s.infer(r.Context(), name, r.PathValue("version"), func(out *request) error {
+		out.recycle = recycleBody
 		text, binary, err := readBody(r, body, held)
 		if err != nil {
 			return err

@@ -27,7 +27,8 @@ var datatypes = map[octane.DType]string{
 type request struct {
 	inputs  octane.Tensors
 	outputs []string
-	timeout int64 // in microseconds; zero for none
+	timeout int64  // in microseconds; zero for none
+	recycle func() // unless nil, gives up the memory in which the inputs lie
 }
 
 // addInput checks a tensor's description, and then has it made.
@@ -116,7 +117,7 @@ func (s *server) infer(ctx context.Context, name, version string, decode func(*r
 		defer cancel()
 		ctx = limited
 	}
-	if a.outputs, err = m.queue.run(ctx, r.inputs); err != nil && classify(err).code == connect.CodeInvalidArgument && !s.isLive() {
+	if a.outputs, err = m.queue.run(ctx, r); err != nil && classify(err).code == connect.CodeInvalidArgument && !s.isLive() {
 		return a, failure(connect.CodeInternal, "%w", err)
 	}
 	for _, t := range a.outputs {

@@ -72,9 +72,12 @@ func (q *queue) isFull() bool {
 }
 
 // run waits for its turn and its result. If ctx ends while its batch is running, it waits for that batch.
-func (q *queue) run(ctx context.Context, inputs octane.Tensors) (octane.Tensors, error) {
-	j := &job{part: q.staging.put(inputs), ctx: ctx, arrived: time.Now(), done: make(chan struct{})}
+func (q *queue) run(ctx context.Context, r request) (octane.Tensors, error) {
+	j := &job{part: q.staging.put(r.inputs), ctx: ctx, arrived: time.Now(), done: make(chan struct{})}
 	defer q.staging.release(j.part)
+	if j.staged && r.recycle != nil {
+		r.recycle() // the next request then arrives in memory that is still in the cache
+	}
 	if !q.add(j) {
 		return nil, errQueueFull
 	}

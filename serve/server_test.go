@@ -79,7 +79,7 @@ func TestDelayIsBoundedAndShapesStayApart(t *testing.T) {
 		var callers sync.WaitGroup
 		for _, width := range []int{5, 6, 5, 6, 6} {
 			callers.Go(func() {
-				must(q.run(t.Context(), octane.Tensors{"x": must(octane.Zeros(octane.Int8, octane.Shape{1, width}))}))
+				must(q.run(t.Context(), request{inputs: octane.Tensors{"x": must(octane.Zeros(octane.Int8, octane.Shape{1, width}))}}))
 			})
 			time.Sleep(100 * time.Millisecond)
 		}

@@ -51,15 +51,17 @@ func newStaging(engine *octane.Engine, running, waiting int) (*staging, error) {
 	return s, nil
 }
 
-// put stages the inputs if there is room. The part must be released.
+// put copies the inputs into the ring if there is room. The part must be released.
 func (s *staging) put(inputs octane.Tensors) part {
 	p := part{Tensors: inputs, rows: rowsOf(inputs)}
 	if s != nil && p.rows > 0 {
 		p.at, p.staged = s.reserve(p.rows)
 	}
 	if p.staged {
+		p.Tensors = make(octane.Tensors, len(inputs))
 		for name, t := range inputs {
-			copy(s.tensors[name].Rows(p.at, p.rows).Bytes(), t.Bytes())
+			p.Tensors[name] = s.tensors[name].Rows(p.at, p.rows)
+			copy(p.Tensors[name].Bytes(), t.Bytes())
 		}
 	}
 	return p
