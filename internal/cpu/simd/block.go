@@ -61,6 +61,8 @@ func (s *Set) Primitive(op expr.Prim, result tensor.DType, operands ...tensor.DT
 		vector = s.blocks[fmt.Sprintf("cast_%v_%v", last, result)]
 	case last == tensor.Float32:
 		vector = s.blocks[op.String()]
+	case last == tensor.Int32:
+		vector = s.blocks[op.String()+"_int32"]
 	}
 	if vector != nil {
 		return vector

@@ -59,6 +59,9 @@ func avx2Kernels() kernels {
 			"eq":                    avx2_eq,
 			"lt":                    avx2_lt,
 			"le":                    avx2_le,
+			"add_int32":             avx2_add_int32,
+			"sub_int32":             avx2_sub_int32,
+			"mul_int32":             avx2_mul_int32,
 			"select":                avx2_select,
 			"log":                   avx2_log,
 			"exp":                   avx2_exp,
@@ -72,9 +75,9 @@ func avx2Kernels() kernels {
 			"six_hard_swishes":      avx2_six_hard_swishes,
 			"sigmoid":               avx2_sigmoid,
 			"row_add":               avx2_row_add,
+			"log_softmax":           avx2_log_softmax,
 			"row_max":               avx2_row_max,
 			"row_min":               avx2_row_min,
-			"log_softmax":           avx2_log_softmax,
 			"softmax":               avx2_softmax,
 			"normalize":             avx2_normalize,
 			"normalize_rms":         avx2_normalize_rms,
@@ -88,6 +91,8 @@ func avx2Kernels() kernels {
 			"cast_uint8_int16":      avx2_cast_uint8_int16,
 			"cast_int8_int32":       avx2_cast_int8_int32,
 			"cast_uint8_int32":      avx2_cast_uint8_int32,
+			"cast_float32_int8":     avx2_cast_float32_int8,
+			"cast_float32_uint8":    avx2_cast_float32_uint8,
 			"widen_int8":            avx2_widen_int8,
 			"widen_uint8":           avx2_widen_uint8,
 			"flip":                  avx2_flip,
@@ -240,6 +245,9 @@ func avx2_round(args *Block)
 func avx2_eq(args *Block)
 func avx2_lt(args *Block)
 func avx2_le(args *Block)
+func avx2_add_int32(args *Block)
+func avx2_sub_int32(args *Block)
+func avx2_mul_int32(args *Block)
 func avx2_select(args *Block)
 func avx2_log(args *Block)
 func avx2_exp(args *Block)
@@ -253,9 +261,9 @@ func avx2_hard_swish(args *Block)
 func avx2_six_hard_swishes(args *Block)
 func avx2_sigmoid(args *Block)
 func avx2_row_add(args *Block)
+func avx2_log_softmax(args *Block)
 func avx2_row_max(args *Block)
 func avx2_row_min(args *Block)
-func avx2_log_softmax(args *Block)
 func avx2_softmax(args *Block)
 func avx2_normalize(args *Block)
 func avx2_normalize_rms(args *Block)
@@ -269,6 +277,8 @@ func avx2_cast_int8_int16(args *Block)
 func avx2_cast_uint8_int16(args *Block)
 func avx2_cast_int8_int32(args *Block)
 func avx2_cast_uint8_int32(args *Block)
+func avx2_cast_float32_int8(args *Block)
+func avx2_cast_float32_uint8(args *Block)
 func avx2_widen_int8(args *Block)
 func avx2_widen_uint8(args *Block)
 func avx2_flip(args *Block)

@@ -6250,6 +6250,147 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_add_int32(args *byte)
+TEXT ·avx2_add_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VPADDD  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VPADDD       Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_sub_int32(args *byte)
+TEXT ·avx2_sub_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VPSUBD  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VPSUBD       Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_mul_int32(args *byte)
+TEXT ·avx2_mul_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VPMULLD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VPMULLD      Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_select(args *byte)
 TEXT ·avx2_select(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -8213,143 +8354,6 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx2_row_max(args *byte)
-TEXT ·avx2_row_max(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	VBROADCASTSS constants<>+88(SB), Y0
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-7, DI
-	CMPQ         SI, DI
-	JGE          after_vector2
-
-vector3:
-	VMOVUPS      (DX)(SI*4), Y1
-	VMAXPS       Y0, Y1, Y2
-	VMAXPS       Y1, Y0, Y3
-	VANDPS       Y3, Y2, Y2
-	VCMPPS       $0x03, Y1, Y0, Y0
-	VBROADCASTSS constants<>+32(SB), Y1
-	VBLENDVPS    Y0, Y1, Y2, Y0
-	ADDQ         $+8, SI
-	CMPQ         SI, DI
-	JLT          vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+88(SB), Y2
-	VBLENDPS     $0x01, Y1, Y2, Y2
-	VMAXPS       Y0, Y2, Y1
-	VMAXPS       Y2, Y0, Y3
-	VANDPS       Y3, Y1, Y1
-	VCMPPS       $0x03, Y2, Y0, Y0
-	VBROADCASTSS constants<>+32(SB), Y2
-	VBLENDVPS    Y0, Y2, Y1, Y0
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	VPERM2F128   $0x01, Y0, Y0, Y1
-	VMAXPS       Y0, Y1, Y2
-	VMAXPS       Y1, Y0, Y3
-	VANDPS       Y3, Y2, Y2
-	VCMPPS       $0x03, Y1, Y0, Y0
-	VBROADCASTSS constants<>+32(SB), Y1
-	VBLENDVPS    Y0, Y1, Y2, Y0
-	VPERMILPS    $0x4e, Y0, Y1
-	VMAXPS       Y0, Y1, Y2
-	VMAXPS       Y1, Y0, Y3
-	VANDPS       Y3, Y2, Y2
-	VCMPPS       $0x03, Y1, Y0, Y0
-	VBROADCASTSS constants<>+32(SB), Y1
-	VBLENDVPS    Y0, Y1, Y2, Y0
-	VPERMILPS    $0xb1, Y0, Y1
-	VMAXPS       Y0, Y1, Y2
-	VMAXPS       Y1, Y0, Y3
-	VANDPS       Y3, Y2, Y2
-	VCMPPS       $0x03, Y1, Y0, Y0
-	VBROADCASTSS constants<>+32(SB), Y1
-	VBLENDVPS    Y0, Y1, Y2, Y0
-	VMOVD        X0, (CX)
-	ADDQ         Block_DstStride+0(AX), CX
-	ADDQ         Block_AStride+0(AX), DX
-	ADDQ         $-1, BX
-	CMPQ         BX, $+0
-	JGT          row1
-	VZEROUPPER
-	RET
-
-// func avx2_row_min(args *byte)
-TEXT ·avx2_row_min(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	VBROADCASTSS constants<>+44(SB), Y0
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-7, DI
-	CMPQ         SI, DI
-	JGE          after_vector2
-
-vector3:
-	VMOVUPS (DX)(SI*4), Y1
-	VMINPS  Y0, Y1, Y2
-	VMINPS  Y1, Y0, Y0
-	VORPS   Y0, Y2, Y0
-	ADDQ    $+8, SI
-	CMPQ    SI, DI
-	JLT     vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+44(SB), Y2
-	VBLENDPS     $0x01, Y1, Y2, Y2
-	VMINPS       Y0, Y2, Y1
-	VMINPS       Y2, Y0, Y0
-	VORPS        Y0, Y1, Y0
-	ADDQ         $+1, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VMINPS     Y0, Y1, Y2
-	VMINPS     Y1, Y0, Y0
-	VORPS      Y0, Y2, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VMINPS     Y0, Y1, Y2
-	VMINPS     Y1, Y0, Y0
-	VORPS      Y0, Y2, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VMINPS     Y0, Y1, Y2
-	VMINPS     Y1, Y0, Y0
-	VORPS      Y0, Y2, Y0
-	VMOVD      X0, (CX)
-	ADDQ       Block_DstStride+0(AX), CX
-	ADDQ       Block_AStride+0(AX), DX
-	ADDQ       $-1, BX
-	CMPQ       BX, $+0
-	JGT        row1
-	VZEROUPPER
-	RET
-
 // func avx2_log_softmax(args *byte)
 TEXT ·avx2_log_softmax(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -8582,6 +8586,187 @@ after_rest12:
 	ADDQ $-1, BX
 	CMPQ BX, $+0
 	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_row_max(args *byte)
+TEXT ·avx2_row_max(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+88(SB), Y0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y1
+	VMOVUPS      32(DX)(SI*4), Y2
+	VMAXPS       Y1, Y2, Y3
+	VMAXPS       Y2, Y1, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y2, Y1, Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VMAXPS       Y0, Y1, Y2
+	VMAXPS       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y1, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Y1
+	VMAXPS       Y0, Y1, Y2
+	VMAXPS       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y1, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	VBROADCASTSS (DX)(SI*4), Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VBLENDPS     $0x01, Y1, Y2, Y2
+	VMAXPS       Y0, Y2, Y1
+	VMAXPS       Y2, Y0, Y3
+	VANDPS       Y3, Y1, Y1
+	VCMPPS       $0x03, Y2, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VMAXPS       Y0, Y1, Y2
+	VMAXPS       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y1, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VMAXPS       Y0, Y1, Y2
+	VMAXPS       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y1, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VMAXPS       Y0, Y1, Y2
+	VMAXPS       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y1, Y0, Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VMOVD        X0, (CX)
+	ADDQ         Block_DstStride+0(AX), CX
+	ADDQ         Block_AStride+0(AX), DX
+	ADDQ         $-1, BX
+	CMPQ         BX, $+0
+	JGT          row1
+	VZEROUPPER
+	RET
+
+// func avx2_row_min(args *byte)
+TEXT ·avx2_row_min(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+44(SB), Y0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-15, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Y1
+	VMOVUPS 32(DX)(SI*4), Y2
+	VMINPS  Y1, Y2, Y3
+	VMINPS  Y2, Y1, Y1
+	VORPS   Y1, Y3, Y1
+	VMINPS  Y0, Y1, Y2
+	VMINPS  Y1, Y0, Y0
+	VORPS   Y0, Y2, Y0
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS (DX)(SI*4), Y1
+	VMINPS  Y0, Y1, Y2
+	VMINPS  Y1, Y0, Y0
+	VORPS   Y0, Y2, Y0
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
+	JLT     vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	VBROADCASTSS (DX)(SI*4), Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VBLENDPS     $0x01, Y1, Y2, Y2
+	VMINPS       Y0, Y2, Y1
+	VMINPS       Y2, Y0, Y0
+	VORPS        Y0, Y1, Y0
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VMINPS     Y0, Y1, Y2
+	VMINPS     Y1, Y0, Y0
+	VORPS      Y0, Y2, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VMINPS     Y0, Y1, Y2
+	VMINPS     Y1, Y0, Y0
+	VORPS      Y0, Y2, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VMINPS     Y0, Y1, Y2
+	VMINPS     Y1, Y0, Y0
+	VORPS      Y0, Y2, Y0
+	VMOVD      X0, (CX)
+	ADDQ       Block_DstStride+0(AX), CX
+	ADDQ       Block_AStride+0(AX), DX
+	ADDQ       $-1, BX
+	CMPQ       BX, $+0
+	JGT        row1
 	VZEROUPPER
 	RET
 
@@ -9622,6 +9807,136 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_cast_float32_int8(args *byte)
+TEXT ·avx2_cast_float32_int8(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+260(SB), Y1
+	VBROADCASTSS constants<>+264(SB), Y2
+	VMAXPS       Y0, Y1, Y0
+	VMINPS       Y0, Y2, Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y1
+	VROUNDPS     $0x0a, Y0, Y2
+	VROUNDPS     $0x09, Y0, Y0
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VBROADCASTSS constants<>+268(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)(SI*1)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+260(SB), Y1
+	VBROADCASTSS constants<>+264(SB), Y2
+	VMAXPS       Y0, Y1, Y0
+	VMINPS       Y0, Y2, Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y1
+	VROUNDPS     $0x0a, Y0, Y2
+	VROUNDPS     $0x09, Y0, Y0
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(SI*1)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_cast_float32_uint8(args *byte)
+TEXT ·avx2_cast_float32_uint8(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSS constants<>+272(SB), Y2
+	VMAXPS       Y0, Y1, Y0
+	VMINPS       Y0, Y2, Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y1
+	VROUNDPS     $0x0a, Y0, Y2
+	VROUNDPS     $0x09, Y0, Y0
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)(SI*1)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSS constants<>+272(SB), Y2
+	VMAXPS       Y0, Y1, Y0
+	VMINPS       Y0, Y2, Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y1
+	VROUNDPS     $0x0a, Y0, Y2
+	VROUNDPS     $0x09, Y0, Y0
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(SI*1)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_widen_int8(args *byte)
 TEXT ·avx2_widen_int8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -9698,7 +10013,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+260(SB), Y1
+	VBROADCASTSS constants<>+276(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
@@ -9711,7 +10026,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+260(SB), Y1
+	VBROADCASTSS constants<>+276(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
@@ -10723,7 +11038,7 @@ vector3:
 	VMAXPS       Y2, Y0, Y2
 	VMINPS       Y2, Y1, Y2
 	VCVTPS2DQ    Y2, Y2
-	VBROADCASTSS constants<>+264(SB), Y3
+	VBROADCASTSS constants<>+268(SB), Y3
 	VANDPS       Y3, Y2, Y2
 	VEXTRACTI128 $0x01, Y2, X3
 	VPACKSSDW    X3, X2, X3
@@ -10781,7 +11096,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -10840,7 +11155,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -10899,7 +11214,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -10959,7 +11274,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -11020,7 +11335,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -11082,7 +11397,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -11144,7 +11459,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -11206,7 +11521,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+264(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -11908,86 +12223,86 @@ vector3:
 	VXORPS       Y3, Y3, Y3
 	VXORPS       Y4, Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+264(SB), Y6
+	VBROADCASTSS constants<>+268(SB), Y6
 	VANDPS       Y6, Y0, Y6
 	VORPS        Y6, Y3, Y3
 	VPSLLD       $0x08, Y1, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y3, Y3
 	VPSLLD       $0x10, Y2, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VBROADCASTSS constants<>+284(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y3, Y3
 	VPSLLD       $0x10, Y0, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y3, Y3
 	VPSRAD       $0x08, Y1, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y4, Y4
-	VBROADCASTSS constants<>+268(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VANDPS       Y6, Y2, Y6
 	VORPS        Y6, Y4, Y4
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+284(SB), Y6
 	VANDPS       Y6, Y0, Y6
 	VORPS        Y6, Y4, Y4
 	VPSLLD       $0x08, Y1, Y6
-	VBROADCASTSS constants<>+276(SB), Y7
+	VBROADCASTSS constants<>+288(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y4, Y4
 	VPSRAD       $0x10, Y2, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+268(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y5, Y5
 	VPSRAD       $0x10, Y0, Y0
-	VBROADCASTSS constants<>+268(SB), Y6
+	VBROADCASTSS constants<>+280(SB), Y6
 	VANDPS       Y6, Y0, Y0
 	VORPS        Y0, Y5, Y5
 	VPSRAD       $0x08, Y1, Y0
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VANDPS       Y1, Y0, Y0
 	VORPS        Y0, Y5, Y5
-	VBROADCASTSS constants<>+276(SB), Y0
+	VBROADCASTSS constants<>+288(SB), Y0
 	VANDPS       Y0, Y2, Y0
 	VORPS        Y0, Y5, Y5
-	VMOVUPS      constants<>+280(SB), Y0
+	VMOVUPS      constants<>+292(SB), Y0
 	VPERMD       Y3, Y0, Y0
-	VMOVUPS      constants<>+312(SB), Y1
+	VMOVUPS      constants<>+324(SB), Y1
 	VPERMD       Y4, Y1, Y1
-	VMOVUPS      constants<>+344(SB), Y2
+	VMOVUPS      constants<>+356(SB), Y2
 	VPERMD       Y5, Y2, Y2
 	VXORPS       Y3, Y3, Y3
-	VMOVUPS      constants<>+376(SB), Y4
+	VMOVUPS      constants<>+388(SB), Y4
 	VANDPS       Y4, Y0, Y4
 	VORPS        Y4, Y3, Y3
-	VMOVUPS      constants<>+408(SB), Y4
+	VMOVUPS      constants<>+420(SB), Y4
 	VANDPS       Y4, Y1, Y4
 	VORPS        Y4, Y3, Y3
-	VMOVUPS      constants<>+380(SB), Y4
+	VMOVUPS      constants<>+392(SB), Y4
 	VANDPS       Y4, Y2, Y4
 	VORPS        Y4, Y3, Y3
 	VMOVUPS      Y3, (CX)
 	VXORPS       Y3, Y3, Y3
-	VMOVUPS      constants<>+384(SB), Y4
+	VMOVUPS      constants<>+396(SB), Y4
 	VANDPS       Y4, Y0, Y4
 	VORPS        Y4, Y3, Y3
-	VMOVUPS      constants<>+380(SB), Y4
+	VMOVUPS      constants<>+392(SB), Y4
 	VANDPS       Y4, Y1, Y4
 	VORPS        Y4, Y3, Y3
-	VMOVUPS      constants<>+376(SB), Y4
+	VMOVUPS      constants<>+388(SB), Y4
 	VANDPS       Y4, Y2, Y4
 	VORPS        Y4, Y3, Y3
 	VMOVUPS      Y3, 32(CX)
 	VXORPS       Y3, Y3, Y3
-	VMOVUPS      constants<>+380(SB), Y4
+	VMOVUPS      constants<>+392(SB), Y4
 	VANDPS       Y4, Y0, Y0
 	VORPS        Y0, Y3, Y3
-	VMOVUPS      constants<>+376(SB), Y0
+	VMOVUPS      constants<>+388(SB), Y0
 	VANDPS       Y0, Y1, Y0
 	VORPS        Y0, Y3, Y3
-	VMOVUPS      constants<>+384(SB), Y0
+	VMOVUPS      constants<>+396(SB), Y0
 	VANDPS       Y0, Y2, Y0
 	VORPS        Y0, Y3, Y3
 	VMOVUPS      Y3, 64(CX)
@@ -12027,42 +12342,42 @@ vector3:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS (BX)(R8*4), Y1
 	VMOVUPS (SI)(R8*4), Y2
-	VMOVUPS constants<>+280(SB), Y3
+	VMOVUPS constants<>+292(SB), Y3
 	VPERMD  Y0, Y3, Y3
-	VMOVUPS constants<>+312(SB), Y0
+	VMOVUPS constants<>+324(SB), Y0
 	VPERMD  Y1, Y0, Y0
-	VMOVUPS constants<>+344(SB), Y1
+	VMOVUPS constants<>+356(SB), Y1
 	VPERMD  Y2, Y1, Y1
 	VXORPS  Y2, Y2, Y2
-	VMOVUPS constants<>+376(SB), Y4
+	VMOVUPS constants<>+388(SB), Y4
 	VANDPS  Y4, Y3, Y4
 	VORPS   Y4, Y2, Y2
-	VMOVUPS constants<>+384(SB), Y4
+	VMOVUPS constants<>+396(SB), Y4
 	VANDPS  Y4, Y0, Y4
 	VORPS   Y4, Y2, Y2
-	VMOVUPS constants<>+380(SB), Y4
+	VMOVUPS constants<>+392(SB), Y4
 	VANDPS  Y4, Y1, Y4
 	VORPS   Y4, Y2, Y2
 	VMOVUPS Y2, (CX)
 	VXORPS  Y2, Y2, Y2
-	VMOVUPS constants<>+384(SB), Y4
+	VMOVUPS constants<>+396(SB), Y4
 	VANDPS  Y4, Y3, Y4
 	VORPS   Y4, Y2, Y2
-	VMOVUPS constants<>+380(SB), Y4
+	VMOVUPS constants<>+392(SB), Y4
 	VANDPS  Y4, Y0, Y4
 	VORPS   Y4, Y2, Y2
-	VMOVUPS constants<>+376(SB), Y4
+	VMOVUPS constants<>+388(SB), Y4
 	VANDPS  Y4, Y1, Y4
 	VORPS   Y4, Y2, Y2
 	VMOVUPS Y2, 32(CX)
 	VXORPS  Y2, Y2, Y2
-	VMOVUPS constants<>+380(SB), Y4
+	VMOVUPS constants<>+392(SB), Y4
 	VANDPS  Y4, Y3, Y3
 	VORPS   Y3, Y2, Y2
-	VMOVUPS constants<>+376(SB), Y3
+	VMOVUPS constants<>+388(SB), Y3
 	VANDPS  Y3, Y0, Y0
 	VORPS   Y0, Y2, Y2
-	VMOVUPS constants<>+384(SB), Y0
+	VMOVUPS constants<>+396(SB), Y0
 	VANDPS  Y0, Y1, Y0
 	VORPS   Y0, Y2, Y2
 	VMOVUPS Y2, 64(CX)
@@ -12093,7 +12408,7 @@ TEXT ·avx2_weigh(SB), NOSPLIT, $16-8
 	JGE  after_vector1
 
 vector2:
-	VBROADCASTSS constants<>+440(SB), Y0
+	VBROADCASTSS constants<>+452(SB), Y0
 	MOVQ         Block_Table+0(AX), DI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), R8
@@ -12112,7 +12427,7 @@ tap3:
 	VPSRAD       $0x16, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VXORPS       Y1, Y1, Y1
-	VBROADCASTSS constants<>+444(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 	VCVTPS2DQ    Y0, Y0
@@ -12129,7 +12444,7 @@ after_vector1:
 	JGE  after_rest4
 
 rest5:
-	VBROADCASTSS constants<>+440(SB), Y0
+	VBROADCASTSS constants<>+452(SB), Y0
 	MOVQ         Block_Table+0(AX), SI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), DI
@@ -12149,7 +12464,7 @@ tap6:
 	VPSRAD       $0x16, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VXORPS       Y1, Y1, Y1
-	VBROADCASTSS constants<>+444(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 	VCVTPS2DQ    Y0, Y0
@@ -12180,7 +12495,7 @@ row1:
 	JGE  after_vector2
 
 vector3:
-	VBROADCASTSS constants<>+276(SB), Y0
+	VBROADCASTSS constants<>+288(SB), Y0
 	VPMOVZXBD    (BX)(R9*1), Y1
 	VPMOVZXBD    (SI)(R9*1), Y2
 	VPMOVZXBD    (DI)(R9*1), Y3
@@ -12197,7 +12512,7 @@ vector3:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+444(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -12216,7 +12531,7 @@ vector3:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+444(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -12235,7 +12550,7 @@ vector3:
 	VPSRAD       $0x10, Y4, Y1
 	VCVTDQ2PS    Y1, Y1
 	VXORPS       Y2, Y2, Y2
-	VBROADCASTSS constants<>+444(SB), Y3
+	VBROADCASTSS constants<>+272(SB), Y3
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 	VCVTPS2DQ    Y1, Y1
@@ -12251,7 +12566,7 @@ after_vector2:
 	JGE  after_rest4
 
 rest5:
-	VBROADCASTSS constants<>+276(SB), Y0
+	VBROADCASTSS constants<>+288(SB), Y0
 	VPBROADCASTB (BX)(R9*1), X1
 	VPMOVZXBD    X1, Y1
 	VPBROADCASTB (SI)(R9*1), X2
@@ -12271,7 +12586,7 @@ rest5:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+444(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -12290,7 +12605,7 @@ rest5:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+444(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -12309,7 +12624,7 @@ rest5:
 	VPSRAD       $0x10, Y4, Y1
 	VCVTDQ2PS    Y1, Y1
 	VXORPS       Y2, Y2, Y2
-	VBROADCASTSS constants<>+444(SB), Y3
+	VBROADCASTSS constants<>+272(SB), Y3
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 	VCVTPS2DQ    Y1, Y1
@@ -14104,7 +14419,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y12
 	VMINPS       Y9, Y12, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+264(SB), Y12
+	VBROADCASTSS constants<>+268(SB), Y12
 	VANDPS       Y12, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X12
 	VPACKSSDW    X12, X9, X12
@@ -14211,7 +14526,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y11
 	VMINPS       Y9, Y11, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+264(SB), Y11
+	VBROADCASTSS constants<>+268(SB), Y11
 	VANDPS       Y11, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X11
 	VPACKSSDW    X11, X9, X11
@@ -15246,7 +15561,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y12
 	VMINPS       Y9, Y12, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+264(SB), Y12
+	VBROADCASTSS constants<>+268(SB), Y12
 	VANDPS       Y12, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X12
 	VPACKSSDW    X12, X9, X12
@@ -15353,7 +15668,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y11
 	VMINPS       Y9, Y11, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+264(SB), Y11
+	VBROADCASTSS constants<>+268(SB), Y11
 	VANDPS       Y11, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X11
 	VPACKSSDW    X11, X9, X11
@@ -17601,11 +17916,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+448(SB), Y3
+	VBROADCASTSS constants<>+456(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -17620,11 +17935,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+448(SB), Y3
+	VBROADCASTSS constants<>+456(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -17639,11 +17954,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+448(SB), Y3
+	VBROADCASTSS constants<>+456(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -17656,11 +17971,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+448(SB), Y3
+	VBROADCASTSS constants<>+456(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17676,11 +17991,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+448(SB), Y3
+	VBROADCASTSS constants<>+456(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17696,11 +18011,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+448(SB), Y3
+	VBROADCASTSS constants<>+456(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17716,11 +18031,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+448(SB), Y3
+	VBROADCASTSS constants<>+456(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17942,11 +18257,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+452(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+452(SB), Y3
+	VBROADCASTSS constants<>+460(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -17961,11 +18276,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+452(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+452(SB), Y3
+	VBROADCASTSS constants<>+460(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -17980,11 +18295,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+452(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+452(SB), Y3
+	VBROADCASTSS constants<>+460(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -17997,11 +18312,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+452(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+452(SB), Y3
+	VBROADCASTSS constants<>+460(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18017,11 +18332,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+452(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+452(SB), Y3
+	VBROADCASTSS constants<>+460(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18037,11 +18352,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+452(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+452(SB), Y3
+	VBROADCASTSS constants<>+460(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18057,11 +18372,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+452(SB), Y4
+	VBROADCASTSS constants<>+460(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+452(SB), Y3
+	VBROADCASTSS constants<>+460(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18170,7 +18485,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -18392,28 +18707,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+448(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+464(SB), Y8
+	VBROADCASTSS constants<>+472(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+468(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (CX)
@@ -18436,28 +18751,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+448(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+464(SB), Y8
+	VBROADCASTSS constants<>+472(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+468(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 32(CX)
@@ -18480,28 +18795,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+448(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+464(SB), Y8
+	VBROADCASTSS constants<>+472(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+468(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 64(CX)
@@ -18524,28 +18839,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+448(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+464(SB), Y8
+	VBROADCASTSS constants<>+472(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+468(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 96(CX)
@@ -18568,28 +18883,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+448(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+464(SB), Y8
+	VBROADCASTSS constants<>+472(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+468(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 128(CX)
@@ -18612,28 +18927,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+448(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+464(SB), Y8
+	VBROADCASTSS constants<>+472(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+468(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 160(CX)
@@ -18651,28 +18966,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+448(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+464(SB), Y8
+	VBROADCASTSS constants<>+472(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+468(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18695,28 +19010,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+448(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+464(SB), Y8
+	VBROADCASTSS constants<>+472(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+468(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18739,28 +19054,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+448(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+464(SB), Y8
+	VBROADCASTSS constants<>+472(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+468(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18783,28 +19098,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+448(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+464(SB), Y8
+	VBROADCASTSS constants<>+472(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+468(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18827,28 +19142,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+448(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+464(SB), Y8
+	VBROADCASTSS constants<>+472(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+468(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18871,28 +19186,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+468(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+448(SB), Y7
+	VBROADCASTSS constants<>+456(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+464(SB), Y8
+	VBROADCASTSS constants<>+472(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+468(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -18945,21 +19260,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+464(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+448(SB), Y6
+	VBROADCASTSS constants<>+456(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+472(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -18979,21 +19294,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+464(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+448(SB), Y6
+	VBROADCASTSS constants<>+456(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+472(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -19013,21 +19328,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+464(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+448(SB), Y6
+	VBROADCASTSS constants<>+456(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+472(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -19045,21 +19360,21 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+464(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+448(SB), Y6
+	VBROADCASTSS constants<>+456(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+472(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -19082,21 +19397,21 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+464(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+448(SB), Y6
+	VBROADCASTSS constants<>+456(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+472(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -19119,21 +19434,21 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+464(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+448(SB), Y6
+	VBROADCASTSS constants<>+456(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+472(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -19156,21 +19471,21 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+464(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+448(SB), Y6
+	VBROADCASTSS constants<>+456(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+472(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -19193,21 +19508,21 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+464(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+448(SB), Y6
+	VBROADCASTSS constants<>+456(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+472(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -19230,21 +19545,21 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+464(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+256(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+468(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+448(SB), Y6
+	VBROADCASTSS constants<>+456(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+472(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+256(SB), Y1
@@ -19304,28 +19619,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+472(SB), Y2
+	VBROADCASTSS constants<>+480(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+452(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+476(SB), Y8
+	VBROADCASTSS constants<>+484(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y5
+	VBROADCASTSS constants<>+476(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (CX)
@@ -19348,28 +19663,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+472(SB), Y2
+	VBROADCASTSS constants<>+480(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+452(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+476(SB), Y8
+	VBROADCASTSS constants<>+484(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y5
+	VBROADCASTSS constants<>+476(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -19392,28 +19707,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+472(SB), Y2
+	VBROADCASTSS constants<>+480(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+452(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+476(SB), Y8
+	VBROADCASTSS constants<>+484(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y5
+	VBROADCASTSS constants<>+476(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -19436,28 +19751,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+472(SB), Y2
+	VBROADCASTSS constants<>+480(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+452(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+476(SB), Y8
+	VBROADCASTSS constants<>+484(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y5
+	VBROADCASTSS constants<>+476(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -19480,28 +19795,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+472(SB), Y2
+	VBROADCASTSS constants<>+480(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+452(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+476(SB), Y8
+	VBROADCASTSS constants<>+484(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y5
+	VBROADCASTSS constants<>+476(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -19524,28 +19839,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+472(SB), Y2
+	VBROADCASTSS constants<>+480(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+452(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+476(SB), Y8
+	VBROADCASTSS constants<>+484(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y5
+	VBROADCASTSS constants<>+476(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -19563,28 +19878,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+472(SB), Y2
+	VBROADCASTSS constants<>+480(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+452(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+476(SB), Y8
+	VBROADCASTSS constants<>+484(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y5
+	VBROADCASTSS constants<>+476(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19607,28 +19922,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+472(SB), Y2
+	VBROADCASTSS constants<>+480(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+452(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+476(SB), Y8
+	VBROADCASTSS constants<>+484(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y5
+	VBROADCASTSS constants<>+476(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19651,28 +19966,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+472(SB), Y2
+	VBROADCASTSS constants<>+480(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+452(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+476(SB), Y8
+	VBROADCASTSS constants<>+484(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y5
+	VBROADCASTSS constants<>+476(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19695,28 +20010,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+472(SB), Y2
+	VBROADCASTSS constants<>+480(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+452(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+476(SB), Y8
+	VBROADCASTSS constants<>+484(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y5
+	VBROADCASTSS constants<>+476(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19739,28 +20054,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+472(SB), Y2
+	VBROADCASTSS constants<>+480(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+452(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+476(SB), Y8
+	VBROADCASTSS constants<>+484(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y5
+	VBROADCASTSS constants<>+476(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19783,28 +20098,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+476(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+472(SB), Y2
+	VBROADCASTSS constants<>+480(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+452(SB), Y7
+	VBROADCASTSS constants<>+460(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+476(SB), Y8
+	VBROADCASTSS constants<>+484(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y5
+	VBROADCASTSS constants<>+476(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19857,24 +20172,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+472(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+480(SB), Y5
+	VBROADCASTSS constants<>+488(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+452(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y5, 96(CX)
@@ -19891,24 +20206,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+472(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+480(SB), Y5
+	VBROADCASTSS constants<>+488(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+452(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y5, 128(CX)
@@ -19925,24 +20240,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+472(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+480(SB), Y5
+	VBROADCASTSS constants<>+488(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+452(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y5, 160(CX)
@@ -19957,24 +20272,24 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+472(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+480(SB), Y5
+	VBROADCASTSS constants<>+488(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+452(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19994,24 +20309,24 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+472(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+480(SB), Y5
+	VBROADCASTSS constants<>+488(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+452(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20031,24 +20346,24 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+472(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+480(SB), Y5
+	VBROADCASTSS constants<>+488(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+452(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20068,24 +20383,24 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+472(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+480(SB), Y5
+	VBROADCASTSS constants<>+488(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+452(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20105,24 +20420,24 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+472(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+480(SB), Y5
+	VBROADCASTSS constants<>+488(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+452(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20142,24 +20457,24 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+472(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+480(SB), Y5
+	VBROADCASTSS constants<>+488(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+476(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+452(SB), Y6
+	VBROADCASTSS constants<>+460(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20222,16 +20537,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+484(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+456(SB), Y1
+	VBROADCASTSS constants<>+464(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, (CX)
@@ -20258,16 +20573,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+484(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+456(SB), Y1
+	VBROADCASTSS constants<>+464(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -20294,16 +20609,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+484(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+456(SB), Y1
+	VBROADCASTSS constants<>+464(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -20330,16 +20645,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+484(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+456(SB), Y1
+	VBROADCASTSS constants<>+464(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -20366,16 +20681,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+484(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+456(SB), Y1
+	VBROADCASTSS constants<>+464(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -20402,16 +20717,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+456(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+464(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+484(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+456(SB), Y1
+	VBROADCASTSS constants<>+464(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -20424,7 +20739,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+488(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -20439,16 +20754,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+448(SB), Y6
+	VBROADCASTSS constants<>+456(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+456(SB), Y9
+	VBROADCASTSS constants<>+464(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+456(SB), Y3
+	VBROADCASTSS constants<>+464(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -20481,16 +20796,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+448(SB), Y6
+	VBROADCASTSS constants<>+456(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+456(SB), Y9
+	VBROADCASTSS constants<>+464(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+456(SB), Y3
+	VBROADCASTSS constants<>+464(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -20523,16 +20838,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+448(SB), Y6
+	VBROADCASTSS constants<>+456(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+456(SB), Y9
+	VBROADCASTSS constants<>+464(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+456(SB), Y3
+	VBROADCASTSS constants<>+464(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -20565,16 +20880,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+448(SB), Y6
+	VBROADCASTSS constants<>+456(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+456(SB), Y9
+	VBROADCASTSS constants<>+464(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+456(SB), Y3
+	VBROADCASTSS constants<>+464(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -20841,7 +21156,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+492(SB), Y5
+	VBROADCASTSS constants<>+500(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20849,7 +21164,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+500(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20857,7 +21172,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+500(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20865,7 +21180,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+500(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20895,7 +21210,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+492(SB), Y5
+	VBROADCASTSS constants<>+500(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20903,7 +21218,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+500(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20911,7 +21226,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+500(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20919,7 +21234,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+500(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20949,7 +21264,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+492(SB), Y5
+	VBROADCASTSS constants<>+500(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20957,7 +21272,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+500(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20965,7 +21280,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+500(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -20973,7 +21288,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+500(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21003,7 +21318,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+492(SB), Y5
+	VBROADCASTSS constants<>+500(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21011,7 +21326,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+500(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21019,7 +21334,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+500(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21027,7 +21342,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+500(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21114,38 +21429,38 @@ DATA constants<>+244(SB)/4, $0xc2b00f34
 DATA constants<>+248(SB)/4, $0x4b40007f
 DATA constants<>+252(SB)/4, $0x40400000
 DATA constants<>+256(SB)/4, $0x40c00000
-DATA constants<>+260(SB)/4, $0x80808080
-DATA constants<>+264(SB)/4, $0x000000ff
-DATA constants<>+268(SB)/4, $0x0000ff00
-DATA constants<>+272(SB)/4, $0x00ff0000
-DATA constants<>+276(SB)/4, $0xff000000
-DATA constants<>+280(SB)/4, $0x00000000
-DATA constants<>+284(SB)/4, $0x00000003
-DATA constants<>+288(SB)/4, $0x00000006
-DATA constants<>+292(SB)/4, $0x00000001
-DATA constants<>+296(SB)/4, $0x00000004
-DATA constants<>+300(SB)/4, $0x00000007
-DATA constants<>+304(SB)/4, $0x00000002
-DATA constants<>+308(SB)/4, $0x00000005
-DATA constants<>+312(SB)/4, $0x00000005
-DATA constants<>+316(SB)/4, $0x00000000
-DATA constants<>+320(SB)/4, $0x00000003
-DATA constants<>+324(SB)/4, $0x00000006
-DATA constants<>+328(SB)/4, $0x00000001
-DATA constants<>+332(SB)/4, $0x00000004
-DATA constants<>+336(SB)/4, $0x00000007
-DATA constants<>+340(SB)/4, $0x00000002
-DATA constants<>+344(SB)/4, $0x00000002
-DATA constants<>+348(SB)/4, $0x00000005
-DATA constants<>+352(SB)/4, $0x00000000
-DATA constants<>+356(SB)/4, $0x00000003
-DATA constants<>+360(SB)/4, $0x00000006
-DATA constants<>+364(SB)/4, $0x00000001
-DATA constants<>+368(SB)/4, $0x00000004
-DATA constants<>+372(SB)/4, $0x00000007
-DATA constants<>+376(SB)/4, $0xffffffff
-DATA constants<>+380(SB)/4, $0x00000000
-DATA constants<>+384(SB)/4, $0x00000000
+DATA constants<>+260(SB)/4, $0xc3000000
+DATA constants<>+264(SB)/4, $0x42fe0000
+DATA constants<>+268(SB)/4, $0x000000ff
+DATA constants<>+272(SB)/4, $0x437f0000
+DATA constants<>+276(SB)/4, $0x80808080
+DATA constants<>+280(SB)/4, $0x0000ff00
+DATA constants<>+284(SB)/4, $0x00ff0000
+DATA constants<>+288(SB)/4, $0xff000000
+DATA constants<>+292(SB)/4, $0x00000000
+DATA constants<>+296(SB)/4, $0x00000003
+DATA constants<>+300(SB)/4, $0x00000006
+DATA constants<>+304(SB)/4, $0x00000001
+DATA constants<>+308(SB)/4, $0x00000004
+DATA constants<>+312(SB)/4, $0x00000007
+DATA constants<>+316(SB)/4, $0x00000002
+DATA constants<>+320(SB)/4, $0x00000005
+DATA constants<>+324(SB)/4, $0x00000005
+DATA constants<>+328(SB)/4, $0x00000000
+DATA constants<>+332(SB)/4, $0x00000003
+DATA constants<>+336(SB)/4, $0x00000006
+DATA constants<>+340(SB)/4, $0x00000001
+DATA constants<>+344(SB)/4, $0x00000004
+DATA constants<>+348(SB)/4, $0x00000007
+DATA constants<>+352(SB)/4, $0x00000002
+DATA constants<>+356(SB)/4, $0x00000002
+DATA constants<>+360(SB)/4, $0x00000005
+DATA constants<>+364(SB)/4, $0x00000000
+DATA constants<>+368(SB)/4, $0x00000003
+DATA constants<>+372(SB)/4, $0x00000006
+DATA constants<>+376(SB)/4, $0x00000001
+DATA constants<>+380(SB)/4, $0x00000004
+DATA constants<>+384(SB)/4, $0x00000007
 DATA constants<>+388(SB)/4, $0xffffffff
 DATA constants<>+392(SB)/4, $0x00000000
 DATA constants<>+396(SB)/4, $0x00000000
@@ -21159,18 +21474,20 @@ DATA constants<>+424(SB)/4, $0xffffffff
 DATA constants<>+428(SB)/4, $0x00000000
 DATA constants<>+432(SB)/4, $0x00000000
 DATA constants<>+436(SB)/4, $0xffffffff
-DATA constants<>+440(SB)/4, $0x00200000
-DATA constants<>+444(SB)/4, $0x437f0000
-DATA constants<>+448(SB)/4, $0x40000000
-DATA constants<>+452(SB)/4, $0x00020002
-DATA constants<>+456(SB)/4, $0x40800000
-DATA constants<>+460(SB)/4, $0xc0800000
-DATA constants<>+464(SB)/4, $0xc0000000
-DATA constants<>+468(SB)/4, $0xfffcfffc
-DATA constants<>+472(SB)/4, $0x00040004
-DATA constants<>+476(SB)/4, $0xfffefffe
-DATA constants<>+480(SB)/4, $0x00060006
-DATA constants<>+484(SB)/4, $0x41000000
-DATA constants<>+488(SB)/4, $0x44100000
-DATA constants<>+492(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $496
+DATA constants<>+440(SB)/4, $0x00000000
+DATA constants<>+444(SB)/4, $0x00000000
+DATA constants<>+448(SB)/4, $0xffffffff
+DATA constants<>+452(SB)/4, $0x00200000
+DATA constants<>+456(SB)/4, $0x40000000
+DATA constants<>+460(SB)/4, $0x00020002
+DATA constants<>+464(SB)/4, $0x40800000
+DATA constants<>+468(SB)/4, $0xc0800000
+DATA constants<>+472(SB)/4, $0xc0000000
+DATA constants<>+476(SB)/4, $0xfffcfffc
+DATA constants<>+480(SB)/4, $0x00040004
+DATA constants<>+484(SB)/4, $0xfffefffe
+DATA constants<>+488(SB)/4, $0x00060006
+DATA constants<>+492(SB)/4, $0x41000000
+DATA constants<>+496(SB)/4, $0x44100000
+DATA constants<>+500(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $504

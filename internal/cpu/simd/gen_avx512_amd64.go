@@ -83,6 +83,9 @@ func avx512Kernels() kernels {
 			"eq":                    avx512_eq,
 			"lt":                    avx512_lt,
 			"le":                    avx512_le,
+			"add_int32":             avx512_add_int32,
+			"sub_int32":             avx512_sub_int32,
+			"mul_int32":             avx512_mul_int32,
 			"select":                avx512_select,
 			"log":                   avx512_log,
 			"exp":                   avx512_exp,
@@ -96,9 +99,9 @@ func avx512Kernels() kernels {
 			"six_hard_swishes":      avx512_six_hard_swishes,
 			"sigmoid":               avx512_sigmoid,
 			"row_add":               avx512_row_add,
+			"log_softmax":           avx512_log_softmax,
 			"row_max":               avx512_row_max,
 			"row_min":               avx512_row_min,
-			"log_softmax":           avx512_log_softmax,
 			"softmax":               avx512_softmax,
 			"normalize":             avx512_normalize,
 			"normalize_rms":         avx512_normalize_rms,
@@ -112,6 +115,8 @@ func avx512Kernels() kernels {
 			"cast_uint8_int16":      avx512_cast_uint8_int16,
 			"cast_int8_int32":       avx512_cast_int8_int32,
 			"cast_uint8_int32":      avx512_cast_uint8_int32,
+			"cast_float32_int8":     avx512_cast_float32_int8,
+			"cast_float32_uint8":    avx512_cast_float32_uint8,
 			"widen_int8":            avx512_widen_int8,
 			"widen_uint8":           avx512_widen_uint8,
 			"flip":                  avx512_flip,
@@ -288,6 +293,9 @@ func avx512_round(args *Block)
 func avx512_eq(args *Block)
 func avx512_lt(args *Block)
 func avx512_le(args *Block)
+func avx512_add_int32(args *Block)
+func avx512_sub_int32(args *Block)
+func avx512_mul_int32(args *Block)
 func avx512_select(args *Block)
 func avx512_log(args *Block)
 func avx512_exp(args *Block)
@@ -301,9 +309,9 @@ func avx512_hard_swish(args *Block)
 func avx512_six_hard_swishes(args *Block)
 func avx512_sigmoid(args *Block)
 func avx512_row_add(args *Block)
+func avx512_log_softmax(args *Block)
 func avx512_row_max(args *Block)
 func avx512_row_min(args *Block)
-func avx512_log_softmax(args *Block)
 func avx512_softmax(args *Block)
 func avx512_normalize(args *Block)
 func avx512_normalize_rms(args *Block)
@@ -317,6 +325,8 @@ func avx512_cast_int8_int16(args *Block)
 func avx512_cast_uint8_int16(args *Block)
 func avx512_cast_int8_int32(args *Block)
 func avx512_cast_uint8_int32(args *Block)
+func avx512_cast_float32_int8(args *Block)
+func avx512_cast_float32_uint8(args *Block)
 func avx512_widen_int8(args *Block)
 func avx512_widen_uint8(args *Block)
 func avx512_flip(args *Block)

@@ -10701,6 +10701,162 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_add_int32(args *byte)
+TEXT ·avx512_add_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VPADDD  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VPADDD    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_sub_int32(args *byte)
+TEXT ·avx512_sub_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VPSUBD  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VPSUBD    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_mul_int32(args *byte)
+TEXT ·avx512_mul_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VPMULLD Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VPMULLD   Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_select(args *byte)
 TEXT ·avx512_select(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -13175,174 +13331,6 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx512_row_max(args *byte)
-TEXT ·avx512_row_max(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	VBROADCASTSS constants<>+120(SB), Z0
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-15, DI
-	CMPQ         SI, DI
-	JGE          after_vector2
-
-vector3:
-	VMOVUPS      (DX)(SI*4), Z1
-	VMAXPS       Z0, Z1, Z2
-	VMAXPS       Z1, Z0, Z3
-	VANDPS       Z3, Z2, Z2
-	VCMPPS       $0x03, Z1, Z0, K1
-	VBROADCASTSS constants<>+64(SB), Z1
-	VBLENDMPS    Z1, Z2, K1, Z0
-	ADDQ         $+16, SI
-	CMPQ         SI, DI
-	JLT          vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS constants<>+120(SB), Z2
-	VBLENDMPS    Z1, Z2, K1, Z2
-	VMAXPS       Z0, Z2, Z1
-	VMAXPS       Z2, Z0, Z3
-	VANDPS       Z3, Z1, Z1
-	VCMPPS       $0x03, Z2, Z0, K1
-	VBROADCASTSS constants<>+64(SB), Z2
-	VBLENDMPS    Z2, Z1, K1, Z0
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	VSHUFF32X4   $0x4e, Z0, Z0, Z1
-	VMAXPS       Z0, Z1, Z2
-	VMAXPS       Z1, Z0, Z3
-	VANDPS       Z3, Z2, Z2
-	VCMPPS       $0x03, Z1, Z0, K1
-	VBROADCASTSS constants<>+64(SB), Z0
-	VBLENDMPS    Z0, Z2, K1, Z4
-	VSHUFF32X4   $0xb1, Z4, Z4, Z0
-	VMAXPS       Z4, Z0, Z1
-	VMAXPS       Z0, Z4, Z2
-	VANDPS       Z2, Z1, Z1
-	VCMPPS       $0x03, Z0, Z4, K1
-	VBROADCASTSS constants<>+64(SB), Z0
-	VBLENDMPS    Z0, Z1, K1, Z5
-	VPERMILPS    $0x4e, Z5, Z0
-	VMAXPS       Z5, Z0, Z1
-	VMAXPS       Z0, Z5, Z2
-	VANDPS       Z2, Z1, Z1
-	VCMPPS       $0x03, Z0, Z5, K1
-	VBROADCASTSS constants<>+64(SB), Z0
-	VBLENDMPS    Z0, Z1, K1, Z6
-	VPERMILPS    $0xb1, Z6, Z0
-	VMAXPS       Z6, Z0, Z1
-	VMAXPS       Z0, Z6, Z2
-	VANDPS       Z2, Z1, Z1
-	VCMPPS       $0x03, Z0, Z6, K1
-	VBROADCASTSS constants<>+64(SB), Z0
-	VBLENDMPS    Z0, Z1, K1, Z7
-	MOVQ         $+1, SI
-	ANDQ         $+15, SI
-	MOVQ         $-1, DI
-	BZHIQ        SI, DI, DI
-	KMOVW        DI, K1
-	VMOVUPS      Z7, K1, (CX)
-	ADDQ         Block_DstStride+0(AX), CX
-	ADDQ         Block_AStride+0(AX), DX
-	ADDQ         $-1, BX
-	CMPQ         BX, $+0
-	JGT          row1
-	VZEROUPPER
-	RET
-
-// func avx512_row_min(args *byte)
-TEXT ·avx512_row_min(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_Rows+0(AX), BX
-
-row1:
-	VBROADCASTSS constants<>+76(SB), Z0
-	MOVQ         $+0, SI
-	MOVQ         Block_Columns+0(AX), DI
-	ADDQ         $-15, DI
-	CMPQ         SI, DI
-	JGE          after_vector2
-
-vector3:
-	VMOVUPS (DX)(SI*4), Z1
-	VMINPS  Z0, Z1, Z2
-	VMINPS  Z1, Z0, Z0
-	VORPS   Z0, Z2, Z0
-	ADDQ    $+16, SI
-	CMPQ    SI, DI
-	JLT     vector3
-
-after_vector2:
-	CMPQ SI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ         Block_Columns+0(AX), DI
-	ANDQ         $+15, DI
-	MOVQ         $-1, R8
-	BZHIQ        DI, R8, R8
-	KMOVW        R8, K1
-	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS constants<>+76(SB), Z2
-	VBLENDMPS    Z1, Z2, K1, Z2
-	VMINPS       Z0, Z2, Z1
-	VMINPS       Z2, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	ADDQ         $+16, SI
-	CMPQ         SI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VMINPS     Z0, Z1, Z2
-	VMINPS     Z1, Z0, Z0
-	VORPS      Z0, Z2, Z0
-	VSHUFF32X4 $0xb1, Z0, Z0, Z1
-	VMINPS     Z0, Z1, Z2
-	VMINPS     Z1, Z0, Z0
-	VORPS      Z0, Z2, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VMINPS     Z0, Z1, Z2
-	VMINPS     Z1, Z0, Z0
-	VORPS      Z0, Z2, Z0
-	VPERMILPS  $0xb1, Z0, Z1
-	VMINPS     Z0, Z1, Z2
-	VMINPS     Z1, Z0, Z0
-	VORPS      Z0, Z2, Z0
-	MOVQ       $+1, SI
-	ANDQ       $+15, SI
-	MOVQ       $-1, DI
-	BZHIQ      SI, DI, DI
-	KMOVW      DI, K1
-	VMOVUPS    Z0, K1, (CX)
-	ADDQ       Block_DstStride+0(AX), CX
-	ADDQ       Block_AStride+0(AX), DX
-	ADDQ       $-1, BX
-	CMPQ       BX, $+0
-	JGT        row1
-	VZEROUPPER
-	RET
-
 // func avx512_log_softmax(args *byte)
 TEXT ·avx512_log_softmax(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -13594,6 +13582,240 @@ after_rest12:
 	ADDQ $-1, BX
 	CMPQ BX, $+0
 	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_row_max(args *byte)
+TEXT ·avx512_row_max(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+120(SB), Z0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-63, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z1
+	VMOVUPS      64(DX)(SI*4), Z2
+	VMOVUPS      128(DX)(SI*4), Z3
+	VMOVUPS      192(DX)(SI*4), Z4
+	VMAXPS       Z1, Z2, Z6
+	VMAXPS       Z2, Z1, Z7
+	VANDPS       Z7, Z6, Z6
+	VCMPPS       $0x03, Z2, Z1, K1
+	VBROADCASTSS constants<>+64(SB), Z1
+	VBLENDMPS    Z1, Z6, K1, Z5
+	VMAXPS       Z3, Z4, Z1
+	VMAXPS       Z4, Z3, Z2
+	VANDPS       Z2, Z1, Z1
+	VCMPPS       $0x03, Z4, Z3, K1
+	VBROADCASTSS constants<>+64(SB), Z2
+	VBLENDMPS    Z2, Z1, K1, Z8
+	VMAXPS       Z5, Z8, Z1
+	VMAXPS       Z8, Z5, Z2
+	VANDPS       Z2, Z1, Z1
+	VCMPPS       $0x03, Z8, Z5, K1
+	VBROADCASTSS constants<>+64(SB), Z2
+	VBLENDMPS    Z2, Z1, K1, Z9
+	VMAXPS       Z0, Z9, Z1
+	VMAXPS       Z9, Z0, Z2
+	VANDPS       Z2, Z1, Z1
+	VCMPPS       $0x03, Z9, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z2
+	VBLENDMPS    Z2, Z1, K1, Z0
+	ADDQ         $+64, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS      (DX)(SI*4), Z1
+	VMAXPS       Z0, Z1, Z2
+	VMAXPS       Z1, Z0, Z3
+	VANDPS       Z3, Z2, Z2
+	VCMPPS       $0x03, Z1, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z1
+	VBLENDMPS    Z1, Z2, K1, Z0
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBLENDMPS    Z1, Z2, K1, Z2
+	VMAXPS       Z0, Z2, Z1
+	VMAXPS       Z2, Z0, Z3
+	VANDPS       Z3, Z1, Z1
+	VCMPPS       $0x03, Z2, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z2
+	VBLENDMPS    Z2, Z1, K1, Z0
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VMAXPS       Z0, Z1, Z2
+	VMAXPS       Z1, Z0, Z3
+	VANDPS       Z3, Z2, Z2
+	VCMPPS       $0x03, Z1, Z0, K1
+	VBROADCASTSS constants<>+64(SB), Z0
+	VBLENDMPS    Z0, Z2, K1, Z10
+	VSHUFF32X4   $0xb1, Z10, Z10, Z0
+	VMAXPS       Z10, Z0, Z1
+	VMAXPS       Z0, Z10, Z2
+	VANDPS       Z2, Z1, Z1
+	VCMPPS       $0x03, Z0, Z10, K1
+	VBROADCASTSS constants<>+64(SB), Z0
+	VBLENDMPS    Z0, Z1, K1, Z11
+	VPERMILPS    $0x4e, Z11, Z0
+	VMAXPS       Z11, Z0, Z1
+	VMAXPS       Z0, Z11, Z2
+	VANDPS       Z2, Z1, Z1
+	VCMPPS       $0x03, Z0, Z11, K1
+	VBROADCASTSS constants<>+64(SB), Z0
+	VBLENDMPS    Z0, Z1, K1, Z12
+	VPERMILPS    $0xb1, Z12, Z0
+	VMAXPS       Z12, Z0, Z1
+	VMAXPS       Z0, Z12, Z2
+	VANDPS       Z2, Z1, Z1
+	VCMPPS       $0x03, Z0, Z12, K1
+	VBROADCASTSS constants<>+64(SB), Z0
+	VBLENDMPS    Z0, Z1, K1, Z13
+	MOVQ         $+1, SI
+	ANDQ         $+15, SI
+	MOVQ         $-1, DI
+	BZHIQ        SI, DI, DI
+	KMOVW        DI, K1
+	VMOVUPS      Z13, K1, (CX)
+	ADDQ         Block_DstStride+0(AX), CX
+	ADDQ         Block_AStride+0(AX), DX
+	ADDQ         $-1, BX
+	CMPQ         BX, $+0
+	JGT          row1
+	VZEROUPPER
+	RET
+
+// func avx512_row_min(args *byte)
+TEXT ·avx512_row_min(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	VBROADCASTSS constants<>+76(SB), Z0
+	MOVQ         $+0, SI
+	MOVQ         Block_Columns+0(AX), DI
+	ADDQ         $-63, DI
+	CMPQ         SI, DI
+	JGE          after_vector2
+
+vector3:
+	VMOVUPS (DX)(SI*4), Z1
+	VMOVUPS 64(DX)(SI*4), Z2
+	VMOVUPS 128(DX)(SI*4), Z3
+	VMOVUPS 192(DX)(SI*4), Z4
+	VMINPS  Z1, Z2, Z5
+	VMINPS  Z2, Z1, Z1
+	VORPS   Z1, Z5, Z1
+	VMINPS  Z3, Z4, Z2
+	VMINPS  Z4, Z3, Z3
+	VORPS   Z3, Z2, Z2
+	VMINPS  Z1, Z2, Z3
+	VMINPS  Z2, Z1, Z1
+	VORPS   Z1, Z3, Z1
+	VMINPS  Z0, Z1, Z2
+	VMINPS  Z1, Z0, Z0
+	VORPS   Z0, Z2, Z0
+	ADDQ    $+64, SI
+	CMPQ    SI, DI
+	JLT     vector3
+
+after_vector2:
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector4
+
+vector5:
+	VMOVUPS (DX)(SI*4), Z1
+	VMINPS  Z0, Z1, Z2
+	VMINPS  Z1, Z0, Z0
+	VORPS   Z0, Z2, Z0
+	ADDQ    $+16, SI
+	CMPQ    SI, DI
+	JLT     vector5
+
+after_vector4:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest6
+
+rest7:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VBROADCASTSS constants<>+76(SB), Z2
+	VBLENDMPS    Z1, Z2, K1, Z2
+	VMINPS       Z0, Z2, Z1
+	VMINPS       Z2, Z0, Z0
+	VORPS        Z0, Z1, Z0
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest7
+
+after_rest6:
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VMINPS     Z0, Z1, Z2
+	VMINPS     Z1, Z0, Z0
+	VORPS      Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VMINPS     Z0, Z1, Z2
+	VMINPS     Z1, Z0, Z0
+	VORPS      Z0, Z2, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VMINPS     Z0, Z1, Z2
+	VMINPS     Z1, Z0, Z0
+	VORPS      Z0, Z2, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VMINPS     Z0, Z1, Z2
+	VMINPS     Z1, Z0, Z0
+	VORPS      Z0, Z2, Z0
+	MOVQ       $+1, SI
+	ANDQ       $+15, SI
+	MOVQ       $-1, DI
+	BZHIQ      SI, DI, DI
+	KMOVW      DI, K1
+	VMOVUPS    Z0, K1, (CX)
+	ADDQ       Block_DstStride+0(AX), CX
+	ADDQ       Block_AStride+0(AX), DX
+	ADDQ       $-1, BX
+	CMPQ       BX, $+0
+	JGT        row1
 	VZEROUPPER
 	RET
 
@@ -14820,6 +15042,138 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_cast_float32_int8(args *byte)
+TEXT ·avx512_cast_float32_int8(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+292(SB), Z1
+	VBROADCASTSS constants<>+296(SB), Z2
+	VMAXPS       Z0, Z1, Z0
+	VMINPS       Z0, Z2, Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x11, Z1, Z0, K1
+	VRNDSCALEPS  $0x0a, Z0, Z1
+	VRNDSCALEPS  $0x09, Z0, Z0
+	VBLENDMPS    Z1, Z0, K1, Z3
+	VCVTPS2DQ    Z3, Z0
+	VPMOVDB      Z0, (CX)(SI*1)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+292(SB), Z1
+	VBROADCASTSS constants<>+296(SB), Z2
+	VMAXPS       Z0, Z1, Z0
+	VMINPS       Z0, Z2, Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x11, Z1, Z0, K2
+	VRNDSCALEPS  $0x0a, Z0, Z1
+	VRNDSCALEPS  $0x09, Z0, Z0
+	VBLENDMPS    Z1, Z0, K2, Z4
+	VCVTPS2DQ    Z4, Z0
+	VPMOVDB      Z0, K1, (CX)(SI*1)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_cast_float32_uint8(args *byte)
+TEXT ·avx512_cast_float32_uint8(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSS constants<>+300(SB), Z2
+	VMAXPS       Z0, Z1, Z0
+	VMINPS       Z0, Z2, Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x11, Z1, Z0, K1
+	VRNDSCALEPS  $0x0a, Z0, Z1
+	VRNDSCALEPS  $0x09, Z0, Z0
+	VBLENDMPS    Z1, Z0, K1, Z3
+	VCVTPS2DQ    Z3, Z0
+	VPMOVDB      Z0, (CX)(SI*1)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSS constants<>+300(SB), Z2
+	VMAXPS       Z0, Z1, Z0
+	VMINPS       Z0, Z2, Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x11, Z1, Z0, K2
+	VRNDSCALEPS  $0x0a, Z0, Z1
+	VRNDSCALEPS  $0x09, Z0, Z0
+	VBLENDMPS    Z1, Z0, K2, Z4
+	VCVTPS2DQ    Z4, Z0
+	VPMOVDB      Z0, K1, (CX)(SI*1)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_widen_int8(args *byte)
 TEXT ·avx512_widen_int8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -14896,7 +15250,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+292(SB), Z1
+	VBROADCASTSS constants<>+304(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -14914,7 +15268,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+292(SB), Z1
+	VBROADCASTSS constants<>+304(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -17254,86 +17608,86 @@ vector3:
 	VXORPS       Z3, Z3, Z3
 	VXORPS       Z4, Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+296(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VANDPS       Z6, Z0, Z6
 	VORPS        Z6, Z3, Z3
 	VPSLLD       $0x08, Z1, Z6
-	VBROADCASTSS constants<>+300(SB), Z7
+	VBROADCASTSS constants<>+312(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z3, Z3
 	VPSLLD       $0x10, Z2, Z6
-	VBROADCASTSS constants<>+304(SB), Z7
+	VBROADCASTSS constants<>+316(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z3, Z3
 	VPSLLD       $0x10, Z0, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+320(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z3, Z3
 	VPSRAD       $0x08, Z1, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
-	VANDPS       Z7, Z6, Z6
-	VORPS        Z6, Z4, Z4
-	VBROADCASTSS constants<>+300(SB), Z6
-	VANDPS       Z6, Z2, Z6
-	VORPS        Z6, Z4, Z4
-	VBROADCASTSS constants<>+304(SB), Z6
-	VANDPS       Z6, Z0, Z6
-	VORPS        Z6, Z4, Z4
-	VPSLLD       $0x08, Z1, Z6
 	VBROADCASTSS constants<>+308(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z4, Z4
+	VBROADCASTSS constants<>+312(SB), Z6
+	VANDPS       Z6, Z2, Z6
+	VORPS        Z6, Z4, Z4
+	VBROADCASTSS constants<>+316(SB), Z6
+	VANDPS       Z6, Z0, Z6
+	VORPS        Z6, Z4, Z4
+	VPSLLD       $0x08, Z1, Z6
+	VBROADCASTSS constants<>+320(SB), Z7
+	VANDPS       Z7, Z6, Z6
+	VORPS        Z6, Z4, Z4
 	VPSRAD       $0x10, Z2, Z6
-	VBROADCASTSS constants<>+296(SB), Z7
+	VBROADCASTSS constants<>+308(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z5, Z5
 	VPSRAD       $0x10, Z0, Z0
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+312(SB), Z6
 	VANDPS       Z6, Z0, Z0
 	VORPS        Z0, Z5, Z5
 	VPSRAD       $0x08, Z1, Z0
-	VBROADCASTSS constants<>+304(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VANDPS       Z1, Z0, Z0
 	VORPS        Z0, Z5, Z5
-	VBROADCASTSS constants<>+308(SB), Z0
+	VBROADCASTSS constants<>+320(SB), Z0
 	VANDPS       Z0, Z2, Z0
 	VORPS        Z0, Z5, Z5
-	VMOVUPS      constants<>+312(SB), Z0
+	VMOVUPS      constants<>+324(SB), Z0
 	VPERMD       Z3, Z0, Z0
-	VMOVUPS      constants<>+376(SB), Z1
+	VMOVUPS      constants<>+388(SB), Z1
 	VPERMD       Z4, Z1, Z1
-	VMOVUPS      constants<>+440(SB), Z2
+	VMOVUPS      constants<>+452(SB), Z2
 	VPERMD       Z5, Z2, Z2
 	VXORPS       Z3, Z3, Z3
-	VMOVUPS      constants<>+504(SB), Z4
+	VMOVUPS      constants<>+516(SB), Z4
 	VANDPS       Z4, Z0, Z4
 	VORPS        Z4, Z3, Z3
-	VMOVUPS      constants<>+568(SB), Z4
+	VMOVUPS      constants<>+580(SB), Z4
 	VANDPS       Z4, Z1, Z4
 	VORPS        Z4, Z3, Z3
-	VMOVUPS      constants<>+508(SB), Z4
+	VMOVUPS      constants<>+520(SB), Z4
 	VANDPS       Z4, Z2, Z4
 	VORPS        Z4, Z3, Z3
 	VMOVUPS      Z3, (CX)
 	VXORPS       Z3, Z3, Z3
-	VMOVUPS      constants<>+508(SB), Z4
+	VMOVUPS      constants<>+520(SB), Z4
 	VANDPS       Z4, Z0, Z4
 	VORPS        Z4, Z3, Z3
-	VMOVUPS      constants<>+504(SB), Z4
+	VMOVUPS      constants<>+516(SB), Z4
 	VANDPS       Z4, Z1, Z4
 	VORPS        Z4, Z3, Z3
-	VMOVUPS      constants<>+568(SB), Z4
+	VMOVUPS      constants<>+580(SB), Z4
 	VANDPS       Z4, Z2, Z4
 	VORPS        Z4, Z3, Z3
 	VMOVUPS      Z3, 64(CX)
 	VXORPS       Z3, Z3, Z3
-	VMOVUPS      constants<>+568(SB), Z4
+	VMOVUPS      constants<>+580(SB), Z4
 	VANDPS       Z4, Z0, Z0
 	VORPS        Z0, Z3, Z3
-	VMOVUPS      constants<>+508(SB), Z0
+	VMOVUPS      constants<>+520(SB), Z0
 	VANDPS       Z0, Z1, Z0
 	VORPS        Z0, Z3, Z3
-	VMOVUPS      constants<>+504(SB), Z0
+	VMOVUPS      constants<>+516(SB), Z0
 	VANDPS       Z0, Z2, Z0
 	VORPS        Z0, Z3, Z3
 	VMOVUPS      Z3, 128(CX)
@@ -17373,42 +17727,42 @@ vector3:
 	VMOVUPS (DX)(R8*4), Z0
 	VMOVUPS (BX)(R8*4), Z1
 	VMOVUPS (SI)(R8*4), Z2
-	VMOVUPS constants<>+312(SB), Z3
+	VMOVUPS constants<>+324(SB), Z3
 	VPERMD  Z0, Z3, Z3
-	VMOVUPS constants<>+376(SB), Z0
+	VMOVUPS constants<>+388(SB), Z0
 	VPERMD  Z1, Z0, Z0
-	VMOVUPS constants<>+440(SB), Z1
+	VMOVUPS constants<>+452(SB), Z1
 	VPERMD  Z2, Z1, Z1
 	VXORPS  Z2, Z2, Z2
-	VMOVUPS constants<>+504(SB), Z4
+	VMOVUPS constants<>+516(SB), Z4
 	VANDPS  Z4, Z3, Z4
 	VORPS   Z4, Z2, Z2
-	VMOVUPS constants<>+568(SB), Z4
+	VMOVUPS constants<>+580(SB), Z4
 	VANDPS  Z4, Z0, Z4
 	VORPS   Z4, Z2, Z2
-	VMOVUPS constants<>+508(SB), Z4
+	VMOVUPS constants<>+520(SB), Z4
 	VANDPS  Z4, Z1, Z4
 	VORPS   Z4, Z2, Z2
 	VMOVUPS Z2, (CX)
 	VXORPS  Z2, Z2, Z2
-	VMOVUPS constants<>+508(SB), Z4
+	VMOVUPS constants<>+520(SB), Z4
 	VANDPS  Z4, Z3, Z4
 	VORPS   Z4, Z2, Z2
-	VMOVUPS constants<>+504(SB), Z4
+	VMOVUPS constants<>+516(SB), Z4
 	VANDPS  Z4, Z0, Z4
 	VORPS   Z4, Z2, Z2
-	VMOVUPS constants<>+568(SB), Z4
+	VMOVUPS constants<>+580(SB), Z4
 	VANDPS  Z4, Z1, Z4
 	VORPS   Z4, Z2, Z2
 	VMOVUPS Z2, 64(CX)
 	VXORPS  Z2, Z2, Z2
-	VMOVUPS constants<>+568(SB), Z4
+	VMOVUPS constants<>+580(SB), Z4
 	VANDPS  Z4, Z3, Z3
 	VORPS   Z3, Z2, Z2
-	VMOVUPS constants<>+508(SB), Z3
+	VMOVUPS constants<>+520(SB), Z3
 	VANDPS  Z3, Z0, Z0
 	VORPS   Z0, Z2, Z2
-	VMOVUPS constants<>+504(SB), Z0
+	VMOVUPS constants<>+516(SB), Z0
 	VANDPS  Z0, Z1, Z0
 	VORPS   Z0, Z2, Z2
 	VMOVUPS Z2, 128(CX)
@@ -17439,7 +17793,7 @@ TEXT ·avx512_weigh(SB), NOSPLIT, $16-8
 	JGE  after_vector1
 
 vector2:
-	VBROADCASTSS constants<>+632(SB), Z0
+	VBROADCASTSS constants<>+644(SB), Z0
 	MOVQ         Block_Table+0(AX), DI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), R8
@@ -17458,7 +17812,7 @@ tap3:
 	VPSRAD       $0x16, Z0, Z0
 	VCVTDQ2PS    Z0, Z0
 	VXORPS       Z1, Z1, Z1
-	VBROADCASTSS constants<>+636(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 	VCVTPS2DQ    Z0, Z0
@@ -17477,7 +17831,7 @@ rest5:
 	MOVQ         $-1, SI
 	BZHIQ        DX, SI, SI
 	KMOVW        SI, K1
-	VBROADCASTSS constants<>+632(SB), Z0
+	VBROADCASTSS constants<>+644(SB), Z0
 	MOVQ         Block_Table+0(AX), SI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), DI
@@ -17496,7 +17850,7 @@ tap6:
 	VPSRAD       $0x16, Z0, Z0
 	VCVTDQ2PS    Z0, Z0
 	VXORPS       Z1, Z1, Z1
-	VBROADCASTSS constants<>+636(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 	VCVTPS2DQ    Z0, Z0
@@ -17527,7 +17881,7 @@ row1:
 	JGE  after_vector2
 
 vector3:
-	VBROADCASTSS constants<>+308(SB), Z0
+	VBROADCASTSS constants<>+320(SB), Z0
 	VPMOVZXBD    (BX)(R9*1), Z1
 	VPMOVZXBD    (SI)(R9*1), Z2
 	VPMOVZXBD    (DI)(R9*1), Z3
@@ -17544,7 +17898,7 @@ vector3:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+636(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -17563,7 +17917,7 @@ vector3:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+636(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -17582,7 +17936,7 @@ vector3:
 	VPSRAD       $0x10, Z4, Z1
 	VCVTDQ2PS    Z1, Z1
 	VXORPS       Z2, Z2, Z2
-	VBROADCASTSS constants<>+636(SB), Z3
+	VBROADCASTSS constants<>+300(SB), Z3
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 	VCVTPS2DQ    Z1, Z1
@@ -17603,7 +17957,7 @@ rest5:
 	MOVQ         $-1, R11
 	BZHIQ        R10, R11, R11
 	KMOVW        R11, K1
-	VBROADCASTSS constants<>+308(SB), Z0
+	VBROADCASTSS constants<>+320(SB), Z0
 	VPMOVZXBD.Z  (BX)(R9*1), K1, Z1
 	VPMOVZXBD.Z  (SI)(R9*1), K1, Z2
 	VPMOVZXBD.Z  (DI)(R9*1), K1, Z3
@@ -17620,7 +17974,7 @@ rest5:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+636(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -17639,7 +17993,7 @@ rest5:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+636(SB), Z6
+	VBROADCASTSS constants<>+300(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -17658,7 +18012,7 @@ rest5:
 	VPSRAD       $0x10, Z4, Z1
 	VCVTDQ2PS    Z1, Z1
 	VXORPS       Z2, Z2, Z2
-	VBROADCASTSS constants<>+636(SB), Z3
+	VBROADCASTSS constants<>+300(SB), Z3
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 	VCVTPS2DQ    Z1, Z1
@@ -22912,11 +23266,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+640(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+640(SB), Z3
+	VBROADCASTSS constants<>+648(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -22931,11 +23285,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+640(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+640(SB), Z3
+	VBROADCASTSS constants<>+648(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -22950,11 +23304,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+640(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+640(SB), Z3
+	VBROADCASTSS constants<>+648(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -22967,11 +23321,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+640(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+640(SB), Z3
+	VBROADCASTSS constants<>+648(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -22987,11 +23341,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+640(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+640(SB), Z3
+	VBROADCASTSS constants<>+648(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23007,11 +23361,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+640(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+640(SB), Z3
+	VBROADCASTSS constants<>+648(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23027,11 +23381,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+640(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+640(SB), Z3
+	VBROADCASTSS constants<>+648(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23253,11 +23607,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+644(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+644(SB), Z3
+	VBROADCASTSS constants<>+652(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -23272,11 +23626,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+644(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+644(SB), Z3
+	VBROADCASTSS constants<>+652(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -23291,11 +23645,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+644(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+644(SB), Z3
+	VBROADCASTSS constants<>+652(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -23308,11 +23662,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+644(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+644(SB), Z3
+	VBROADCASTSS constants<>+652(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23328,11 +23682,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+644(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+644(SB), Z3
+	VBROADCASTSS constants<>+652(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23348,11 +23702,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+644(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+644(SB), Z3
+	VBROADCASTSS constants<>+652(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23368,11 +23722,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+644(SB), Z4
+	VBROADCASTSS constants<>+652(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+644(SB), Z3
+	VBROADCASTSS constants<>+652(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23481,7 +23835,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+648(SB), Z2
+	VBROADCASTSS constants<>+656(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -23703,28 +24057,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+648(SB), Z2
+	VBROADCASTSS constants<>+656(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+640(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+656(SB), Z8
+	VBROADCASTSS constants<>+664(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+660(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (CX)
@@ -23747,28 +24101,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+648(SB), Z2
+	VBROADCASTSS constants<>+656(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+640(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+656(SB), Z8
+	VBROADCASTSS constants<>+664(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+660(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 64(CX)
@@ -23791,28 +24145,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+648(SB), Z2
+	VBROADCASTSS constants<>+656(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+640(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+656(SB), Z8
+	VBROADCASTSS constants<>+664(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+660(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 128(CX)
@@ -23835,28 +24189,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+648(SB), Z2
+	VBROADCASTSS constants<>+656(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+640(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+656(SB), Z8
+	VBROADCASTSS constants<>+664(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+660(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 192(CX)
@@ -23879,28 +24233,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+648(SB), Z2
+	VBROADCASTSS constants<>+656(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+640(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+656(SB), Z8
+	VBROADCASTSS constants<>+664(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+660(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 256(CX)
@@ -23923,28 +24277,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+648(SB), Z2
+	VBROADCASTSS constants<>+656(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+640(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+656(SB), Z8
+	VBROADCASTSS constants<>+664(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+660(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 320(CX)
@@ -23962,28 +24316,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+648(SB), Z2
+	VBROADCASTSS constants<>+656(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+640(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+656(SB), Z8
+	VBROADCASTSS constants<>+664(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+660(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24006,28 +24360,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+648(SB), Z2
+	VBROADCASTSS constants<>+656(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+640(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+656(SB), Z8
+	VBROADCASTSS constants<>+664(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+660(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24050,28 +24404,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+648(SB), Z2
+	VBROADCASTSS constants<>+656(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+640(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+656(SB), Z8
+	VBROADCASTSS constants<>+664(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+660(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24094,28 +24448,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+648(SB), Z2
+	VBROADCASTSS constants<>+656(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+640(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+656(SB), Z8
+	VBROADCASTSS constants<>+664(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+660(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24138,28 +24492,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+648(SB), Z2
+	VBROADCASTSS constants<>+656(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+640(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+656(SB), Z8
+	VBROADCASTSS constants<>+664(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+660(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24182,28 +24536,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+660(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+648(SB), Z2
+	VBROADCASTSS constants<>+656(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+640(SB), Z7
+	VBROADCASTSS constants<>+648(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+656(SB), Z8
+	VBROADCASTSS constants<>+664(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+660(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24256,21 +24610,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+656(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+640(SB), Z6
+	VBROADCASTSS constants<>+648(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+664(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24290,21 +24644,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+656(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+640(SB), Z6
+	VBROADCASTSS constants<>+648(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+664(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24324,21 +24678,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+656(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+640(SB), Z6
+	VBROADCASTSS constants<>+648(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+664(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24356,21 +24710,21 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+656(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+640(SB), Z6
+	VBROADCASTSS constants<>+648(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+664(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24393,21 +24747,21 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+656(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+640(SB), Z6
+	VBROADCASTSS constants<>+648(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+664(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24430,21 +24784,21 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+656(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+640(SB), Z6
+	VBROADCASTSS constants<>+648(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+664(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24467,21 +24821,21 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+656(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+640(SB), Z6
+	VBROADCASTSS constants<>+648(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+664(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24504,21 +24858,21 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+656(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+640(SB), Z6
+	VBROADCASTSS constants<>+648(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+664(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24541,21 +24895,21 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+656(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+288(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+660(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+640(SB), Z6
+	VBROADCASTSS constants<>+648(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+664(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+288(SB), Z1
@@ -24615,28 +24969,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+664(SB), Z2
+	VBROADCASTSS constants<>+672(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+644(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+668(SB), Z8
+	VBROADCASTSS constants<>+676(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z5
+	VBROADCASTSS constants<>+668(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (CX)
@@ -24659,28 +25013,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+664(SB), Z2
+	VBROADCASTSS constants<>+672(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+644(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+668(SB), Z8
+	VBROADCASTSS constants<>+676(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z5
+	VBROADCASTSS constants<>+668(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -24703,28 +25057,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+664(SB), Z2
+	VBROADCASTSS constants<>+672(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+644(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+668(SB), Z8
+	VBROADCASTSS constants<>+676(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z5
+	VBROADCASTSS constants<>+668(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -24747,28 +25101,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+664(SB), Z2
+	VBROADCASTSS constants<>+672(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+644(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+668(SB), Z8
+	VBROADCASTSS constants<>+676(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z5
+	VBROADCASTSS constants<>+668(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -24791,28 +25145,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+664(SB), Z2
+	VBROADCASTSS constants<>+672(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+644(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+668(SB), Z8
+	VBROADCASTSS constants<>+676(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z5
+	VBROADCASTSS constants<>+668(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -24835,28 +25189,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+664(SB), Z2
+	VBROADCASTSS constants<>+672(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+644(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+668(SB), Z8
+	VBROADCASTSS constants<>+676(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z5
+	VBROADCASTSS constants<>+668(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -24874,28 +25228,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+664(SB), Z2
+	VBROADCASTSS constants<>+672(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+644(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+668(SB), Z8
+	VBROADCASTSS constants<>+676(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z5
+	VBROADCASTSS constants<>+668(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24918,28 +25272,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+664(SB), Z2
+	VBROADCASTSS constants<>+672(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+644(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+668(SB), Z8
+	VBROADCASTSS constants<>+676(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z5
+	VBROADCASTSS constants<>+668(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -24962,28 +25316,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+664(SB), Z2
+	VBROADCASTSS constants<>+672(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+644(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+668(SB), Z8
+	VBROADCASTSS constants<>+676(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z5
+	VBROADCASTSS constants<>+668(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25006,28 +25360,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+664(SB), Z2
+	VBROADCASTSS constants<>+672(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+644(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+668(SB), Z8
+	VBROADCASTSS constants<>+676(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z5
+	VBROADCASTSS constants<>+668(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25050,28 +25404,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+664(SB), Z2
+	VBROADCASTSS constants<>+672(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+644(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+668(SB), Z8
+	VBROADCASTSS constants<>+676(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z5
+	VBROADCASTSS constants<>+668(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25094,28 +25448,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+668(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+664(SB), Z2
+	VBROADCASTSS constants<>+672(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+644(SB), Z7
+	VBROADCASTSS constants<>+652(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+668(SB), Z8
+	VBROADCASTSS constants<>+676(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z5
+	VBROADCASTSS constants<>+668(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25168,24 +25522,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+664(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+672(SB), Z5
+	VBROADCASTSS constants<>+680(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+644(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z5, 192(CX)
@@ -25202,24 +25556,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+664(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+672(SB), Z5
+	VBROADCASTSS constants<>+680(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+644(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z5, 256(CX)
@@ -25236,24 +25590,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+664(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+672(SB), Z5
+	VBROADCASTSS constants<>+680(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+644(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z5, 320(CX)
@@ -25268,24 +25622,24 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+664(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+672(SB), Z5
+	VBROADCASTSS constants<>+680(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+644(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25305,24 +25659,24 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+664(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+672(SB), Z5
+	VBROADCASTSS constants<>+680(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+644(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25342,24 +25696,24 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+664(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+672(SB), Z5
+	VBROADCASTSS constants<>+680(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+644(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25379,24 +25733,24 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+664(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+672(SB), Z5
+	VBROADCASTSS constants<>+680(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+644(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25416,24 +25770,24 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+664(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+672(SB), Z5
+	VBROADCASTSS constants<>+680(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+644(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25453,24 +25807,24 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+664(SB), Z4
+	VBROADCASTSS constants<>+672(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+672(SB), Z5
+	VBROADCASTSS constants<>+680(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+668(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+644(SB), Z6
+	VBROADCASTSS constants<>+652(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25533,16 +25887,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+640(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+676(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+648(SB), Z1
+	VBROADCASTSS constants<>+656(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, (CX)
@@ -25569,16 +25923,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+640(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+676(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+648(SB), Z1
+	VBROADCASTSS constants<>+656(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -25605,16 +25959,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+640(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+676(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+648(SB), Z1
+	VBROADCASTSS constants<>+656(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -25641,16 +25995,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+640(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+676(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+648(SB), Z1
+	VBROADCASTSS constants<>+656(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -25677,16 +26031,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+640(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+676(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+648(SB), Z1
+	VBROADCASTSS constants<>+656(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -25713,16 +26067,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+640(SB), Z4
+	VBROADCASTSS constants<>+648(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+656(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+676(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+648(SB), Z1
+	VBROADCASTSS constants<>+656(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -25735,7 +26089,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+680(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -25750,16 +26104,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+640(SB), Z6
+	VBROADCASTSS constants<>+648(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+648(SB), Z9
+	VBROADCASTSS constants<>+656(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+648(SB), Z3
+	VBROADCASTSS constants<>+656(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -25792,16 +26146,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+640(SB), Z6
+	VBROADCASTSS constants<>+648(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+648(SB), Z9
+	VBROADCASTSS constants<>+656(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+648(SB), Z3
+	VBROADCASTSS constants<>+656(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -25834,16 +26188,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+640(SB), Z6
+	VBROADCASTSS constants<>+648(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+648(SB), Z9
+	VBROADCASTSS constants<>+656(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+648(SB), Z3
+	VBROADCASTSS constants<>+656(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -25876,16 +26230,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+640(SB), Z6
+	VBROADCASTSS constants<>+648(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+648(SB), Z9
+	VBROADCASTSS constants<>+656(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+648(SB), Z3
+	VBROADCASTSS constants<>+656(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -26152,7 +26506,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+684(SB), Z5
+	VBROADCASTSS constants<>+692(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26160,7 +26514,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+692(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26168,7 +26522,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+692(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26176,7 +26530,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+692(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26206,7 +26560,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+684(SB), Z5
+	VBROADCASTSS constants<>+692(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26214,7 +26568,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+692(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26222,7 +26576,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+692(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26230,7 +26584,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+692(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26260,7 +26614,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+684(SB), Z5
+	VBROADCASTSS constants<>+692(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26268,7 +26622,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+692(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26276,7 +26630,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+692(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26284,7 +26638,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+692(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26314,7 +26668,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+684(SB), Z5
+	VBROADCASTSS constants<>+692(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26322,7 +26676,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+692(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26330,7 +26684,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+692(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26338,7 +26692,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+692(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26433,62 +26787,62 @@ DATA constants<>+276(SB)/4, $0xc2b00f34
 DATA constants<>+280(SB)/4, $0x4b40007f
 DATA constants<>+284(SB)/4, $0x40400000
 DATA constants<>+288(SB)/4, $0x40c00000
-DATA constants<>+292(SB)/4, $0x80808080
-DATA constants<>+296(SB)/4, $0x000000ff
-DATA constants<>+300(SB)/4, $0x0000ff00
-DATA constants<>+304(SB)/4, $0x00ff0000
-DATA constants<>+308(SB)/4, $0xff000000
-DATA constants<>+312(SB)/4, $0x00000000
-DATA constants<>+316(SB)/4, $0x0000000b
-DATA constants<>+320(SB)/4, $0x00000006
-DATA constants<>+324(SB)/4, $0x00000001
-DATA constants<>+328(SB)/4, $0x0000000c
-DATA constants<>+332(SB)/4, $0x00000007
-DATA constants<>+336(SB)/4, $0x00000002
-DATA constants<>+340(SB)/4, $0x0000000d
-DATA constants<>+344(SB)/4, $0x00000008
-DATA constants<>+348(SB)/4, $0x00000003
-DATA constants<>+352(SB)/4, $0x0000000e
-DATA constants<>+356(SB)/4, $0x00000009
-DATA constants<>+360(SB)/4, $0x00000004
-DATA constants<>+364(SB)/4, $0x0000000f
-DATA constants<>+368(SB)/4, $0x0000000a
-DATA constants<>+372(SB)/4, $0x00000005
-DATA constants<>+376(SB)/4, $0x00000005
-DATA constants<>+380(SB)/4, $0x00000000
-DATA constants<>+384(SB)/4, $0x0000000b
-DATA constants<>+388(SB)/4, $0x00000006
-DATA constants<>+392(SB)/4, $0x00000001
-DATA constants<>+396(SB)/4, $0x0000000c
-DATA constants<>+400(SB)/4, $0x00000007
-DATA constants<>+404(SB)/4, $0x00000002
-DATA constants<>+408(SB)/4, $0x0000000d
-DATA constants<>+412(SB)/4, $0x00000008
-DATA constants<>+416(SB)/4, $0x00000003
-DATA constants<>+420(SB)/4, $0x0000000e
-DATA constants<>+424(SB)/4, $0x00000009
-DATA constants<>+428(SB)/4, $0x00000004
-DATA constants<>+432(SB)/4, $0x0000000f
-DATA constants<>+436(SB)/4, $0x0000000a
-DATA constants<>+440(SB)/4, $0x0000000a
-DATA constants<>+444(SB)/4, $0x00000005
-DATA constants<>+448(SB)/4, $0x00000000
-DATA constants<>+452(SB)/4, $0x0000000b
-DATA constants<>+456(SB)/4, $0x00000006
-DATA constants<>+460(SB)/4, $0x00000001
-DATA constants<>+464(SB)/4, $0x0000000c
-DATA constants<>+468(SB)/4, $0x00000007
-DATA constants<>+472(SB)/4, $0x00000002
-DATA constants<>+476(SB)/4, $0x0000000d
-DATA constants<>+480(SB)/4, $0x00000008
-DATA constants<>+484(SB)/4, $0x00000003
-DATA constants<>+488(SB)/4, $0x0000000e
-DATA constants<>+492(SB)/4, $0x00000009
-DATA constants<>+496(SB)/4, $0x00000004
-DATA constants<>+500(SB)/4, $0x0000000f
-DATA constants<>+504(SB)/4, $0xffffffff
-DATA constants<>+508(SB)/4, $0x00000000
-DATA constants<>+512(SB)/4, $0x00000000
+DATA constants<>+292(SB)/4, $0xc3000000
+DATA constants<>+296(SB)/4, $0x42fe0000
+DATA constants<>+300(SB)/4, $0x437f0000
+DATA constants<>+304(SB)/4, $0x80808080
+DATA constants<>+308(SB)/4, $0x000000ff
+DATA constants<>+312(SB)/4, $0x0000ff00
+DATA constants<>+316(SB)/4, $0x00ff0000
+DATA constants<>+320(SB)/4, $0xff000000
+DATA constants<>+324(SB)/4, $0x00000000
+DATA constants<>+328(SB)/4, $0x0000000b
+DATA constants<>+332(SB)/4, $0x00000006
+DATA constants<>+336(SB)/4, $0x00000001
+DATA constants<>+340(SB)/4, $0x0000000c
+DATA constants<>+344(SB)/4, $0x00000007
+DATA constants<>+348(SB)/4, $0x00000002
+DATA constants<>+352(SB)/4, $0x0000000d
+DATA constants<>+356(SB)/4, $0x00000008
+DATA constants<>+360(SB)/4, $0x00000003
+DATA constants<>+364(SB)/4, $0x0000000e
+DATA constants<>+368(SB)/4, $0x00000009
+DATA constants<>+372(SB)/4, $0x00000004
+DATA constants<>+376(SB)/4, $0x0000000f
+DATA constants<>+380(SB)/4, $0x0000000a
+DATA constants<>+384(SB)/4, $0x00000005
+DATA constants<>+388(SB)/4, $0x00000005
+DATA constants<>+392(SB)/4, $0x00000000
+DATA constants<>+396(SB)/4, $0x0000000b
+DATA constants<>+400(SB)/4, $0x00000006
+DATA constants<>+404(SB)/4, $0x00000001
+DATA constants<>+408(SB)/4, $0x0000000c
+DATA constants<>+412(SB)/4, $0x00000007
+DATA constants<>+416(SB)/4, $0x00000002
+DATA constants<>+420(SB)/4, $0x0000000d
+DATA constants<>+424(SB)/4, $0x00000008
+DATA constants<>+428(SB)/4, $0x00000003
+DATA constants<>+432(SB)/4, $0x0000000e
+DATA constants<>+436(SB)/4, $0x00000009
+DATA constants<>+440(SB)/4, $0x00000004
+DATA constants<>+444(SB)/4, $0x0000000f
+DATA constants<>+448(SB)/4, $0x0000000a
+DATA constants<>+452(SB)/4, $0x0000000a
+DATA constants<>+456(SB)/4, $0x00000005
+DATA constants<>+460(SB)/4, $0x00000000
+DATA constants<>+464(SB)/4, $0x0000000b
+DATA constants<>+468(SB)/4, $0x00000006
+DATA constants<>+472(SB)/4, $0x00000001
+DATA constants<>+476(SB)/4, $0x0000000c
+DATA constants<>+480(SB)/4, $0x00000007
+DATA constants<>+484(SB)/4, $0x00000002
+DATA constants<>+488(SB)/4, $0x0000000d
+DATA constants<>+492(SB)/4, $0x00000008
+DATA constants<>+496(SB)/4, $0x00000003
+DATA constants<>+500(SB)/4, $0x0000000e
+DATA constants<>+504(SB)/4, $0x00000009
+DATA constants<>+508(SB)/4, $0x00000004
+DATA constants<>+512(SB)/4, $0x0000000f
 DATA constants<>+516(SB)/4, $0xffffffff
 DATA constants<>+520(SB)/4, $0x00000000
 DATA constants<>+524(SB)/4, $0x00000000
@@ -26503,8 +26857,8 @@ DATA constants<>+556(SB)/4, $0x00000000
 DATA constants<>+560(SB)/4, $0x00000000
 DATA constants<>+564(SB)/4, $0xffffffff
 DATA constants<>+568(SB)/4, $0x00000000
-DATA constants<>+572(SB)/4, $0xffffffff
-DATA constants<>+576(SB)/4, $0x00000000
+DATA constants<>+572(SB)/4, $0x00000000
+DATA constants<>+576(SB)/4, $0xffffffff
 DATA constants<>+580(SB)/4, $0x00000000
 DATA constants<>+584(SB)/4, $0xffffffff
 DATA constants<>+588(SB)/4, $0x00000000
@@ -26518,18 +26872,20 @@ DATA constants<>+616(SB)/4, $0x00000000
 DATA constants<>+620(SB)/4, $0xffffffff
 DATA constants<>+624(SB)/4, $0x00000000
 DATA constants<>+628(SB)/4, $0x00000000
-DATA constants<>+632(SB)/4, $0x00200000
-DATA constants<>+636(SB)/4, $0x437f0000
-DATA constants<>+640(SB)/4, $0x40000000
-DATA constants<>+644(SB)/4, $0x00020002
-DATA constants<>+648(SB)/4, $0x40800000
-DATA constants<>+652(SB)/4, $0xc0800000
-DATA constants<>+656(SB)/4, $0xc0000000
-DATA constants<>+660(SB)/4, $0xfffcfffc
-DATA constants<>+664(SB)/4, $0x00040004
-DATA constants<>+668(SB)/4, $0xfffefffe
-DATA constants<>+672(SB)/4, $0x00060006
-DATA constants<>+676(SB)/4, $0x41000000
-DATA constants<>+680(SB)/4, $0x44100000
-DATA constants<>+684(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $688
+DATA constants<>+632(SB)/4, $0xffffffff
+DATA constants<>+636(SB)/4, $0x00000000
+DATA constants<>+640(SB)/4, $0x00000000
+DATA constants<>+644(SB)/4, $0x00200000
+DATA constants<>+648(SB)/4, $0x40000000
+DATA constants<>+652(SB)/4, $0x00020002
+DATA constants<>+656(SB)/4, $0x40800000
+DATA constants<>+660(SB)/4, $0xc0800000
+DATA constants<>+664(SB)/4, $0xc0000000
+DATA constants<>+668(SB)/4, $0xfffcfffc
+DATA constants<>+672(SB)/4, $0x00040004
+DATA constants<>+676(SB)/4, $0xfffefffe
+DATA constants<>+680(SB)/4, $0x00060006
+DATA constants<>+684(SB)/4, $0x41000000
+DATA constants<>+688(SB)/4, $0x44100000
+DATA constants<>+692(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $696

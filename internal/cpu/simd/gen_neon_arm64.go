@@ -83,6 +83,9 @@ func neonKernels() kernels {
 			"eq":                    neon_eq,
 			"lt":                    neon_lt,
 			"le":                    neon_le,
+			"add_int32":             neon_add_int32,
+			"sub_int32":             neon_sub_int32,
+			"mul_int32":             neon_mul_int32,
 			"select":                neon_select,
 			"log":                   neon_log,
 			"exp":                   neon_exp,
@@ -96,9 +99,9 @@ func neonKernels() kernels {
 			"six_hard_swishes":      neon_six_hard_swishes,
 			"sigmoid":               neon_sigmoid,
 			"row_add":               neon_row_add,
+			"log_softmax":           neon_log_softmax,
 			"row_max":               neon_row_max,
 			"row_min":               neon_row_min,
-			"log_softmax":           neon_log_softmax,
 			"softmax":               neon_softmax,
 			"normalize":             neon_normalize,
 			"normalize_rms":         neon_normalize_rms,
@@ -112,6 +115,8 @@ func neonKernels() kernels {
 			"cast_uint8_int16":      neon_cast_uint8_int16,
 			"cast_int8_int32":       neon_cast_int8_int32,
 			"cast_uint8_int32":      neon_cast_uint8_int32,
+			"cast_float32_int8":     neon_cast_float32_int8,
+			"cast_float32_uint8":    neon_cast_float32_uint8,
 			"widen_int8":            neon_widen_int8,
 			"widen_uint8":           neon_widen_uint8,
 			"flip":                  neon_flip,
@@ -288,6 +293,9 @@ func neon_round(args *Block)
 func neon_eq(args *Block)
 func neon_lt(args *Block)
 func neon_le(args *Block)
+func neon_add_int32(args *Block)
+func neon_sub_int32(args *Block)
+func neon_mul_int32(args *Block)
 func neon_select(args *Block)
 func neon_log(args *Block)
 func neon_exp(args *Block)
@@ -301,9 +309,9 @@ func neon_hard_swish(args *Block)
 func neon_six_hard_swishes(args *Block)
 func neon_sigmoid(args *Block)
 func neon_row_add(args *Block)
+func neon_log_softmax(args *Block)
 func neon_row_max(args *Block)
 func neon_row_min(args *Block)
-func neon_log_softmax(args *Block)
 func neon_softmax(args *Block)
 func neon_normalize(args *Block)
 func neon_normalize_rms(args *Block)
@@ -317,6 +325,8 @@ func neon_cast_int8_int16(args *Block)
 func neon_cast_uint8_int16(args *Block)
 func neon_cast_int8_int32(args *Block)
 func neon_cast_uint8_int32(args *Block)
+func neon_cast_float32_int8(args *Block)
+func neon_cast_float32_uint8(args *Block)
 func neon_widen_int8(args *Block)
 func neon_widen_uint8(args *Block)
 func neon_flip(args *Block)

@@ -12495,6 +12495,159 @@ after_rest4:
 	BGT row1
 	RET
 
+TEXT ·neon_add_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ea18400 // add.4s F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x4ea18400 // add.4s F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_sub_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x6ea18400 // sub.4s F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x6ea18400 // sub.4s F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_mul_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ea19c00 // mul.4s F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x4ea19c00 // mul.4s F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
 TEXT ·neon_select(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD Block_Dst(R0), R1
@@ -15374,106 +15527,6 @@ after_rest4:
 	BGT row1
 	RET
 
-TEXT ·neon_row_max(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD Block_Dst(R0), R1
-	MOVD Block_A(R0), R2
-	MOVD Block_Rows(R0), R3
-row1:
-	MOVD $4286578688, R4
-	WORD $0x4e040c80 // dup from scalar F0 R4
-	MOVD $0, R4
-	MOVD Block_Columns(R0), R5
-	ADD $-3, R5
-	CMP R5, R4
-	BGE after_vector2
-vector3:
-	ADD R4<<2, R2, R6
-	FMOVQ 0(R6), F1
-	WORD $0x4e21f400 // fmax F0 F0 F1
-	ADD $4, R4
-	CMP R5, R4
-	BLT vector3
-after_vector2:
-	MOVD Block_Columns(R0), R5
-	CMP R5, R4
-	BGE after_rest4
-rest5:
-	ADD R4<<2, R2, R5
-	FMOVS 0(R5), F1
-	MOVD $4286578688, R5
-	WORD $0x4e040ca2 // dup from scalar F2 R5
-	WORD $0x6e040422 // ins lane 0 F2 F1
-	WORD $0x4e22f400 // fmax F0 F0 F2
-	ADD $1, R4
-	MOVD Block_Columns(R0), R5
-	CMP R5, R4
-	BLT rest5
-after_rest4:
-	WORD $0x6e004001 // ext 8 F1 F0 F0
-	WORD $0x4e21f400 // fmax F0 F0 F1
-	WORD $0x4ea00801 // rev64.4s F1 F0
-	WORD $0x4e21f400 // fmax F0 F0 F1
-	FMOVS F0, 0(R1)
-	MOVD Block_DstStride(R0), R4
-	ADD R4, R1
-	MOVD Block_AStride(R0), R4
-	ADD R4, R2
-	ADD $-1, R3
-	CMP $0, R3
-	BGT row1
-	RET
-
-TEXT ·neon_row_min(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD Block_Dst(R0), R1
-	MOVD Block_A(R0), R2
-	MOVD Block_Rows(R0), R3
-row1:
-	MOVD $2139095040, R4
-	WORD $0x4e040c80 // dup from scalar F0 R4
-	MOVD $0, R4
-	MOVD Block_Columns(R0), R5
-	ADD $-3, R5
-	CMP R5, R4
-	BGE after_vector2
-vector3:
-	ADD R4<<2, R2, R6
-	FMOVQ 0(R6), F1
-	WORD $0x4ea1f400 // fmin F0 F0 F1
-	ADD $4, R4
-	CMP R5, R4
-	BLT vector3
-after_vector2:
-	MOVD Block_Columns(R0), R5
-	CMP R5, R4
-	BGE after_rest4
-rest5:
-	ADD R4<<2, R2, R5
-	FMOVS 0(R5), F1
-	MOVD $2139095040, R5
-	WORD $0x4e040ca2 // dup from scalar F2 R5
-	WORD $0x6e040422 // ins lane 0 F2 F1
-	WORD $0x4ea2f400 // fmin F0 F0 F2
-	ADD $1, R4
-	MOVD Block_Columns(R0), R5
-	CMP R5, R4
-	BLT rest5
-after_rest4:
-	WORD $0x6e004001 // ext 8 F1 F0 F0
-	WORD $0x4ea1f400 // fmin F0 F0 F1
-	WORD $0x4ea00801 // rev64.4s F1 F0
-	WORD $0x4ea1f400 // fmin F0 F0 F1
-	FMOVS F0, 0(R1)
-	MOVD Block_DstStride(R0), R4
-	ADD R4, R1
-	MOVD Block_AStride(R0), R4
-	ADD R4, R2
-	ADD $-1, R3
-	CMP $0, R3
-	BGT row1
-	RET
-
 TEXT ·neon_log_softmax(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD Block_Dst(R0), R1
@@ -15745,6 +15798,148 @@ rest13:
 	CMP R5, R4
 	BLT rest13
 after_rest12:
+	MOVD Block_DstStride(R0), R4
+	ADD R4, R1
+	MOVD Block_AStride(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $0, R3
+	BGT row1
+	RET
+
+TEXT ·neon_row_max(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_Rows(R0), R3
+row1:
+	MOVD $4286578688, R4
+	WORD $0x4e040c80 // dup from scalar F0 R4
+	MOVD $0, R4
+	MOVD Block_Columns(R0), R5
+	ADD $-15, R5
+	CMP R5, R4
+	BGE after_vector2
+vector3:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F1
+	ADD R4<<2, R2, R6
+	FMOVQ 16(R6), F2
+	ADD R4<<2, R2, R6
+	FMOVQ 32(R6), F3
+	ADD R4<<2, R2, R6
+	FMOVQ 48(R6), F4
+	WORD $0x4e22f421 // fmax F1 F1 F2
+	WORD $0x4e24f462 // fmax F2 F3 F4
+	WORD $0x4e22f421 // fmax F1 F1 F2
+	WORD $0x4e21f400 // fmax F0 F0 F1
+	ADD $16, R4
+	CMP R5, R4
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R5
+	ADD $-3, R5
+	CMP R5, R4
+	BGE after_vector4
+vector5:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F1
+	WORD $0x4e21f400 // fmax F0 F0 F1
+	ADD $4, R4
+	CMP R5, R4
+	BLT vector5
+after_vector4:
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BGE after_rest6
+rest7:
+	ADD R4<<2, R2, R5
+	FMOVS 0(R5), F1
+	MOVD $4286578688, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x6e040422 // ins lane 0 F2 F1
+	WORD $0x4e22f400 // fmax F0 F0 F2
+	ADD $1, R4
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BLT rest7
+after_rest6:
+	WORD $0x6e004001 // ext 8 F1 F0 F0
+	WORD $0x4e21f400 // fmax F0 F0 F1
+	WORD $0x4ea00801 // rev64.4s F1 F0
+	WORD $0x4e21f400 // fmax F0 F0 F1
+	FMOVS F0, 0(R1)
+	MOVD Block_DstStride(R0), R4
+	ADD R4, R1
+	MOVD Block_AStride(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $0, R3
+	BGT row1
+	RET
+
+TEXT ·neon_row_min(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_Rows(R0), R3
+row1:
+	MOVD $2139095040, R4
+	WORD $0x4e040c80 // dup from scalar F0 R4
+	MOVD $0, R4
+	MOVD Block_Columns(R0), R5
+	ADD $-15, R5
+	CMP R5, R4
+	BGE after_vector2
+vector3:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F1
+	ADD R4<<2, R2, R6
+	FMOVQ 16(R6), F2
+	ADD R4<<2, R2, R6
+	FMOVQ 32(R6), F3
+	ADD R4<<2, R2, R6
+	FMOVQ 48(R6), F4
+	WORD $0x4ea2f421 // fmin F1 F1 F2
+	WORD $0x4ea4f462 // fmin F2 F3 F4
+	WORD $0x4ea2f421 // fmin F1 F1 F2
+	WORD $0x4ea1f400 // fmin F0 F0 F1
+	ADD $16, R4
+	CMP R5, R4
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R5
+	ADD $-3, R5
+	CMP R5, R4
+	BGE after_vector4
+vector5:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F1
+	WORD $0x4ea1f400 // fmin F0 F0 F1
+	ADD $4, R4
+	CMP R5, R4
+	BLT vector5
+after_vector4:
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BGE after_rest6
+rest7:
+	ADD R4<<2, R2, R5
+	FMOVS 0(R5), F1
+	MOVD $2139095040, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x6e040422 // ins lane 0 F2 F1
+	WORD $0x4ea2f400 // fmin F0 F0 F2
+	ADD $1, R4
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BLT rest7
+after_rest6:
+	WORD $0x6e004001 // ext 8 F1 F0 F0
+	WORD $0x4ea1f400 // fmin F0 F0 F1
+	WORD $0x4ea00801 // rev64.4s F1 F0
+	WORD $0x4ea1f400 // fmin F0 F0 F1
+	FMOVS F0, 0(R1)
 	MOVD Block_DstStride(R0), R4
 	ADD R4, R1
 	MOVD Block_AStride(R0), R4
@@ -16995,6 +17190,150 @@ rest5:
 	WORD $0x0f10a400 // sxtl.4s F0 F0
 	ADD R4<<2, R1, R5
 	FMOVS F0, 0(R5)
+	ADD $1, R4
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R4
+	ADD R4, R1
+	MOVD Block_AStride(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $0, R3
+	BGT row1
+	RET
+
+TEXT ·neon_cast_float32_int8(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_Rows(R0), R3
+row1:
+	MOVD $0, R4
+	MOVD Block_Columns(R0), R5
+	ADD $-3, R5
+	CMP R5, R4
+	BGE after_vector2
+vector3:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F0
+	MOVD $3271557120, R6
+	WORD $0x4e040cc1 // dup from scalar F1 R6
+	MOVD $1123942400, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4e21f400 // fmax F0 F0 F1
+	WORD $0x4ea2f400 // fmin F0 F0 F2
+	WORD $0x6f00e401 // movi 0 F1
+	WORD $0x6ea0e421 // fcmgt F1 F1 F0
+	WORD $0x4ea18802 // frintp F2 F0
+	WORD $0x4e219800 // frintm F0 F0
+	WORD $0x4ea11c21 // orr F1 F1 F1
+	WORD $0x6e601c41 // bsl F1 F2 F0
+	WORD $0x4e21a820 // fcvtns F0 F1
+	WORD $0x0e612800 // xtn.4h F0 F0
+	WORD $0x0e212800 // xtn.8b F0 F0
+	ADD R4<<0, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $4, R4
+	CMP R5, R4
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BGE after_rest4
+rest5:
+	ADD R4<<2, R2, R5
+	FMOVS 0(R5), F0
+	MOVD $3271557120, R5
+	WORD $0x4e040ca1 // dup from scalar F1 R5
+	MOVD $1123942400, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x4e21f400 // fmax F0 F0 F1
+	WORD $0x4ea2f400 // fmin F0 F0 F2
+	WORD $0x6f00e401 // movi 0 F1
+	WORD $0x6ea0e421 // fcmgt F1 F1 F0
+	WORD $0x4ea18802 // frintp F2 F0
+	WORD $0x4e219800 // frintm F0 F0
+	WORD $0x4ea11c21 // orr F1 F1 F1
+	WORD $0x6e601c41 // bsl F1 F2 F0
+	WORD $0x4e21a820 // fcvtns F0 F1
+	WORD $0x0e612800 // xtn.4h F0 F0
+	WORD $0x0e212800 // xtn.8b F0 F0
+	FMOVS F0, R5
+	ADD R4<<0, R1, R6
+	MOVB R5, 0(R6)
+	ADD $1, R4
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R4
+	ADD R4, R1
+	MOVD Block_AStride(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $0, R3
+	BGT row1
+	RET
+
+TEXT ·neon_cast_float32_uint8(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_Rows(R0), R3
+row1:
+	MOVD $0, R4
+	MOVD Block_Columns(R0), R5
+	ADD $-3, R5
+	CMP R5, R4
+	BGE after_vector2
+vector3:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F0
+	WORD $0x6f00e401 // movi 0 F1
+	MOVD $1132396544, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4e21f400 // fmax F0 F0 F1
+	WORD $0x4ea2f400 // fmin F0 F0 F2
+	WORD $0x6f00e401 // movi 0 F1
+	WORD $0x6ea0e421 // fcmgt F1 F1 F0
+	WORD $0x4ea18802 // frintp F2 F0
+	WORD $0x4e219800 // frintm F0 F0
+	WORD $0x4ea11c21 // orr F1 F1 F1
+	WORD $0x6e601c41 // bsl F1 F2 F0
+	WORD $0x4e21a820 // fcvtns F0 F1
+	WORD $0x0e612800 // xtn.4h F0 F0
+	WORD $0x0e212800 // xtn.8b F0 F0
+	ADD R4<<0, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $4, R4
+	CMP R5, R4
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BGE after_rest4
+rest5:
+	ADD R4<<2, R2, R5
+	FMOVS 0(R5), F0
+	WORD $0x6f00e401 // movi 0 F1
+	MOVD $1132396544, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x4e21f400 // fmax F0 F0 F1
+	WORD $0x4ea2f400 // fmin F0 F0 F2
+	WORD $0x6f00e401 // movi 0 F1
+	WORD $0x6ea0e421 // fcmgt F1 F1 F0
+	WORD $0x4ea18802 // frintp F2 F0
+	WORD $0x4e219800 // frintm F0 F0
+	WORD $0x4ea11c21 // orr F1 F1 F1
+	WORD $0x6e601c41 // bsl F1 F2 F0
+	WORD $0x4e21a820 // fcvtns F0 F1
+	WORD $0x0e612800 // xtn.4h F0 F0
+	WORD $0x0e212800 // xtn.8b F0 F0
+	FMOVS F0, R5
+	ADD R4<<0, R1, R6
+	MOVB R5, 0(R6)
 	ADD $1, R4
 	MOVD Block_Columns(R0), R5
 	CMP R5, R4

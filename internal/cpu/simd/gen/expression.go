@@ -18,13 +18,13 @@ var (
 		expr.OpFloor: floor, expr.OpCeil: ceil, expr.OpRound: round,
 		expr.OpEq: isEqual, expr.OpLt: isLess, expr.OpLe: isLessOrEqual, expr.OpSelect: choose,
 	}
-	intOperations = map[expr.Prim]operation{expr.OpAdd: addInt, expr.OpSub: subInt, expr.OpCast: toFloat}
+	intOperations = map[expr.Prim]operation{expr.OpAdd: addInt, expr.OpSub: subInt, expr.OpMul: mulInt, expr.OpCast: toFloat}
 	// cheaperWithConstant serve where the second operand is a constant.
 	cheaperWithConstant = map[expr.Prim]operation{expr.OpMin: atMost, expr.OpMax: atLeast}
 	shifts              = map[expr.Prim]operation{expr.OpShl: shiftLeft, expr.OpShr: shiftRight}
 )
 
-// primitives emits the float32 primitives of package expr, under their names there, and the fused functions.
+// primitives emits the float32 and some int32 primitives of package expr, under their names there, and the fused functions.
 func (b *builder) primitives() {
 	x := []*expr.Expr{expr.Arg(0, tensor.Float32), expr.Arg(1, tensor.Float32), expr.Arg(2, tensor.Float32)}
 	for _, op := range []expr.Prim{
@@ -32,6 +32,9 @@ func (b *builder) primitives() {
 		expr.OpFloor, expr.OpCeil, expr.OpRound, expr.OpEq, expr.OpLt, expr.OpLe,
 	} {
 		b.function(op.String(), expr.Apply(op, x[:op.Arity()]...))
+	}
+	for _, op := range []expr.Prim{expr.OpAdd, expr.OpSub, expr.OpMul} {
+		b.elementwise(op.String()+"_int32", []element{s32, s32, s32}, func(x ...vector) vector { return b.Apply(intOperations[op], x...) })
 	}
 	b.elementwise("select", []element{f32, b8, f32, f32}, func(x ...vector) vector {
 		return b.Apply(choose, b.Apply(isEqual, b.Apply(toFloat, x[0]), b.Bits(0)), x[2], x[1])

@@ -2,9 +2,10 @@ package main
 
 import (
 	"fmt"
+	"math"
 )
 
-// conversions emits the casts that lose nothing, and the moves that staging needs.
+// conversions emits the casts that lose nothing, those to codes, and the moves that staging needs.
 func (b *builder) conversions() {
 	same := func(x ...vector) vector { return x[0] }
 	float := func(x ...vector) vector { return b.Apply(toFloat, x[0]) }
@@ -17,6 +18,14 @@ func (b *builder) conversions() {
 	cast(f32, float, s8, u8, b8, s32)
 	cast(s16, same, s8, u8)
 	cast(s32, same, s8, u8)
+	truncated := func(lo, hi float64) func(...vector) vector {
+		return func(x ...vector) vector {
+			y := b.clamp(x[0], b.number(lo), b.number(hi))
+			return b.Apply(toInt, b.Apply(choose, b.Apply(isLess, y, b.Bits(0)), b.Apply(ceil, y), b.Apply(floor, y)))
+		}
+	}
+	cast(s8, truncated(math.MinInt8, math.MaxInt8), f32)
+	cast(u8, truncated(0, math.MaxUint8), f32)
 	b.widen(s8, bytePairs)
 	b.widen(u8, unsignedBytePairs)
 	b.elementwise("flip", []element{s32, s32}, func(x ...vector) vector { return b.Apply(xor, x[0], b.Bits(0x80808080)) })

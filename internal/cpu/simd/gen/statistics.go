@@ -13,10 +13,10 @@ func (b *builder) statistics() {
 		b.defineBlock(name, func() { b.eachRow([]element{f32, f32}, body) })
 	}
 	perRow("row_add", func(r *row) { r.storeFirst(r.combine(add, 0, r.source)) })
-	perRow("row_max", func(r *row) { r.storeFirst(r.combine(maximum, math.Inf(-1), r.source)) })
-	perRow("row_min", func(r *row) { r.storeFirst(r.combine(minimum, math.Inf(1), r.source)) })
 	perRow("log_softmax", (*row).logSoftmax)
 	b.bundling(func() {
+		perRow("row_max", func(r *row) { r.storeFirst(r.combine(maximum, math.Inf(-1), r.source)) })
+		perRow("row_min", func(r *row) { r.storeFirst(r.combine(minimum, math.Inf(1), r.source)) })
 		perRow("softmax", (*row).softmax)
 		perRow("normalize", func(r *row) { r.standardize(r.mean(r.source)) })
 		perRow("normalize_rms", func(r *row) { r.standardize(r.Bits(0)) })
