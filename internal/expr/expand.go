@@ -187,9 +187,24 @@ func shiftedSine(x *Expr, shift float64) *Expr {
 	wide := x.Cast(tensor.Float64)
 	turns := Apply(OpRound, wide.FMA(wide.Like(1/math.Pi), wide.Like(shift)))
 	back := wide.Like(shift).Sub(turns)
-	rest := Clamp(back.FMA(wide.Like(piLow), back.FMA(wide.Like(math.Pi), wide)).Cast(x.Type), -2, 2)
-	sine := series(Apply(OpNeg, rest.Mul(rest)), byType(x, 7, 12), sineTerm).Mul(rest)
-	return isWhole(turns.Mul(wide.Like(0.5))).Select(sine, Apply(OpNeg, sine))
+	return sineAfter(turns, Clamp(back.FMA(wide.Like(piLow), back.FMA(wide.Like(math.Pi), wide)).Cast(x.Type), -2, 2))
+}
+
+// MaxNearAngle is the magnitude up to which NearSine is accurate.
+const MaxNearAngle = 1 << 20
+
+// NearSine is sin(x + shift*π) in float32 arithmetic alone.
+func NearSine(x *Expr, shift float64) *Expr {
+	const high, middle = 3.1415927410125732421875, -8.742277657347585773e-8 // float32s that add up to nearly π
+	turns := Apply(OpRound, x.FMA(x.Like(1/math.Pi), x.Like(shift)))
+	back := x.Like(shift).Sub(turns)
+	return sineAfter(turns, back.FMA(x.Like(math.Pi-high-middle), back.FMA(x.Like(middle), back.FMA(x.Like(high), x))))
+}
+
+// sineAfter is sin(turns*π + rest), for whole turns and a small rest.
+func sineAfter(turns, rest *Expr) *Expr {
+	sine := series(Apply(OpNeg, rest.Mul(rest)), byType(rest, 7, 12), sineTerm).Mul(rest)
+	return isWhole(turns.Mul(turns.Like(0.5))).Select(sine, Apply(OpNeg, sine))
 }
 
 // expandRem is exact: each step takes 52 bits off a quotient that has at most 277.

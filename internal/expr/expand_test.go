@@ -74,6 +74,19 @@ func TestExpansionsAgreeWithTheMathPackage(t *testing.T) {
 	}
 }
 
+func TestNearSineAgreesWithTheMathPackage(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for shift, exact := range map[float64]func(float64) float64{0: math.Sin, 0.5: math.Cos} {
+		near := NearSine(Arg(0, tensor.Float32), shift).Flatten().Evaluator()
+		for range 20_000 {
+			x := float64(float32((2*random.Float64() - 1) * MaxNearAngle * math.Exp2(-25*random.Float64())))
+			if got := near([]tensor.Bits{tensor.Float32.FromFloat(x)}); distance(tensor.Float32, got, tensor.Float32.FromFloat(exact(x))) > 4 {
+				t.Fatalf("at %v, shifted by %v: got %v, want %v", x, shift, tensor.Float32.Float(got), exact(x))
+			}
+		}
+	}
+}
+
 func TestExpandKeepsNativePrimitives(t *testing.T) {
 	e := Apply(OpTanh, Arg(0, tensor.Float64)).Expand(func(node *Expr) bool { return node.Op == OpExp })
 	count := map[Prim]int{}

@@ -4,6 +4,8 @@ import (
 	"math"
 
 	"github.com/octane/octane/internal/expr"
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/tensor"
 )
 
@@ -22,6 +24,18 @@ func primitive(op expr.Prim) translator {
 		}
 		return n.in(0).Apply(op, operands...)
 	})
+}
+
+// arctangent takes Atan(Div(y, x)) for atan2, which exporters spell so and which is zero at the origin. Models count on
+// that: another engine's spectrum may never be exactly zero where ours is, and one NaN would spoil all that follows.
+func arctangent(n *node) value {
+	slope := n.in(0)
+	angle := slope.Apply(expr.OpAtan)
+	if m, ok := graph.ProducedBy[ops.Map](slope.Value); !ok || !m.Expr.Equal(expr.Arg(0, slope.DType).Div(expr.Arg(1, slope.DType))) {
+		return angle
+	}
+	y, x := n.Wrap(slope.Node.Inputs[0]), n.Wrap(slope.Node.Inputs[1])
+	return y.Equal(0).And(x.Equal(0)).Select(0, angle)
 }
 
 // swapped applies a comparison from right to left.

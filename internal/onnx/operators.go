@@ -30,7 +30,7 @@ func families() []family {
 			"Acosh":      unary(acosh),
 			"Asin":       unary(asin),
 			"Asinh":      unary(asinh),
-			"Atan":       primitive(expr.OpAtan),
+			"Atan":       single(arctangent),
 			"Atanh":      unary(atanh),
 			"BitCast":    single(bitCast),
 			"BitwiseNot": primitive(expr.OpNot),

@@ -29,6 +29,7 @@ func TestPitfalls(t *testing.T) {
 			"empty tensors":                 emptyTensors,
 			"binding order":                 bindingOrder,
 			"floats passed as indices":      floatsAsIndices,
+			"phase of silence":              phaseOfSilence,
 		} {
 			t.Run(name, func(t *testing.T) { test(t, octane.BuildOptions{Options: options}) })
 		}
@@ -255,4 +256,11 @@ func floatsAsIndices(t *testing.T, options octane.BuildOptions) {
 	_, err := runInOrder(t, engine, vector(int32(math.Float32bits(1))), vector[float32](5))
 	wantError(t, err, "ScatterElements1", "1065353216", "-3 to 2", "float32 1")
 	expect(t, engine, vector[float32](0, 5, 0), 0, vector[int32](1), vector[float32](5))
+}
+
+func phaseOfSilence(t *testing.T, options octane.BuildOptions) {
+	m, four := newModel(), tensor.Shape{4}
+	m.output(m.node("Atan", nil, m.node("Div", nil, m.input("y", tensor.Float32, 4), m.input("x", tensor.Float32, 4))))
+	y, x := tensor.Of(four, []float32{0, 0, -3, 2}), tensor.Of(four, []float32{0, 5, 0, 2})
+	expect(t, m.build(t, options), tensor.Of(four, []float32{0, 0, -math.Pi / 2, math.Pi / 4}), 1e-6, y, x)
 }

@@ -49,6 +49,14 @@ func maps() []Case {
 			return b.Map(func(x ...*expr.Expr) *expr.Expr { return expr.Gelu(x[0]).Add(expr.Sigmoid(x[0])) }, b.In(f32, 200))
 		}},
 	}
+	for _, spread := range []float64{1e3, 1e7} { // either side of where a back end may change its method
+		cases = append(cases, Case{fmt.Sprint("angles of ", spread), Single, func(b *Builder) value {
+			return b.Map(func(x ...*expr.Expr) *expr.Expr {
+				angle := x[0].Mul(x[0].Like(spread))
+				return expr.Apply(expr.OpSin, angle).Add(expr.Apply(expr.OpCos, angle))
+			}, b.In(f32, 70))
+		}})
+	}
 	for from := tensor.Float32; from <= tensor.Bool; from++ {
 		cases = append(cases, Case{fmt.Sprint("cast ", from), Exact, func(b *Builder) value {
 			x := b.extremes(from, 0)

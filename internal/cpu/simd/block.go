@@ -2,6 +2,7 @@ package simd
 
 import (
 	"fmt"
+	"math"
 	"math/bits"
 	"unsafe"
 
@@ -59,6 +60,8 @@ func (s *Set) Primitive(op expr.Prim, result tensor.DType, operands ...tensor.DT
 		return s.Copy(result.Size())
 	case op == expr.OpCast:
 		vector = s.blocks[fmt.Sprintf("cast_%v_%v", last, result)]
+	case last == tensor.Float32 && (op == expr.OpSin || op == expr.OpCos):
+		vector = forNearAngles(s.blocks["near_"+op.String()], scalarPrimitive(op, result, operands))
 	case last == tensor.Float32:
 		vector = s.blocks[op.String()]
 	case last == tensor.Int32:
@@ -68,6 +71,24 @@ func (s *Set) Primitive(op expr.Prim, result tensor.DType, operands ...tensor.DT
 		return vector
 	}
 	return scalarPrimitive(op, result, operands)
+}
+
+// forNearAngles gives a block to one kernel if all its angles are within that one's reach, and otherwise to the other.
+func forNearAngles(near, far Kernel) Kernel {
+	if near == nil {
+		return far
+	}
+	return func(b *Block) {
+		for i := range b.Rows {
+			for _, bits := range row[uint32](b.A, i*b.AStride, b.Columns) {
+				if bits&math.MaxInt32 > math.Float32bits(expr.MaxNearAngle) {
+					far(b)
+					return
+				}
+			}
+		}
+		near(b)
+	}
 }
 
 // Copy returns the kernel that moves A's elements, of the given size.

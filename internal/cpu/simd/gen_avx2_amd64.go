@@ -62,8 +62,13 @@ func avx2Kernels() kernels {
 			"add_int32":             avx2_add_int32,
 			"sub_int32":             avx2_sub_int32,
 			"mul_int32":             avx2_mul_int32,
+			"and_int32":             avx2_and_int32,
+			"or_int32":              avx2_or_int32,
+			"xor_int32":             avx2_xor_int32,
 			"select":                avx2_select,
 			"log":                   avx2_log,
+			"near_sin":              avx2_near_sin,
+			"near_cos":              avx2_near_cos,
 			"exp":                   avx2_exp,
 			"tanh":                  avx2_tanh,
 			"erf":                   avx2_erf,
@@ -248,8 +253,13 @@ func avx2_le(args *Block)
 func avx2_add_int32(args *Block)
 func avx2_sub_int32(args *Block)
 func avx2_mul_int32(args *Block)
+func avx2_and_int32(args *Block)
+func avx2_or_int32(args *Block)
+func avx2_xor_int32(args *Block)
 func avx2_select(args *Block)
 func avx2_log(args *Block)
+func avx2_near_sin(args *Block)
+func avx2_near_cos(args *Block)
 func avx2_exp(args *Block)
 func avx2_tanh(args *Block)
 func avx2_erf(args *Block)

@@ -6391,6 +6391,147 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_and_int32(args *byte)
+TEXT ·avx2_and_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VANDPS       Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_or_int32(args *byte)
+TEXT ·avx2_or_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VORPS        Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_xor_int32(args *byte)
+TEXT ·avx2_xor_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VXORPS       Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_select(args *byte)
 TEXT ·avx2_select(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -6590,6 +6731,272 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_near_sin(args *byte)
+TEXT ·avx2_near_sin(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+92(SB), Y1
+	VXORPS       Y2, Y2, Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VROUNDPS     $0x08, Y3, Y1
+	VBROADCASTSS constants<>+96(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VROUNDPS     $0x09, Y2, Y3
+	VCMPPS       $0x00, Y2, Y3, Y2
+	VXORPS       Y3, Y3, Y3
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+100(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y0, Y3, Y4
+	VBROADCASTSS constants<>+104(SB), Y0
+	VMOVAPS      Y1, Y3
+	VFMADD213PS  Y4, Y0, Y3
+	VBROADCASTSS constants<>+108(SB), Y0
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y3, Y0, Y1
+	VMULPS       Y1, Y1, Y0
+	VBROADCASTSS constants<>+36(SB), Y3
+	VXORPS       Y3, Y0, Y0
+	VBROADCASTSS constants<>+112(SB), Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VMOVAPS      Y0, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+120(SB), Y3
+	VMOVAPS      Y5, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+124(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+128(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VMULPS       Y1, Y4, Y0
+	VBROADCASTSS constants<>+36(SB), Y1
+	VXORPS       Y1, Y0, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+92(SB), Y1
+	VXORPS       Y2, Y2, Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VROUNDPS     $0x08, Y3, Y1
+	VBROADCASTSS constants<>+96(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VROUNDPS     $0x09, Y2, Y3
+	VCMPPS       $0x00, Y2, Y3, Y2
+	VXORPS       Y3, Y3, Y3
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+100(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y0, Y3, Y4
+	VBROADCASTSS constants<>+104(SB), Y0
+	VMOVAPS      Y1, Y3
+	VFMADD213PS  Y4, Y0, Y3
+	VBROADCASTSS constants<>+108(SB), Y0
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y3, Y0, Y1
+	VMULPS       Y1, Y1, Y0
+	VBROADCASTSS constants<>+36(SB), Y3
+	VXORPS       Y3, Y0, Y0
+	VBROADCASTSS constants<>+112(SB), Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VMOVAPS      Y0, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+120(SB), Y3
+	VMOVAPS      Y5, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+124(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+128(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VMULPS       Y1, Y4, Y0
+	VBROADCASTSS constants<>+36(SB), Y1
+	VXORPS       Y1, Y0, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_near_cos(args *byte)
+TEXT ·avx2_near_cos(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+92(SB), Y1
+	VBROADCASTSS constants<>+96(SB), Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VROUNDPS     $0x08, Y3, Y1
+	VBROADCASTSS constants<>+96(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VROUNDPS     $0x09, Y2, Y3
+	VCMPPS       $0x00, Y2, Y3, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+100(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y0, Y3, Y4
+	VBROADCASTSS constants<>+104(SB), Y0
+	VMOVAPS      Y1, Y3
+	VFMADD213PS  Y4, Y0, Y3
+	VBROADCASTSS constants<>+108(SB), Y0
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y3, Y0, Y1
+	VMULPS       Y1, Y1, Y0
+	VBROADCASTSS constants<>+36(SB), Y3
+	VXORPS       Y3, Y0, Y0
+	VBROADCASTSS constants<>+112(SB), Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VMOVAPS      Y0, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+120(SB), Y3
+	VMOVAPS      Y5, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+124(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+128(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VMULPS       Y1, Y4, Y0
+	VBROADCASTSS constants<>+36(SB), Y1
+	VXORPS       Y1, Y0, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+92(SB), Y1
+	VBROADCASTSS constants<>+96(SB), Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VROUNDPS     $0x08, Y3, Y1
+	VBROADCASTSS constants<>+96(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VROUNDPS     $0x09, Y2, Y3
+	VCMPPS       $0x00, Y2, Y3, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+100(SB), Y3
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y0, Y3, Y4
+	VBROADCASTSS constants<>+104(SB), Y0
+	VMOVAPS      Y1, Y3
+	VFMADD213PS  Y4, Y0, Y3
+	VBROADCASTSS constants<>+108(SB), Y0
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y3, Y0, Y1
+	VMULPS       Y1, Y1, Y0
+	VBROADCASTSS constants<>+36(SB), Y3
+	VXORPS       Y3, Y0, Y0
+	VBROADCASTSS constants<>+112(SB), Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VMOVAPS      Y0, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+120(SB), Y3
+	VMOVAPS      Y5, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+124(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+128(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y3, Y0, Y4
+	VMULPS       Y1, Y4, Y0
+	VBROADCASTSS constants<>+36(SB), Y1
+	VXORPS       Y1, Y0, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_exp(args *byte)
 TEXT ·avx2_exp(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -6607,49 +7014,49 @@ row1:
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
 	VMOVUPS      32(DX)(SI*4), Y1
-	VBROADCASTSS constants<>+92(SB), Y2
+	VBROADCASTSS constants<>+136(SB), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+96(SB), Y2
+	VBROADCASTSS constants<>+140(SB), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+100(SB), Y2
+	VBROADCASTSS constants<>+144(SB), Y2
 	VMULPS       Y2, Y0, Y3
 	VMULPS       Y2, Y1, Y2
 	VROUNDPS     $0x08, Y3, Y3
 	VROUNDPS     $0x08, Y2, Y2
-	VBROADCASTSS constants<>+104(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y4
 	VMOVAPS      Y3, Y5
 	VFMADD213PS  Y0, Y4, Y5
 	VMOVAPS      Y2, Y0
 	VFMADD213PS  Y1, Y4, Y0
-	VBROADCASTSS constants<>+108(SB), Y1
+	VBROADCASTSS constants<>+152(SB), Y1
 	VMOVAPS      Y3, Y4
 	VFMADD213PS  Y5, Y1, Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y0, Y1, Y5
-	VBROADCASTSS constants<>+112(SB), Y0
-	VBROADCASTSS constants<>+116(SB), Y1
+	VBROADCASTSS constants<>+124(SB), Y0
+	VBROADCASTSS constants<>+156(SB), Y1
 	VMOVAPS      Y4, Y6
 	VFMADD213PS  Y1, Y0, Y6
 	VMOVAPS      Y5, Y7
 	VFMADD213PS  Y1, Y0, Y7
-	VBROADCASTSS constants<>+120(SB), Y0
+	VBROADCASTSS constants<>+128(SB), Y0
 	VMOVAPS      Y6, Y1
 	VFMADD213PS  Y0, Y4, Y1
 	VMOVAPS      Y7, Y6
 	VFMADD213PS  Y0, Y5, Y6
-	VBROADCASTSS constants<>+124(SB), Y0
-	VMOVAPS      Y1, Y1
-	VFMADD213PS  Y0, Y4, Y1
-	VMOVAPS      Y6, Y6
-	VFMADD213PS  Y0, Y5, Y6
-	VBROADCASTSS constants<>+128(SB), Y0
+	VBROADCASTSS constants<>+160(SB), Y0
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y0, Y4, Y1
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y0, Y5, Y6
 	VBROADCASTSS constants<>+132(SB), Y0
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y0, Y4, Y1
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y0, Y5, Y6
+	VBROADCASTSS constants<>+96(SB), Y0
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y0, Y4, Y1
 	VMOVAPS      Y6, Y6
@@ -6664,12 +7071,12 @@ vector3:
 	VFMADD213PS  Y0, Y4, Y1
 	VMOVAPS      Y6, Y4
 	VFMADD213PS  Y0, Y5, Y4
-	VBROADCASTSS constants<>+132(SB), Y0
+	VBROADCASTSS constants<>+96(SB), Y0
 	VMULPS       Y0, Y3, Y5
 	VMULPS       Y0, Y2, Y0
 	VROUNDPS     $0x08, Y5, Y5
 	VROUNDPS     $0x08, Y0, Y0
-	VBROADCASTSS constants<>+136(SB), Y6
+	VBROADCASTSS constants<>+164(SB), Y6
 	VADDPS       Y6, Y5, Y7
 	VADDPS       Y6, Y0, Y6
 	VPSLLD       $0x17, Y7, Y7
@@ -6678,7 +7085,7 @@ vector3:
 	VMULPS       Y6, Y4, Y4
 	VSUBPS       Y5, Y3, Y3
 	VSUBPS       Y0, Y2, Y0
-	VBROADCASTSS constants<>+136(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y2
 	VADDPS       Y2, Y3, Y3
 	VADDPS       Y2, Y0, Y0
 	VPSLLD       $0x17, Y3, Y2
@@ -6699,33 +7106,33 @@ after_vector2:
 
 vector5:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+92(SB), Y1
+	VBROADCASTSS constants<>+136(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+96(SB), Y1
+	VBROADCASTSS constants<>+140(SB), Y1
 	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+100(SB), Y1
+	VBROADCASTSS constants<>+144(SB), Y1
 	VMULPS       Y1, Y0, Y1
 	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+104(SB), Y2
+	VBROADCASTSS constants<>+148(SB), Y2
 	VMOVAPS      Y1, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+108(SB), Y0
+	VBROADCASTSS constants<>+152(SB), Y0
 	VMOVAPS      Y1, Y2
 	VFMADD213PS  Y3, Y0, Y2
-	VBROADCASTSS constants<>+112(SB), Y0
-	VBROADCASTSS constants<>+116(SB), Y3
+	VBROADCASTSS constants<>+124(SB), Y0
+	VBROADCASTSS constants<>+156(SB), Y3
 	VMOVAPS      Y2, Y4
 	VFMADD213PS  Y3, Y0, Y4
-	VBROADCASTSS constants<>+120(SB), Y0
+	VBROADCASTSS constants<>+128(SB), Y0
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+124(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+128(SB), Y0
+	VBROADCASTSS constants<>+160(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
 	VBROADCASTSS constants<>+132(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+96(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
 	VBROADCASTSS constants<>+64(SB), Y0
@@ -6734,15 +7141,15 @@ vector5:
 	VBROADCASTSS constants<>+64(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+132(SB), Y0
+	VBROADCASTSS constants<>+96(SB), Y0
 	VMULPS       Y0, Y1, Y0
 	VROUNDPS     $0x08, Y0, Y0
-	VBROADCASTSS constants<>+136(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y2
 	VADDPS       Y2, Y0, Y2
 	VPSLLD       $0x17, Y2, Y2
 	VMULPS       Y2, Y3, Y2
 	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+136(SB), Y1
+	VBROADCASTSS constants<>+164(SB), Y1
 	VADDPS       Y1, Y0, Y0
 	VPSLLD       $0x17, Y0, Y0
 	VMULPS       Y0, Y2, Y0
@@ -6757,33 +7164,33 @@ after_vector4:
 
 rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+92(SB), Y1
+	VBROADCASTSS constants<>+136(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+96(SB), Y1
+	VBROADCASTSS constants<>+140(SB), Y1
 	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+100(SB), Y1
+	VBROADCASTSS constants<>+144(SB), Y1
 	VMULPS       Y1, Y0, Y1
 	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+104(SB), Y2
+	VBROADCASTSS constants<>+148(SB), Y2
 	VMOVAPS      Y1, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+108(SB), Y0
+	VBROADCASTSS constants<>+152(SB), Y0
 	VMOVAPS      Y1, Y2
 	VFMADD213PS  Y3, Y0, Y2
-	VBROADCASTSS constants<>+112(SB), Y0
-	VBROADCASTSS constants<>+116(SB), Y3
+	VBROADCASTSS constants<>+124(SB), Y0
+	VBROADCASTSS constants<>+156(SB), Y3
 	VMOVAPS      Y2, Y4
 	VFMADD213PS  Y3, Y0, Y4
-	VBROADCASTSS constants<>+120(SB), Y0
+	VBROADCASTSS constants<>+128(SB), Y0
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+124(SB), Y0
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+128(SB), Y0
+	VBROADCASTSS constants<>+160(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
 	VBROADCASTSS constants<>+132(SB), Y0
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VBROADCASTSS constants<>+96(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
 	VBROADCASTSS constants<>+64(SB), Y0
@@ -6792,15 +7199,15 @@ rest7:
 	VBROADCASTSS constants<>+64(SB), Y0
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+132(SB), Y0
+	VBROADCASTSS constants<>+96(SB), Y0
 	VMULPS       Y0, Y1, Y0
 	VROUNDPS     $0x08, Y0, Y0
-	VBROADCASTSS constants<>+136(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y2
 	VADDPS       Y2, Y0, Y2
 	VPSLLD       $0x17, Y2, Y2
 	VMULPS       Y2, Y3, Y2
 	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+136(SB), Y1
+	VBROADCASTSS constants<>+164(SB), Y1
 	VADDPS       Y1, Y0, Y0
 	VPSLLD       $0x17, Y0, Y0
 	VMULPS       Y0, Y2, Y0
@@ -6835,26 +7242,26 @@ row1:
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
 	VMOVUPS      32(DX)(SI*4), Y1
-	VBROADCASTSS constants<>+140(SB), Y2
+	VBROADCASTSS constants<>+168(SB), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+144(SB), Y2
+	VBROADCASTSS constants<>+172(SB), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 	VMULPS       Y0, Y0, Y2
 	VMULPS       Y1, Y1, Y3
-	VBROADCASTSS constants<>+148(SB), Y4
-	VBROADCASTSS constants<>+152(SB), Y5
+	VBROADCASTSS constants<>+176(SB), Y4
+	VBROADCASTSS constants<>+180(SB), Y5
 	VMOVAPS      Y2, Y6
 	VFMADD213PS  Y5, Y4, Y6
 	VMOVAPS      Y3, Y7
 	VFMADD213PS  Y5, Y4, Y7
-	VBROADCASTSS constants<>+156(SB), Y4
+	VBROADCASTSS constants<>+184(SB), Y4
 	VMOVAPS      Y6, Y5
 	VFMADD213PS  Y4, Y2, Y5
 	VMOVAPS      Y7, Y6
 	VFMADD213PS  Y4, Y3, Y6
-	VBROADCASTSS constants<>+160(SB), Y4
+	VBROADCASTSS constants<>+188(SB), Y4
 	VMOVAPS      Y5, Y5
 	VFMADD213PS  Y4, Y2, Y5
 	VMOVAPS      Y6, Y6
@@ -6866,18 +7273,18 @@ vector3:
 	VFMADD213PS  Y4, Y3, Y6
 	VMULPS       Y0, Y5, Y0
 	VMULPS       Y1, Y6, Y1
-	VBROADCASTSS constants<>+164(SB), Y4
-	VBROADCASTSS constants<>+168(SB), Y5
+	VBROADCASTSS constants<>+192(SB), Y4
+	VBROADCASTSS constants<>+196(SB), Y5
 	VMOVAPS      Y2, Y6
 	VFMADD213PS  Y5, Y4, Y6
 	VMOVAPS      Y3, Y7
 	VFMADD213PS  Y5, Y4, Y7
-	VBROADCASTSS constants<>+172(SB), Y4
+	VBROADCASTSS constants<>+200(SB), Y4
 	VMOVAPS      Y6, Y5
 	VFMADD213PS  Y4, Y2, Y5
 	VMOVAPS      Y7, Y6
 	VFMADD213PS  Y4, Y3, Y6
-	VBROADCASTSS constants<>+176(SB), Y4
+	VBROADCASTSS constants<>+204(SB), Y4
 	VMOVAPS      Y5, Y5
 	VFMADD213PS  Y4, Y2, Y5
 	VMOVAPS      Y6, Y6
@@ -6903,33 +7310,33 @@ after_vector2:
 
 vector5:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+140(SB), Y1
+	VBROADCASTSS constants<>+168(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+144(SB), Y1
+	VBROADCASTSS constants<>+172(SB), Y1
 	VMINPS       Y0, Y1, Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+148(SB), Y2
-	VBROADCASTSS constants<>+152(SB), Y3
+	VBROADCASTSS constants<>+176(SB), Y2
+	VBROADCASTSS constants<>+180(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+156(SB), Y2
+	VBROADCASTSS constants<>+184(SB), Y2
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+160(SB), Y2
+	VBROADCASTSS constants<>+188(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VBROADCASTSS constants<>+64(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS constants<>+164(SB), Y2
-	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+192(SB), Y2
+	VBROADCASTSS constants<>+196(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+172(SB), Y2
+	VBROADCASTSS constants<>+200(SB), Y2
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+176(SB), Y2
+	VBROADCASTSS constants<>+204(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VBROADCASTSS constants<>+64(SB), Y2
@@ -6947,33 +7354,33 @@ after_vector4:
 
 rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+140(SB), Y1
+	VBROADCASTSS constants<>+168(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+144(SB), Y1
+	VBROADCASTSS constants<>+172(SB), Y1
 	VMINPS       Y0, Y1, Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+148(SB), Y2
-	VBROADCASTSS constants<>+152(SB), Y3
+	VBROADCASTSS constants<>+176(SB), Y2
+	VBROADCASTSS constants<>+180(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+156(SB), Y2
+	VBROADCASTSS constants<>+184(SB), Y2
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+160(SB), Y2
+	VBROADCASTSS constants<>+188(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VBROADCASTSS constants<>+64(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS constants<>+164(SB), Y2
-	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+192(SB), Y2
+	VBROADCASTSS constants<>+196(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+172(SB), Y2
+	VBROADCASTSS constants<>+200(SB), Y2
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+176(SB), Y2
+	VBROADCASTSS constants<>+204(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VBROADCASTSS constants<>+64(SB), Y2
@@ -7011,59 +7418,59 @@ row1:
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
 	VMOVUPS      32(DX)(SI*4), Y1
-	VBROADCASTSS constants<>+180(SB), Y2
+	VBROADCASTSS constants<>+208(SB), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+184(SB), Y2
+	VBROADCASTSS constants<>+212(SB), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 	VMULPS       Y0, Y0, Y2
 	VMULPS       Y1, Y1, Y3
-	VBROADCASTSS constants<>+188(SB), Y4
-	VBROADCASTSS constants<>+192(SB), Y5
+	VBROADCASTSS constants<>+216(SB), Y4
+	VBROADCASTSS constants<>+220(SB), Y5
 	VMOVAPS      Y2, Y6
 	VFMADD213PS  Y5, Y4, Y6
 	VMOVAPS      Y3, Y7
 	VFMADD213PS  Y5, Y4, Y7
-	VBROADCASTSS constants<>+196(SB), Y4
+	VBROADCASTSS constants<>+224(SB), Y4
 	VMOVAPS      Y6, Y5
 	VFMADD213PS  Y4, Y2, Y5
 	VMOVAPS      Y7, Y6
 	VFMADD213PS  Y4, Y3, Y6
-	VBROADCASTSS constants<>+200(SB), Y4
+	VBROADCASTSS constants<>+228(SB), Y4
 	VMOVAPS      Y5, Y5
 	VFMADD213PS  Y4, Y2, Y5
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y3, Y6
-	VBROADCASTSS constants<>+204(SB), Y4
+	VBROADCASTSS constants<>+232(SB), Y4
 	VMOVAPS      Y5, Y5
 	VFMADD213PS  Y4, Y2, Y5
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y3, Y6
-	VBROADCASTSS constants<>+208(SB), Y4
+	VBROADCASTSS constants<>+236(SB), Y4
 	VMOVAPS      Y5, Y5
 	VFMADD213PS  Y4, Y2, Y5
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y3, Y6
 	VMULPS       Y0, Y5, Y0
 	VMULPS       Y1, Y6, Y1
-	VBROADCASTSS constants<>+212(SB), Y4
-	VBROADCASTSS constants<>+216(SB), Y5
+	VBROADCASTSS constants<>+240(SB), Y4
+	VBROADCASTSS constants<>+244(SB), Y5
 	VMOVAPS      Y2, Y6
 	VFMADD213PS  Y5, Y4, Y6
 	VMOVAPS      Y3, Y7
 	VFMADD213PS  Y5, Y4, Y7
-	VBROADCASTSS constants<>+220(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMOVAPS      Y6, Y5
 	VFMADD213PS  Y4, Y2, Y5
 	VMOVAPS      Y7, Y6
 	VFMADD213PS  Y4, Y3, Y6
-	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+252(SB), Y4
 	VMOVAPS      Y5, Y5
 	VFMADD213PS  Y4, Y2, Y5
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y3, Y6
-	VBROADCASTSS constants<>+228(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VMOVAPS      Y5, Y5
 	VFMADD213PS  Y4, Y2, Y5
 	VMOVAPS      Y6, Y6
@@ -7089,39 +7496,39 @@ after_vector2:
 
 vector5:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+180(SB), Y1
+	VBROADCASTSS constants<>+208(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+184(SB), Y1
+	VBROADCASTSS constants<>+212(SB), Y1
 	VMINPS       Y0, Y1, Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+188(SB), Y2
-	VBROADCASTSS constants<>+192(SB), Y3
+	VBROADCASTSS constants<>+216(SB), Y2
+	VBROADCASTSS constants<>+220(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+196(SB), Y2
+	VBROADCASTSS constants<>+224(SB), Y2
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+200(SB), Y2
+	VBROADCASTSS constants<>+228(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+204(SB), Y2
+	VBROADCASTSS constants<>+232(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+208(SB), Y2
+	VBROADCASTSS constants<>+236(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS constants<>+212(SB), Y2
-	VBROADCASTSS constants<>+216(SB), Y3
+	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+244(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+220(SB), Y2
+	VBROADCASTSS constants<>+248(SB), Y2
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+224(SB), Y2
+	VBROADCASTSS constants<>+252(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+228(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VBROADCASTSS constants<>+64(SB), Y2
@@ -7139,39 +7546,39 @@ after_vector4:
 
 rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+180(SB), Y1
+	VBROADCASTSS constants<>+208(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+184(SB), Y1
+	VBROADCASTSS constants<>+212(SB), Y1
 	VMINPS       Y0, Y1, Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+188(SB), Y2
-	VBROADCASTSS constants<>+192(SB), Y3
+	VBROADCASTSS constants<>+216(SB), Y2
+	VBROADCASTSS constants<>+220(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+196(SB), Y2
+	VBROADCASTSS constants<>+224(SB), Y2
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+200(SB), Y2
+	VBROADCASTSS constants<>+228(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+204(SB), Y2
+	VBROADCASTSS constants<>+232(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+208(SB), Y2
+	VBROADCASTSS constants<>+236(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS constants<>+212(SB), Y2
-	VBROADCASTSS constants<>+216(SB), Y3
+	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+244(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+220(SB), Y2
+	VBROADCASTSS constants<>+248(SB), Y2
 	VMOVAPS      Y4, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+224(SB), Y2
+	VBROADCASTSS constants<>+252(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+228(SB), Y2
+	VBROADCASTSS constants<>+256(SB), Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VBROADCASTSS constants<>+64(SB), Y2
@@ -7289,59 +7696,59 @@ vector3:
 	VBROADCASTSS constants<>+56(SB), Y2
 	VMULPS       Y2, Y0, Y3
 	VMULPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+180(SB), Y4
+	VBROADCASTSS constants<>+208(SB), Y4
 	VMAXPS       Y3, Y4, Y3
 	VMAXPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+184(SB), Y4
+	VBROADCASTSS constants<>+212(SB), Y4
 	VMINPS       Y3, Y4, Y3
 	VMINPS       Y2, Y4, Y2
 	VMULPS       Y3, Y3, Y4
 	VMULPS       Y2, Y2, Y5
-	VBROADCASTSS constants<>+188(SB), Y6
-	VBROADCASTSS constants<>+192(SB), Y7
+	VBROADCASTSS constants<>+216(SB), Y6
+	VBROADCASTSS constants<>+220(SB), Y7
 	VMOVAPS      Y4, Y8
 	VFMADD213PS  Y7, Y6, Y8
 	VMOVAPS      Y5, Y9
 	VFMADD213PS  Y7, Y6, Y9
-	VBROADCASTSS constants<>+196(SB), Y6
+	VBROADCASTSS constants<>+224(SB), Y6
 	VMOVAPS      Y8, Y7
 	VFMADD213PS  Y6, Y4, Y7
 	VMOVAPS      Y9, Y8
 	VFMADD213PS  Y6, Y5, Y8
-	VBROADCASTSS constants<>+200(SB), Y6
+	VBROADCASTSS constants<>+228(SB), Y6
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y4, Y7
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y6, Y5, Y8
-	VBROADCASTSS constants<>+204(SB), Y6
+	VBROADCASTSS constants<>+232(SB), Y6
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y4, Y7
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y6, Y5, Y8
-	VBROADCASTSS constants<>+208(SB), Y6
+	VBROADCASTSS constants<>+236(SB), Y6
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y4, Y7
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y6, Y5, Y8
 	VMULPS       Y3, Y7, Y3
 	VMULPS       Y2, Y8, Y2
-	VBROADCASTSS constants<>+212(SB), Y6
-	VBROADCASTSS constants<>+216(SB), Y7
+	VBROADCASTSS constants<>+240(SB), Y6
+	VBROADCASTSS constants<>+244(SB), Y7
 	VMOVAPS      Y4, Y8
 	VFMADD213PS  Y7, Y6, Y8
 	VMOVAPS      Y5, Y9
 	VFMADD213PS  Y7, Y6, Y9
-	VBROADCASTSS constants<>+220(SB), Y6
+	VBROADCASTSS constants<>+248(SB), Y6
 	VMOVAPS      Y8, Y7
 	VFMADD213PS  Y6, Y4, Y7
 	VMOVAPS      Y9, Y8
 	VFMADD213PS  Y6, Y5, Y8
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+252(SB), Y6
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y4, Y7
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y6, Y5, Y8
-	VBROADCASTSS constants<>+228(SB), Y6
+	VBROADCASTSS constants<>+256(SB), Y6
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y4, Y7
 	VMOVAPS      Y8, Y8
@@ -7353,8 +7760,8 @@ vector3:
 	VFMADD213PS  Y6, Y5, Y4
 	VDIVPS       Y7, Y3, Y3
 	VDIVPS       Y4, Y2, Y2
-	VBROADCASTSS constants<>+132(SB), Y4
-	VBROADCASTSS constants<>+132(SB), Y5
+	VBROADCASTSS constants<>+96(SB), Y4
+	VBROADCASTSS constants<>+96(SB), Y5
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y5, Y4, Y3
 	VMOVAPS      Y2, Y2
@@ -7377,47 +7784,47 @@ vector5:
 	VMOVUPS      (DX)(SI*4), Y0
 	VBROADCASTSS constants<>+56(SB), Y1
 	VMULPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+180(SB), Y2
+	VBROADCASTSS constants<>+208(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+184(SB), Y2
+	VBROADCASTSS constants<>+212(SB), Y2
 	VMINPS       Y1, Y2, Y1
 	VMULPS       Y1, Y1, Y2
-	VBROADCASTSS constants<>+188(SB), Y3
-	VBROADCASTSS constants<>+192(SB), Y4
+	VBROADCASTSS constants<>+216(SB), Y3
+	VBROADCASTSS constants<>+220(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+196(SB), Y3
+	VBROADCASTSS constants<>+224(SB), Y3
 	VMOVAPS      Y5, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+200(SB), Y3
+	VBROADCASTSS constants<>+228(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+204(SB), Y3
+	VBROADCASTSS constants<>+232(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+208(SB), Y3
+	VBROADCASTSS constants<>+236(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VMULPS       Y1, Y4, Y1
-	VBROADCASTSS constants<>+212(SB), Y3
-	VBROADCASTSS constants<>+216(SB), Y4
+	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+244(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+220(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VMOVAPS      Y5, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+224(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+228(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VBROADCASTSS constants<>+64(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VDIVPS       Y4, Y1, Y1
-	VBROADCASTSS constants<>+132(SB), Y2
-	VBROADCASTSS constants<>+132(SB), Y3
+	VBROADCASTSS constants<>+96(SB), Y2
+	VBROADCASTSS constants<>+96(SB), Y3
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y3, Y2, Y1
 	VMULPS       Y1, Y0, Y0
@@ -7434,47 +7841,47 @@ rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
 	VBROADCASTSS constants<>+56(SB), Y1
 	VMULPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+180(SB), Y2
+	VBROADCASTSS constants<>+208(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+184(SB), Y2
+	VBROADCASTSS constants<>+212(SB), Y2
 	VMINPS       Y1, Y2, Y1
 	VMULPS       Y1, Y1, Y2
-	VBROADCASTSS constants<>+188(SB), Y3
-	VBROADCASTSS constants<>+192(SB), Y4
+	VBROADCASTSS constants<>+216(SB), Y3
+	VBROADCASTSS constants<>+220(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+196(SB), Y3
+	VBROADCASTSS constants<>+224(SB), Y3
 	VMOVAPS      Y5, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+200(SB), Y3
+	VBROADCASTSS constants<>+228(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+204(SB), Y3
+	VBROADCASTSS constants<>+232(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+208(SB), Y3
+	VBROADCASTSS constants<>+236(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VMULPS       Y1, Y4, Y1
-	VBROADCASTSS constants<>+212(SB), Y3
-	VBROADCASTSS constants<>+216(SB), Y4
+	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+244(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+220(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VMOVAPS      Y5, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+224(SB), Y3
+	VBROADCASTSS constants<>+252(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+228(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VBROADCASTSS constants<>+64(SB), Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VDIVPS       Y4, Y1, Y1
-	VBROADCASTSS constants<>+132(SB), Y2
-	VBROADCASTSS constants<>+132(SB), Y3
+	VBROADCASTSS constants<>+96(SB), Y2
+	VBROADCASTSS constants<>+96(SB), Y3
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y3, Y2, Y1
 	VMULPS       Y1, Y0, Y0
@@ -7511,31 +7918,31 @@ vector3:
 	VMOVUPS      32(DX)(SI*4), Y1
 	VMULPS       Y0, Y0, Y2
 	VMULPS       Y1, Y1, Y3
-	VBROADCASTSS constants<>+232(SB), Y4
-	VBROADCASTSS constants<>+236(SB), Y5
+	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+264(SB), Y5
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y5, Y4, Y2
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y5, Y4, Y3
 	VMULPS       Y0, Y2, Y2
 	VMULPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+240(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
-	VBROADCASTSS constants<>+244(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
-	VBROADCASTSS constants<>+100(SB), Y4
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+144(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y5
 	VMOVAPS      Y2, Y6
 	VFMADD213PS  Y5, Y4, Y6
 	VMOVAPS      Y3, Y7
 	VFMADD213PS  Y5, Y4, Y7
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VSUBPS       Y4, Y6, Y5
 	VSUBPS       Y4, Y7, Y4
-	VBROADCASTSS constants<>+108(SB), Y8
-	VBROADCASTSS constants<>+104(SB), Y9
+	VBROADCASTSS constants<>+152(SB), Y8
+	VBROADCASTSS constants<>+148(SB), Y9
 	VMOVAPS      Y5, Y10
 	VFMADD213PS  Y2, Y9, Y10
 	VMOVAPS      Y4, Y2
@@ -7544,23 +7951,23 @@ vector3:
 	VFMADD213PS  Y10, Y8, Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y2, Y8, Y4
-	VBROADCASTSS constants<>+116(SB), Y2
-	VBROADCASTSS constants<>+120(SB), Y5
+	VBROADCASTSS constants<>+156(SB), Y2
+	VBROADCASTSS constants<>+128(SB), Y5
 	VMOVAPS      Y2, Y8
 	VFMADD213PS  Y5, Y3, Y8
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+124(SB), Y5
-	VMOVAPS      Y8, Y8
-	VFMADD213PS  Y5, Y3, Y8
-	VMOVAPS      Y2, Y2
-	VFMADD213PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+128(SB), Y5
+	VBROADCASTSS constants<>+160(SB), Y5
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y5, Y3, Y8
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y5, Y4, Y2
 	VBROADCASTSS constants<>+132(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+96(SB), Y5
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y5, Y3, Y8
 	VMOVAPS      Y2, Y2
@@ -7599,38 +8006,38 @@ after_vector2:
 vector5:
 	VMOVUPS      (DX)(SI*4), Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+232(SB), Y2
-	VBROADCASTSS constants<>+236(SB), Y3
+	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+264(SB), Y3
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y3, Y2, Y1
 	VMULPS       Y0, Y1, Y1
-	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+268(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+244(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+100(SB), Y2
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+144(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+248(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VSUBPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+108(SB), Y3
-	VBROADCASTSS constants<>+104(SB), Y5
+	VBROADCASTSS constants<>+152(SB), Y3
+	VBROADCASTSS constants<>+148(SB), Y5
 	VMOVAPS      Y2, Y6
 	VFMADD213PS  Y1, Y5, Y6
 	VMOVAPS      Y2, Y1
 	VFMADD213PS  Y6, Y3, Y1
-	VBROADCASTSS constants<>+116(SB), Y2
-	VBROADCASTSS constants<>+120(SB), Y3
-	VMOVAPS      Y2, Y2
-	VFMADD213PS  Y3, Y1, Y2
-	VBROADCASTSS constants<>+124(SB), Y3
-	VMOVAPS      Y2, Y2
-	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+156(SB), Y2
 	VBROADCASTSS constants<>+128(SB), Y3
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
 	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y3, Y1, Y2
 	VBROADCASTSS constants<>+64(SB), Y3
@@ -7656,38 +8063,38 @@ after_vector4:
 rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+232(SB), Y2
-	VBROADCASTSS constants<>+236(SB), Y3
+	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+264(SB), Y3
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y3, Y2, Y1
 	VMULPS       Y0, Y1, Y1
-	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+268(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+244(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+100(SB), Y2
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+144(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+248(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VSUBPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+108(SB), Y3
-	VBROADCASTSS constants<>+104(SB), Y5
+	VBROADCASTSS constants<>+152(SB), Y3
+	VBROADCASTSS constants<>+148(SB), Y5
 	VMOVAPS      Y2, Y6
 	VFMADD213PS  Y1, Y5, Y6
 	VMOVAPS      Y2, Y1
 	VFMADD213PS  Y6, Y3, Y1
-	VBROADCASTSS constants<>+116(SB), Y2
-	VBROADCASTSS constants<>+120(SB), Y3
-	VMOVAPS      Y2, Y2
-	VFMADD213PS  Y3, Y1, Y2
-	VBROADCASTSS constants<>+124(SB), Y3
-	VMOVAPS      Y2, Y2
-	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+156(SB), Y2
 	VBROADCASTSS constants<>+128(SB), Y3
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
 	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y3, Y1, Y2
 	VBROADCASTSS constants<>+64(SB), Y3
@@ -7735,23 +8142,23 @@ vector3:
 	VBROADCASTSS constants<>+36(SB), Y2
 	VXORPS       Y2, Y0, Y3
 	VXORPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+240(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VMINPS       Y3, Y4, Y3
 	VMINPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+244(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMAXPS       Y3, Y4, Y3
 	VMAXPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+100(SB), Y4
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+144(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y5
 	VMOVAPS      Y3, Y6
 	VFMADD213PS  Y5, Y4, Y6
 	VMOVAPS      Y2, Y7
 	VFMADD213PS  Y5, Y4, Y7
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VSUBPS       Y4, Y6, Y5
 	VSUBPS       Y4, Y7, Y4
-	VBROADCASTSS constants<>+108(SB), Y8
-	VBROADCASTSS constants<>+104(SB), Y9
+	VBROADCASTSS constants<>+152(SB), Y8
+	VBROADCASTSS constants<>+148(SB), Y9
 	VMOVAPS      Y5, Y10
 	VFMADD213PS  Y3, Y9, Y10
 	VMOVAPS      Y4, Y3
@@ -7760,23 +8167,23 @@ vector3:
 	VFMADD213PS  Y10, Y8, Y2
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y8, Y4
-	VBROADCASTSS constants<>+116(SB), Y3
-	VBROADCASTSS constants<>+120(SB), Y5
+	VBROADCASTSS constants<>+156(SB), Y3
+	VBROADCASTSS constants<>+128(SB), Y5
 	VMOVAPS      Y3, Y8
 	VFMADD213PS  Y5, Y2, Y8
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y5, Y4, Y3
-	VBROADCASTSS constants<>+124(SB), Y5
-	VMOVAPS      Y8, Y8
-	VFMADD213PS  Y5, Y2, Y8
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y5, Y4, Y3
-	VBROADCASTSS constants<>+128(SB), Y5
+	VBROADCASTSS constants<>+160(SB), Y5
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y5, Y2, Y8
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y5, Y4, Y3
 	VBROADCASTSS constants<>+132(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y2, Y8
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y5, Y4, Y3
+	VBROADCASTSS constants<>+96(SB), Y5
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y5, Y2, Y8
 	VMOVAPS      Y3, Y3
@@ -7816,33 +8223,33 @@ vector5:
 	VMOVUPS      (DX)(SI*4), Y0
 	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+268(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+244(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+100(SB), Y2
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+144(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+248(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VSUBPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+108(SB), Y3
-	VBROADCASTSS constants<>+104(SB), Y5
+	VBROADCASTSS constants<>+152(SB), Y3
+	VBROADCASTSS constants<>+148(SB), Y5
 	VMOVAPS      Y2, Y6
 	VFMADD213PS  Y1, Y5, Y6
 	VMOVAPS      Y2, Y1
 	VFMADD213PS  Y6, Y3, Y1
-	VBROADCASTSS constants<>+116(SB), Y2
-	VBROADCASTSS constants<>+120(SB), Y3
-	VMOVAPS      Y2, Y2
-	VFMADD213PS  Y3, Y1, Y2
-	VBROADCASTSS constants<>+124(SB), Y3
-	VMOVAPS      Y2, Y2
-	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+156(SB), Y2
 	VBROADCASTSS constants<>+128(SB), Y3
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
 	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y3, Y1, Y2
 	VBROADCASTSS constants<>+64(SB), Y3
@@ -7869,33 +8276,33 @@ rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
 	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+268(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+244(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+100(SB), Y2
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+144(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y3
 	VMOVAPS      Y1, Y4
 	VFMADD213PS  Y3, Y2, Y4
-	VBROADCASTSS constants<>+248(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VSUBPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+108(SB), Y3
-	VBROADCASTSS constants<>+104(SB), Y5
+	VBROADCASTSS constants<>+152(SB), Y3
+	VBROADCASTSS constants<>+148(SB), Y5
 	VMOVAPS      Y2, Y6
 	VFMADD213PS  Y1, Y5, Y6
 	VMOVAPS      Y2, Y1
 	VFMADD213PS  Y6, Y3, Y1
-	VBROADCASTSS constants<>+116(SB), Y2
-	VBROADCASTSS constants<>+120(SB), Y3
-	VMOVAPS      Y2, Y2
-	VFMADD213PS  Y3, Y1, Y2
-	VBROADCASTSS constants<>+124(SB), Y3
-	VMOVAPS      Y2, Y2
-	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+156(SB), Y2
 	VBROADCASTSS constants<>+128(SB), Y3
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
 	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y3, Y1, Y2
 	VBROADCASTSS constants<>+64(SB), Y3
@@ -7940,8 +8347,8 @@ row1:
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
 	VMOVUPS      32(DX)(SI*4), Y1
-	VBROADCASTSS constants<>+128(SB), Y2
-	VBROADCASTSS constants<>+132(SB), Y3
+	VBROADCASTSS constants<>+132(SB), Y2
+	VBROADCASTSS constants<>+96(SB), Y3
 	VMOVAPS      Y0, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VMOVAPS      Y1, Y5
@@ -7968,8 +8375,8 @@ after_vector2:
 
 vector5:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+128(SB), Y1
-	VBROADCASTSS constants<>+132(SB), Y2
+	VBROADCASTSS constants<>+132(SB), Y1
+	VBROADCASTSS constants<>+96(SB), Y2
 	VMOVAPS      Y0, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VXORPS       Y1, Y1, Y1
@@ -7988,8 +8395,8 @@ after_vector4:
 
 rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+128(SB), Y1
-	VBROADCASTSS constants<>+132(SB), Y2
+	VBROADCASTSS constants<>+132(SB), Y1
+	VBROADCASTSS constants<>+96(SB), Y2
 	VMOVAPS      Y0, Y3
 	VFMADD213PS  Y2, Y1, Y3
 	VXORPS       Y1, Y1, Y1
@@ -8028,13 +8435,13 @@ row1:
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
 	VMOVUPS      32(DX)(SI*4), Y1
-	VBROADCASTSS constants<>+252(SB), Y2
+	VBROADCASTSS constants<>+280(SB), Y2
 	VADDPS       Y2, Y0, Y3
 	VADDPS       Y2, Y1, Y2
 	VXORPS       Y4, Y4, Y4
 	VMAXPS       Y3, Y4, Y3
 	VMAXPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+284(SB), Y4
 	VMINPS       Y3, Y4, Y3
 	VMINPS       Y2, Y4, Y2
 	VMULPS       Y3, Y0, Y0
@@ -8053,11 +8460,11 @@ after_vector2:
 
 vector5:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+252(SB), Y1
+	VBROADCASTSS constants<>+280(SB), Y1
 	VADDPS       Y1, Y0, Y1
 	VXORPS       Y2, Y2, Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+284(SB), Y2
 	VMINPS       Y1, Y2, Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
@@ -8071,11 +8478,11 @@ after_vector4:
 
 rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+252(SB), Y1
+	VBROADCASTSS constants<>+280(SB), Y1
 	VADDPS       Y1, Y0, Y1
 	VXORPS       Y2, Y2, Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+256(SB), Y2
+	VBROADCASTSS constants<>+284(SB), Y2
 	VMINPS       Y1, Y2, Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
@@ -8112,23 +8519,23 @@ vector3:
 	VBROADCASTSS constants<>+36(SB), Y2
 	VXORPS       Y2, Y0, Y0
 	VXORPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+268(SB), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+244(SB), Y2
+	VBROADCASTSS constants<>+272(SB), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+100(SB), Y2
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+144(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y3
 	VMOVAPS      Y0, Y4
 	VFMADD213PS  Y3, Y2, Y4
 	VMOVAPS      Y1, Y5
 	VFMADD213PS  Y3, Y2, Y5
-	VBROADCASTSS constants<>+248(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VSUBPS       Y2, Y4, Y3
 	VSUBPS       Y2, Y5, Y2
-	VBROADCASTSS constants<>+108(SB), Y6
-	VBROADCASTSS constants<>+104(SB), Y7
+	VBROADCASTSS constants<>+152(SB), Y6
+	VBROADCASTSS constants<>+148(SB), Y7
 	VMOVAPS      Y3, Y8
 	VFMADD213PS  Y0, Y7, Y8
 	VMOVAPS      Y2, Y0
@@ -8137,23 +8544,23 @@ vector3:
 	VFMADD213PS  Y8, Y6, Y1
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y0, Y6, Y2
-	VBROADCASTSS constants<>+116(SB), Y0
-	VBROADCASTSS constants<>+120(SB), Y3
+	VBROADCASTSS constants<>+156(SB), Y0
+	VBROADCASTSS constants<>+128(SB), Y3
 	VMOVAPS      Y0, Y6
 	VFMADD213PS  Y3, Y1, Y6
 	VMOVAPS      Y0, Y0
 	VFMADD213PS  Y3, Y2, Y0
-	VBROADCASTSS constants<>+124(SB), Y3
-	VMOVAPS      Y6, Y6
-	VFMADD213PS  Y3, Y1, Y6
-	VMOVAPS      Y0, Y0
-	VFMADD213PS  Y3, Y2, Y0
-	VBROADCASTSS constants<>+128(SB), Y3
+	VBROADCASTSS constants<>+160(SB), Y3
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y1, Y6
 	VMOVAPS      Y0, Y0
 	VFMADD213PS  Y3, Y2, Y0
 	VBROADCASTSS constants<>+132(SB), Y3
+	VMOVAPS      Y6, Y6
+	VFMADD213PS  Y3, Y1, Y6
+	VMOVAPS      Y0, Y0
+	VFMADD213PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+96(SB), Y3
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y1, Y6
 	VMOVAPS      Y0, Y0
@@ -8194,33 +8601,33 @@ vector5:
 	VMOVUPS      (DX)(SI*4), Y0
 	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+240(SB), Y1
+	VBROADCASTSS constants<>+268(SB), Y1
 	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+244(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+100(SB), Y1
-	VBROADCASTSS constants<>+248(SB), Y2
+	VBROADCASTSS constants<>+144(SB), Y1
+	VBROADCASTSS constants<>+276(SB), Y2
 	VMOVAPS      Y0, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+248(SB), Y1
+	VBROADCASTSS constants<>+276(SB), Y1
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+108(SB), Y2
-	VBROADCASTSS constants<>+104(SB), Y4
+	VBROADCASTSS constants<>+152(SB), Y2
+	VBROADCASTSS constants<>+148(SB), Y4
 	VMOVAPS      Y1, Y5
 	VFMADD213PS  Y0, Y4, Y5
 	VMOVAPS      Y1, Y0
 	VFMADD213PS  Y5, Y2, Y0
-	VBROADCASTSS constants<>+116(SB), Y1
-	VBROADCASTSS constants<>+120(SB), Y2
-	VMOVAPS      Y1, Y1
-	VFMADD213PS  Y2, Y0, Y1
-	VBROADCASTSS constants<>+124(SB), Y2
-	VMOVAPS      Y1, Y1
-	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+156(SB), Y1
 	VBROADCASTSS constants<>+128(SB), Y2
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+160(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
 	VBROADCASTSS constants<>+132(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+96(SB), Y2
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y0, Y1
 	VBROADCASTSS constants<>+64(SB), Y2
@@ -8248,33 +8655,33 @@ rest7:
 	VBROADCASTSS (DX)(SI*4), Y0
 	VBROADCASTSS constants<>+36(SB), Y1
 	VXORPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+240(SB), Y1
+	VBROADCASTSS constants<>+268(SB), Y1
 	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+244(SB), Y1
+	VBROADCASTSS constants<>+272(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+100(SB), Y1
-	VBROADCASTSS constants<>+248(SB), Y2
+	VBROADCASTSS constants<>+144(SB), Y1
+	VBROADCASTSS constants<>+276(SB), Y2
 	VMOVAPS      Y0, Y3
 	VFMADD213PS  Y2, Y1, Y3
-	VBROADCASTSS constants<>+248(SB), Y1
+	VBROADCASTSS constants<>+276(SB), Y1
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+108(SB), Y2
-	VBROADCASTSS constants<>+104(SB), Y4
+	VBROADCASTSS constants<>+152(SB), Y2
+	VBROADCASTSS constants<>+148(SB), Y4
 	VMOVAPS      Y1, Y5
 	VFMADD213PS  Y0, Y4, Y5
 	VMOVAPS      Y1, Y0
 	VFMADD213PS  Y5, Y2, Y0
-	VBROADCASTSS constants<>+116(SB), Y1
-	VBROADCASTSS constants<>+120(SB), Y2
-	VMOVAPS      Y1, Y1
-	VFMADD213PS  Y2, Y0, Y1
-	VBROADCASTSS constants<>+124(SB), Y2
-	VMOVAPS      Y1, Y1
-	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+156(SB), Y1
 	VBROADCASTSS constants<>+128(SB), Y2
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+160(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
 	VBROADCASTSS constants<>+132(SB), Y2
+	VMOVAPS      Y1, Y1
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+96(SB), Y2
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y0, Y1
 	VBROADCASTSS constants<>+64(SB), Y2
@@ -8406,31 +8813,31 @@ after_rest4:
 vector7:
 	VMOVUPS      (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+244(SB), Y3
+	VBROADCASTSS constants<>+272(SB), Y3
 	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+100(SB), Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+144(SB), Y3
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+276(SB), Y3
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+108(SB), Y4
-	VBROADCASTSS constants<>+104(SB), Y6
+	VBROADCASTSS constants<>+152(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y6
 	VMOVAPS      Y3, Y7
 	VFMADD213PS  Y2, Y6, Y7
 	VMOVAPS      Y3, Y2
 	VFMADD213PS  Y7, Y4, Y2
-	VBROADCASTSS constants<>+116(SB), Y3
-	VBROADCASTSS constants<>+120(SB), Y4
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+124(SB), Y4
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+156(SB), Y3
 	VBROADCASTSS constants<>+128(SB), Y4
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
 	VBROADCASTSS constants<>+132(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+96(SB), Y4
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y2, Y3
 	VBROADCASTSS constants<>+64(SB), Y4
@@ -8453,31 +8860,31 @@ after_vector6:
 rest9:
 	VBROADCASTSS (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+244(SB), Y3
+	VBROADCASTSS constants<>+272(SB), Y3
 	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+100(SB), Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+144(SB), Y3
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+276(SB), Y3
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+108(SB), Y4
-	VBROADCASTSS constants<>+104(SB), Y6
+	VBROADCASTSS constants<>+152(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y6
 	VMOVAPS      Y3, Y7
 	VFMADD213PS  Y2, Y6, Y7
 	VMOVAPS      Y3, Y2
 	VFMADD213PS  Y7, Y4, Y2
-	VBROADCASTSS constants<>+116(SB), Y3
-	VBROADCASTSS constants<>+120(SB), Y4
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+124(SB), Y4
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+156(SB), Y3
 	VBROADCASTSS constants<>+128(SB), Y4
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
 	VBROADCASTSS constants<>+132(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+96(SB), Y4
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y2, Y3
 	VBROADCASTSS constants<>+64(SB), Y4
@@ -8841,20 +9248,20 @@ vector9:
 	VMOVUPS      32(DX)(SI*4), Y3
 	VSUBPS       Y0, Y2, Y2
 	VSUBPS       Y0, Y3, Y3
-	VBROADCASTSS constants<>+244(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
-	VBROADCASTSS constants<>+100(SB), Y4
-	VBROADCASTSS constants<>+248(SB), Y5
+	VBROADCASTSS constants<>+144(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y5
 	VMOVAPS      Y2, Y6
 	VFMADD213PS  Y5, Y4, Y6
 	VMOVAPS      Y3, Y7
 	VFMADD213PS  Y5, Y4, Y7
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+276(SB), Y4
 	VSUBPS       Y4, Y6, Y5
 	VSUBPS       Y4, Y7, Y4
-	VBROADCASTSS constants<>+108(SB), Y8
-	VBROADCASTSS constants<>+104(SB), Y9
+	VBROADCASTSS constants<>+152(SB), Y8
+	VBROADCASTSS constants<>+148(SB), Y9
 	VMOVAPS      Y5, Y10
 	VFMADD213PS  Y2, Y9, Y10
 	VMOVAPS      Y4, Y2
@@ -8863,23 +9270,23 @@ vector9:
 	VFMADD213PS  Y10, Y8, Y3
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y2, Y8, Y4
-	VBROADCASTSS constants<>+116(SB), Y2
-	VBROADCASTSS constants<>+120(SB), Y5
+	VBROADCASTSS constants<>+156(SB), Y2
+	VBROADCASTSS constants<>+128(SB), Y5
 	VMOVAPS      Y2, Y8
 	VFMADD213PS  Y5, Y3, Y8
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+124(SB), Y5
-	VMOVAPS      Y8, Y8
-	VFMADD213PS  Y5, Y3, Y8
-	VMOVAPS      Y2, Y2
-	VFMADD213PS  Y5, Y4, Y2
-	VBROADCASTSS constants<>+128(SB), Y5
+	VBROADCASTSS constants<>+160(SB), Y5
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y5, Y3, Y8
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y5, Y4, Y2
 	VBROADCASTSS constants<>+132(SB), Y5
+	VMOVAPS      Y8, Y8
+	VFMADD213PS  Y5, Y3, Y8
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+96(SB), Y5
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y5, Y3, Y8
 	VMOVAPS      Y2, Y2
@@ -8915,31 +9322,31 @@ after_vector8:
 vector11:
 	VMOVUPS      (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+244(SB), Y3
+	VBROADCASTSS constants<>+272(SB), Y3
 	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+100(SB), Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+144(SB), Y3
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+276(SB), Y3
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+108(SB), Y4
-	VBROADCASTSS constants<>+104(SB), Y6
+	VBROADCASTSS constants<>+152(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y6
 	VMOVAPS      Y3, Y7
 	VFMADD213PS  Y2, Y6, Y7
 	VMOVAPS      Y3, Y2
 	VFMADD213PS  Y7, Y4, Y2
-	VBROADCASTSS constants<>+116(SB), Y3
-	VBROADCASTSS constants<>+120(SB), Y4
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+124(SB), Y4
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+156(SB), Y3
 	VBROADCASTSS constants<>+128(SB), Y4
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
 	VBROADCASTSS constants<>+132(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+96(SB), Y4
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y2, Y3
 	VBROADCASTSS constants<>+64(SB), Y4
@@ -8963,31 +9370,31 @@ after_vector10:
 rest13:
 	VBROADCASTSS (DX)(SI*4), Y2
 	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+244(SB), Y3
+	VBROADCASTSS constants<>+272(SB), Y3
 	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+100(SB), Y3
-	VBROADCASTSS constants<>+248(SB), Y4
+	VBROADCASTSS constants<>+144(SB), Y3
+	VBROADCASTSS constants<>+276(SB), Y4
 	VMOVAPS      Y2, Y5
 	VFMADD213PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+276(SB), Y3
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+108(SB), Y4
-	VBROADCASTSS constants<>+104(SB), Y6
+	VBROADCASTSS constants<>+152(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y6
 	VMOVAPS      Y3, Y7
 	VFMADD213PS  Y2, Y6, Y7
 	VMOVAPS      Y3, Y2
 	VFMADD213PS  Y7, Y4, Y2
-	VBROADCASTSS constants<>+116(SB), Y3
-	VBROADCASTSS constants<>+120(SB), Y4
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+124(SB), Y4
-	VMOVAPS      Y3, Y3
-	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+156(SB), Y3
 	VBROADCASTSS constants<>+128(SB), Y4
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
 	VBROADCASTSS constants<>+132(SB), Y4
+	VMOVAPS      Y3, Y3
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+96(SB), Y4
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y2, Y3
 	VBROADCASTSS constants<>+64(SB), Y4
@@ -9823,8 +10230,8 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+260(SB), Y1
-	VBROADCASTSS constants<>+264(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+292(SB), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 	VXORPS       Y1, Y1, Y1
@@ -9833,7 +10240,7 @@ vector3:
 	VROUNDPS     $0x09, Y0, Y0
 	VBLENDVPS    Y1, Y2, Y0, Y0
 	VCVTPS2DQ    Y0, Y0
-	VBROADCASTSS constants<>+268(SB), Y1
+	VBROADCASTSS constants<>+296(SB), Y1
 	VANDPS       Y1, Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VPACKSSDW    X1, X0, X1
@@ -9849,8 +10256,8 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+260(SB), Y1
-	VBROADCASTSS constants<>+264(SB), Y2
+	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+292(SB), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 	VXORPS       Y1, Y1, Y1
@@ -9890,7 +10297,7 @@ row1:
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
 	VXORPS       Y1, Y1, Y1
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 	VXORPS       Y1, Y1, Y1
@@ -9914,7 +10321,7 @@ after_vector2:
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
 	VXORPS       Y1, Y1, Y1
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 	VXORPS       Y1, Y1, Y1
@@ -10013,7 +10420,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+276(SB), Y1
+	VBROADCASTSS constants<>+304(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
@@ -10026,7 +10433,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+276(SB), Y1
+	VBROADCASTSS constants<>+304(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
@@ -11038,7 +11445,7 @@ vector3:
 	VMAXPS       Y2, Y0, Y2
 	VMINPS       Y2, Y1, Y2
 	VCVTPS2DQ    Y2, Y2
-	VBROADCASTSS constants<>+268(SB), Y3
+	VBROADCASTSS constants<>+296(SB), Y3
 	VANDPS       Y3, Y2, Y2
 	VEXTRACTI128 $0x01, Y2, X3
 	VPACKSSDW    X3, X2, X3
@@ -11096,7 +11503,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+296(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -11155,7 +11562,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+296(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -11214,7 +11621,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+296(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -11274,7 +11681,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+296(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -11335,7 +11742,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+296(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -11397,7 +11804,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+296(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -11459,7 +11866,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+296(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -11521,7 +11928,7 @@ vector3:
 	VMAXPS       Y3, Y1, Y3
 	VMINPS       Y3, Y2, Y3
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+296(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKSSDW    X4, X3, X4
@@ -12223,86 +12630,86 @@ vector3:
 	VXORPS       Y3, Y3, Y3
 	VXORPS       Y4, Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+268(SB), Y6
+	VBROADCASTSS constants<>+296(SB), Y6
 	VANDPS       Y6, Y0, Y6
 	VORPS        Y6, Y3, Y3
 	VPSLLD       $0x08, Y1, Y6
-	VBROADCASTSS constants<>+280(SB), Y7
+	VBROADCASTSS constants<>+308(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y3, Y3
 	VPSLLD       $0x10, Y2, Y6
-	VBROADCASTSS constants<>+284(SB), Y7
+	VBROADCASTSS constants<>+312(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y3, Y3
 	VPSLLD       $0x10, Y0, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+316(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y3, Y3
 	VPSRAD       $0x08, Y1, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y4, Y4
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+308(SB), Y6
 	VANDPS       Y6, Y2, Y6
 	VORPS        Y6, Y4, Y4
-	VBROADCASTSS constants<>+284(SB), Y6
+	VBROADCASTSS constants<>+312(SB), Y6
 	VANDPS       Y6, Y0, Y6
 	VORPS        Y6, Y4, Y4
 	VPSLLD       $0x08, Y1, Y6
-	VBROADCASTSS constants<>+288(SB), Y7
+	VBROADCASTSS constants<>+316(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y4, Y4
 	VPSRAD       $0x10, Y2, Y6
-	VBROADCASTSS constants<>+268(SB), Y7
+	VBROADCASTSS constants<>+296(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y5, Y5
 	VPSRAD       $0x10, Y0, Y0
-	VBROADCASTSS constants<>+280(SB), Y6
+	VBROADCASTSS constants<>+308(SB), Y6
 	VANDPS       Y6, Y0, Y0
 	VORPS        Y0, Y5, Y5
 	VPSRAD       $0x08, Y1, Y0
-	VBROADCASTSS constants<>+284(SB), Y1
+	VBROADCASTSS constants<>+312(SB), Y1
 	VANDPS       Y1, Y0, Y0
 	VORPS        Y0, Y5, Y5
-	VBROADCASTSS constants<>+288(SB), Y0
+	VBROADCASTSS constants<>+316(SB), Y0
 	VANDPS       Y0, Y2, Y0
 	VORPS        Y0, Y5, Y5
-	VMOVUPS      constants<>+292(SB), Y0
+	VMOVUPS      constants<>+320(SB), Y0
 	VPERMD       Y3, Y0, Y0
-	VMOVUPS      constants<>+324(SB), Y1
+	VMOVUPS      constants<>+352(SB), Y1
 	VPERMD       Y4, Y1, Y1
-	VMOVUPS      constants<>+356(SB), Y2
+	VMOVUPS      constants<>+384(SB), Y2
 	VPERMD       Y5, Y2, Y2
 	VXORPS       Y3, Y3, Y3
-	VMOVUPS      constants<>+388(SB), Y4
+	VMOVUPS      constants<>+416(SB), Y4
+	VANDPS       Y4, Y0, Y4
+	VORPS        Y4, Y3, Y3
+	VMOVUPS      constants<>+448(SB), Y4
+	VANDPS       Y4, Y1, Y4
+	VORPS        Y4, Y3, Y3
+	VMOVUPS      constants<>+420(SB), Y4
+	VANDPS       Y4, Y2, Y4
+	VORPS        Y4, Y3, Y3
+	VMOVUPS      Y3, (CX)
+	VXORPS       Y3, Y3, Y3
+	VMOVUPS      constants<>+424(SB), Y4
 	VANDPS       Y4, Y0, Y4
 	VORPS        Y4, Y3, Y3
 	VMOVUPS      constants<>+420(SB), Y4
 	VANDPS       Y4, Y1, Y4
 	VORPS        Y4, Y3, Y3
-	VMOVUPS      constants<>+392(SB), Y4
-	VANDPS       Y4, Y2, Y4
-	VORPS        Y4, Y3, Y3
-	VMOVUPS      Y3, (CX)
-	VXORPS       Y3, Y3, Y3
-	VMOVUPS      constants<>+396(SB), Y4
-	VANDPS       Y4, Y0, Y4
-	VORPS        Y4, Y3, Y3
-	VMOVUPS      constants<>+392(SB), Y4
-	VANDPS       Y4, Y1, Y4
-	VORPS        Y4, Y3, Y3
-	VMOVUPS      constants<>+388(SB), Y4
+	VMOVUPS      constants<>+416(SB), Y4
 	VANDPS       Y4, Y2, Y4
 	VORPS        Y4, Y3, Y3
 	VMOVUPS      Y3, 32(CX)
 	VXORPS       Y3, Y3, Y3
-	VMOVUPS      constants<>+392(SB), Y4
+	VMOVUPS      constants<>+420(SB), Y4
 	VANDPS       Y4, Y0, Y0
 	VORPS        Y0, Y3, Y3
-	VMOVUPS      constants<>+388(SB), Y0
+	VMOVUPS      constants<>+416(SB), Y0
 	VANDPS       Y0, Y1, Y0
 	VORPS        Y0, Y3, Y3
-	VMOVUPS      constants<>+396(SB), Y0
+	VMOVUPS      constants<>+424(SB), Y0
 	VANDPS       Y0, Y2, Y0
 	VORPS        Y0, Y3, Y3
 	VMOVUPS      Y3, 64(CX)
@@ -12342,42 +12749,42 @@ vector3:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS (BX)(R8*4), Y1
 	VMOVUPS (SI)(R8*4), Y2
-	VMOVUPS constants<>+292(SB), Y3
+	VMOVUPS constants<>+320(SB), Y3
 	VPERMD  Y0, Y3, Y3
-	VMOVUPS constants<>+324(SB), Y0
+	VMOVUPS constants<>+352(SB), Y0
 	VPERMD  Y1, Y0, Y0
-	VMOVUPS constants<>+356(SB), Y1
+	VMOVUPS constants<>+384(SB), Y1
 	VPERMD  Y2, Y1, Y1
 	VXORPS  Y2, Y2, Y2
-	VMOVUPS constants<>+388(SB), Y4
+	VMOVUPS constants<>+416(SB), Y4
 	VANDPS  Y4, Y3, Y4
 	VORPS   Y4, Y2, Y2
-	VMOVUPS constants<>+396(SB), Y4
+	VMOVUPS constants<>+424(SB), Y4
 	VANDPS  Y4, Y0, Y4
 	VORPS   Y4, Y2, Y2
-	VMOVUPS constants<>+392(SB), Y4
+	VMOVUPS constants<>+420(SB), Y4
 	VANDPS  Y4, Y1, Y4
 	VORPS   Y4, Y2, Y2
 	VMOVUPS Y2, (CX)
 	VXORPS  Y2, Y2, Y2
-	VMOVUPS constants<>+396(SB), Y4
+	VMOVUPS constants<>+424(SB), Y4
 	VANDPS  Y4, Y3, Y4
 	VORPS   Y4, Y2, Y2
-	VMOVUPS constants<>+392(SB), Y4
+	VMOVUPS constants<>+420(SB), Y4
 	VANDPS  Y4, Y0, Y4
 	VORPS   Y4, Y2, Y2
-	VMOVUPS constants<>+388(SB), Y4
+	VMOVUPS constants<>+416(SB), Y4
 	VANDPS  Y4, Y1, Y4
 	VORPS   Y4, Y2, Y2
 	VMOVUPS Y2, 32(CX)
 	VXORPS  Y2, Y2, Y2
-	VMOVUPS constants<>+392(SB), Y4
+	VMOVUPS constants<>+420(SB), Y4
 	VANDPS  Y4, Y3, Y3
 	VORPS   Y3, Y2, Y2
-	VMOVUPS constants<>+388(SB), Y3
+	VMOVUPS constants<>+416(SB), Y3
 	VANDPS  Y3, Y0, Y0
 	VORPS   Y0, Y2, Y2
-	VMOVUPS constants<>+396(SB), Y0
+	VMOVUPS constants<>+424(SB), Y0
 	VANDPS  Y0, Y1, Y0
 	VORPS   Y0, Y2, Y2
 	VMOVUPS Y2, 64(CX)
@@ -12408,7 +12815,7 @@ TEXT ·avx2_weigh(SB), NOSPLIT, $16-8
 	JGE  after_vector1
 
 vector2:
-	VBROADCASTSS constants<>+452(SB), Y0
+	VBROADCASTSS constants<>+480(SB), Y0
 	MOVQ         Block_Table+0(AX), DI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), R8
@@ -12427,7 +12834,7 @@ tap3:
 	VPSRAD       $0x16, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VXORPS       Y1, Y1, Y1
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 	VCVTPS2DQ    Y0, Y0
@@ -12444,7 +12851,7 @@ after_vector1:
 	JGE  after_rest4
 
 rest5:
-	VBROADCASTSS constants<>+452(SB), Y0
+	VBROADCASTSS constants<>+480(SB), Y0
 	MOVQ         Block_Table+0(AX), SI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), DI
@@ -12464,7 +12871,7 @@ tap6:
 	VPSRAD       $0x16, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VXORPS       Y1, Y1, Y1
-	VBROADCASTSS constants<>+272(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 	VCVTPS2DQ    Y0, Y0
@@ -12495,7 +12902,7 @@ row1:
 	JGE  after_vector2
 
 vector3:
-	VBROADCASTSS constants<>+288(SB), Y0
+	VBROADCASTSS constants<>+316(SB), Y0
 	VPMOVZXBD    (BX)(R9*1), Y1
 	VPMOVZXBD    (SI)(R9*1), Y2
 	VPMOVZXBD    (DI)(R9*1), Y3
@@ -12512,7 +12919,7 @@ vector3:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -12531,7 +12938,7 @@ vector3:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -12550,7 +12957,7 @@ vector3:
 	VPSRAD       $0x10, Y4, Y1
 	VCVTDQ2PS    Y1, Y1
 	VXORPS       Y2, Y2, Y2
-	VBROADCASTSS constants<>+272(SB), Y3
+	VBROADCASTSS constants<>+300(SB), Y3
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 	VCVTPS2DQ    Y1, Y1
@@ -12566,7 +12973,7 @@ after_vector2:
 	JGE  after_rest4
 
 rest5:
-	VBROADCASTSS constants<>+288(SB), Y0
+	VBROADCASTSS constants<>+316(SB), Y0
 	VPBROADCASTB (BX)(R9*1), X1
 	VPMOVZXBD    X1, Y1
 	VPBROADCASTB (SI)(R9*1), X2
@@ -12586,7 +12993,7 @@ rest5:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -12605,7 +13012,7 @@ rest5:
 	VPSRAD       $0x10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VXORPS       Y5, Y5, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+300(SB), Y6
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 	VCVTPS2DQ    Y4, Y4
@@ -12624,7 +13031,7 @@ rest5:
 	VPSRAD       $0x10, Y4, Y1
 	VCVTDQ2PS    Y1, Y1
 	VXORPS       Y2, Y2, Y2
-	VBROADCASTSS constants<>+272(SB), Y3
+	VBROADCASTSS constants<>+300(SB), Y3
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 	VCVTPS2DQ    Y1, Y1
@@ -14419,7 +14826,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y12
 	VMINPS       Y9, Y12, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+268(SB), Y12
+	VBROADCASTSS constants<>+296(SB), Y12
 	VANDPS       Y12, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X12
 	VPACKSSDW    X12, X9, X12
@@ -14526,7 +14933,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y11
 	VMINPS       Y9, Y11, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+268(SB), Y11
+	VBROADCASTSS constants<>+296(SB), Y11
 	VANDPS       Y11, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X11
 	VPACKSSDW    X11, X9, X11
@@ -15561,7 +15968,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y12
 	VMINPS       Y9, Y12, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+268(SB), Y12
+	VBROADCASTSS constants<>+296(SB), Y12
 	VANDPS       Y12, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X12
 	VPACKSSDW    X12, X9, X12
@@ -15668,7 +16075,7 @@ after_column5:
 	VBROADCASTSS Line_Hi+0(AX), Y11
 	VMINPS       Y9, Y11, Y9
 	VCVTPS2DQ    Y9, Y9
-	VBROADCASTSS constants<>+268(SB), Y11
+	VBROADCASTSS constants<>+296(SB), Y11
 	VANDPS       Y11, Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X11
 	VPACKSSDW    X11, X9, X11
@@ -17916,11 +18323,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+456(SB), Y3
+	VBROADCASTSS constants<>+484(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -17935,11 +18342,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+456(SB), Y3
+	VBROADCASTSS constants<>+484(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -17954,11 +18361,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+456(SB), Y3
+	VBROADCASTSS constants<>+484(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -17971,11 +18378,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+456(SB), Y3
+	VBROADCASTSS constants<>+484(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -17991,11 +18398,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+456(SB), Y3
+	VBROADCASTSS constants<>+484(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18011,11 +18418,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+456(SB), Y3
+	VBROADCASTSS constants<>+484(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18031,11 +18438,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+456(SB), Y3
+	VBROADCASTSS constants<>+484(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18257,11 +18664,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+460(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -18276,11 +18683,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+460(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -18295,11 +18702,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+460(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -18312,11 +18719,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+460(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18332,11 +18739,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+460(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18352,11 +18759,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+460(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18372,11 +18779,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+460(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+460(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18485,7 +18892,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -18707,28 +19114,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+472(SB), Y8
+	VBROADCASTSS constants<>+500(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (CX)
@@ -18751,28 +19158,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+472(SB), Y8
+	VBROADCASTSS constants<>+500(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 32(CX)
@@ -18795,28 +19202,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+472(SB), Y8
+	VBROADCASTSS constants<>+500(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 64(CX)
@@ -18839,28 +19246,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+472(SB), Y8
+	VBROADCASTSS constants<>+500(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 96(CX)
@@ -18883,28 +19290,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+472(SB), Y8
+	VBROADCASTSS constants<>+500(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 128(CX)
@@ -18927,28 +19334,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+472(SB), Y8
+	VBROADCASTSS constants<>+500(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 160(CX)
@@ -18966,28 +19373,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+472(SB), Y8
+	VBROADCASTSS constants<>+500(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -19010,28 +19417,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+472(SB), Y8
+	VBROADCASTSS constants<>+500(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -19054,28 +19461,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+472(SB), Y8
+	VBROADCASTSS constants<>+500(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -19098,28 +19505,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+472(SB), Y8
+	VBROADCASTSS constants<>+500(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -19142,28 +19549,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+472(SB), Y8
+	VBROADCASTSS constants<>+500(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -19186,28 +19593,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+468(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+492(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+456(SB), Y7
+	VBROADCASTSS constants<>+484(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+472(SB), Y8
+	VBROADCASTSS constants<>+500(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+468(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -19260,24 +19667,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+464(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+256(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+484(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+472(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y5, 96(CX)
@@ -19294,24 +19701,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+464(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+256(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+484(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+472(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y5, 128(CX)
@@ -19328,24 +19735,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+464(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+256(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+484(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+472(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y5, 160(CX)
@@ -19360,24 +19767,24 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+464(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+256(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+484(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+472(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19397,24 +19804,24 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+464(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+256(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+484(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+472(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19434,24 +19841,24 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+464(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+256(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+484(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+472(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19471,24 +19878,24 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+464(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+256(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+484(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+472(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19508,24 +19915,24 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+464(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+256(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+484(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+472(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19545,24 +19952,24 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+464(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
-	VBROADCASTSS constants<>+256(SB), Y5
+	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+468(SB), Y6
+	VBROADCASTSS constants<>+496(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+484(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+472(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+284(SB), Y1
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -19619,28 +20026,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+480(SB), Y2
+	VBROADCASTSS constants<>+508(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+484(SB), Y8
+	VBROADCASTSS constants<>+512(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+476(SB), Y5
+	VBROADCASTSS constants<>+504(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (CX)
@@ -19663,28 +20070,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+480(SB), Y2
+	VBROADCASTSS constants<>+508(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+484(SB), Y8
+	VBROADCASTSS constants<>+512(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+476(SB), Y5
+	VBROADCASTSS constants<>+504(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -19707,28 +20114,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+480(SB), Y2
+	VBROADCASTSS constants<>+508(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+484(SB), Y8
+	VBROADCASTSS constants<>+512(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+476(SB), Y5
+	VBROADCASTSS constants<>+504(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -19751,28 +20158,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+480(SB), Y2
+	VBROADCASTSS constants<>+508(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+484(SB), Y8
+	VBROADCASTSS constants<>+512(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+476(SB), Y5
+	VBROADCASTSS constants<>+504(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -19795,28 +20202,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+480(SB), Y2
+	VBROADCASTSS constants<>+508(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+484(SB), Y8
+	VBROADCASTSS constants<>+512(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+476(SB), Y5
+	VBROADCASTSS constants<>+504(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -19839,28 +20246,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+480(SB), Y2
+	VBROADCASTSS constants<>+508(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+484(SB), Y8
+	VBROADCASTSS constants<>+512(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+476(SB), Y5
+	VBROADCASTSS constants<>+504(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -19878,28 +20285,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+480(SB), Y2
+	VBROADCASTSS constants<>+508(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+484(SB), Y8
+	VBROADCASTSS constants<>+512(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+476(SB), Y5
+	VBROADCASTSS constants<>+504(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19922,28 +20329,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+480(SB), Y2
+	VBROADCASTSS constants<>+508(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+484(SB), Y8
+	VBROADCASTSS constants<>+512(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+476(SB), Y5
+	VBROADCASTSS constants<>+504(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -19966,28 +20373,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+480(SB), Y2
+	VBROADCASTSS constants<>+508(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+484(SB), Y8
+	VBROADCASTSS constants<>+512(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+476(SB), Y5
+	VBROADCASTSS constants<>+504(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -20010,28 +20417,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+480(SB), Y2
+	VBROADCASTSS constants<>+508(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+484(SB), Y8
+	VBROADCASTSS constants<>+512(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+476(SB), Y5
+	VBROADCASTSS constants<>+504(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -20054,28 +20461,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+480(SB), Y2
+	VBROADCASTSS constants<>+508(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+484(SB), Y8
+	VBROADCASTSS constants<>+512(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+476(SB), Y5
+	VBROADCASTSS constants<>+504(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -20098,28 +20505,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+476(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+480(SB), Y2
+	VBROADCASTSS constants<>+508(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+460(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+484(SB), Y8
+	VBROADCASTSS constants<>+512(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+476(SB), Y5
+	VBROADCASTSS constants<>+504(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -20172,24 +20579,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+508(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+488(SB), Y5
+	VBROADCASTSS constants<>+516(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+512(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+516(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y5, 96(CX)
@@ -20206,24 +20613,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+508(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+488(SB), Y5
+	VBROADCASTSS constants<>+516(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+512(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+516(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y5, 128(CX)
@@ -20240,24 +20647,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+508(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+488(SB), Y5
+	VBROADCASTSS constants<>+516(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+512(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+516(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y5, 160(CX)
@@ -20272,24 +20679,24 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+508(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+488(SB), Y5
+	VBROADCASTSS constants<>+516(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+512(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+516(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20309,24 +20716,24 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+508(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+488(SB), Y5
+	VBROADCASTSS constants<>+516(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+512(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+516(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20346,24 +20753,24 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+508(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+488(SB), Y5
+	VBROADCASTSS constants<>+516(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+512(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+516(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20383,24 +20790,24 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+508(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+488(SB), Y5
+	VBROADCASTSS constants<>+516(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+512(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+516(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20420,24 +20827,24 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+508(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+488(SB), Y5
+	VBROADCASTSS constants<>+516(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+512(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+516(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20457,24 +20864,24 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+508(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+488(SB), Y5
+	VBROADCASTSS constants<>+516(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+476(SB), Y6
+	VBROADCASTSS constants<>+504(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+460(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+512(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+516(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20537,16 +20944,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+520(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+464(SB), Y1
+	VBROADCASTSS constants<>+492(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, (CX)
@@ -20573,16 +20980,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+520(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+464(SB), Y1
+	VBROADCASTSS constants<>+492(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -20609,16 +21016,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+520(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+464(SB), Y1
+	VBROADCASTSS constants<>+492(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -20645,16 +21052,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+520(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+464(SB), Y1
+	VBROADCASTSS constants<>+492(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -20681,16 +21088,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+520(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+464(SB), Y1
+	VBROADCASTSS constants<>+492(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -20717,16 +21124,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+456(SB), Y4
+	VBROADCASTSS constants<>+484(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+464(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+520(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+464(SB), Y1
+	VBROADCASTSS constants<>+492(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -20739,7 +21146,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+496(SB), Y2
+	VBROADCASTSS constants<>+524(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -20754,16 +21161,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+484(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+464(SB), Y9
+	VBROADCASTSS constants<>+492(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+492(SB), Y4
+	VBROADCASTSS constants<>+520(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+464(SB), Y3
+	VBROADCASTSS constants<>+492(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -20796,16 +21203,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+484(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+464(SB), Y9
+	VBROADCASTSS constants<>+492(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+492(SB), Y4
+	VBROADCASTSS constants<>+520(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+464(SB), Y3
+	VBROADCASTSS constants<>+492(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -20838,16 +21245,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+484(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+464(SB), Y9
+	VBROADCASTSS constants<>+492(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+492(SB), Y4
+	VBROADCASTSS constants<>+520(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+464(SB), Y3
+	VBROADCASTSS constants<>+492(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -20880,16 +21287,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+484(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+464(SB), Y9
+	VBROADCASTSS constants<>+492(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+492(SB), Y4
+	VBROADCASTSS constants<>+520(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+464(SB), Y3
+	VBROADCASTSS constants<>+492(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -21156,7 +21563,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+500(SB), Y5
+	VBROADCASTSS constants<>+528(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21164,7 +21571,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+500(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21172,7 +21579,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+500(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21180,7 +21587,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+500(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21210,7 +21617,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+500(SB), Y5
+	VBROADCASTSS constants<>+528(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21218,7 +21625,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+500(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21226,7 +21633,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+500(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21234,7 +21641,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+500(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21264,7 +21671,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+500(SB), Y5
+	VBROADCASTSS constants<>+528(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21272,7 +21679,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+500(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21280,7 +21687,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+500(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21288,7 +21695,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+500(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21318,7 +21725,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+500(SB), Y5
+	VBROADCASTSS constants<>+528(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21326,7 +21733,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+500(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21334,7 +21741,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+500(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21342,7 +21749,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+500(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21387,107 +21794,114 @@ DATA constants<>+76(SB)/4, $0x3e4ccccd
 DATA constants<>+80(SB)/4, $0x3eaaaaab
 DATA constants<>+84(SB)/4, $0x3f317218
 DATA constants<>+88(SB)/4, $0xff800000
-DATA constants<>+92(SB)/4, $0xc2d20000
-DATA constants<>+96(SB)/4, $0x42d20000
-DATA constants<>+100(SB)/4, $0x3fb8aa3b
-DATA constants<>+104(SB)/4, $0xbf318000
-DATA constants<>+108(SB)/4, $0x395e8083
-DATA constants<>+112(SB)/4, $0x39500d01
-DATA constants<>+116(SB)/4, $0x3ab60b61
-DATA constants<>+120(SB)/4, $0x3c088889
-DATA constants<>+124(SB)/4, $0x3d2aaaab
-DATA constants<>+128(SB)/4, $0x3e2aaaab
-DATA constants<>+132(SB)/4, $0x3f000000
-DATA constants<>+136(SB)/4, $0x4b00007f
-DATA constants<>+140(SB)/4, $0xc11051ec
-DATA constants<>+144(SB)/4, $0x411051ec
-DATA constants<>+148(SB)/4, $0x3264d0ba
-DATA constants<>+152(SB)/4, $0x37acaa44
-DATA constants<>+156(SB)/4, $0x3b64fbf9
-DATA constants<>+160(SB)/4, $0x3e09021a
-DATA constants<>+164(SB)/4, $0x35505b6f
-DATA constants<>+168(SB)/4, $0x39ac20aa
-DATA constants<>+172(SB)/4, $0x3cd3ef7a
-DATA constants<>+176(SB)/4, $0x3eef2bb2
-DATA constants<>+180(SB)/4, $0xc07ae148
-DATA constants<>+184(SB)/4, $0x407ae148
-DATA constants<>+188(SB)/4, $0x3609944b
-DATA constants<>+192(SB)/4, $0x39955c1d
-DATA constants<>+196(SB)/4, $0x3b76c7b8
-DATA constants<>+200(SB)/4, $0x3d580ee0
-DATA constants<>+204(SB)/4, $0x3e42f99e
-DATA constants<>+208(SB)/4, $0x3f906eba
-DATA constants<>+212(SB)/4, $0x381fc4a1
-DATA constants<>+216(SB)/4, $0x3a985fca
-DATA constants<>+220(SB)/4, $0x3c754104
-DATA constants<>+224(SB)/4, $0x3de9b1ca
-DATA constants<>+228(SB)/4, $0x3f0087fe
-DATA constants<>+232(SB)/4, $0xbd922279
-DATA constants<>+236(SB)/4, $0xbfcc422a
-DATA constants<>+240(SB)/4, $0x42b17218
-DATA constants<>+244(SB)/4, $0xc2b00f34
-DATA constants<>+248(SB)/4, $0x4b40007f
-DATA constants<>+252(SB)/4, $0x40400000
-DATA constants<>+256(SB)/4, $0x40c00000
-DATA constants<>+260(SB)/4, $0xc3000000
-DATA constants<>+264(SB)/4, $0x42fe0000
-DATA constants<>+268(SB)/4, $0x000000ff
-DATA constants<>+272(SB)/4, $0x437f0000
-DATA constants<>+276(SB)/4, $0x80808080
-DATA constants<>+280(SB)/4, $0x0000ff00
-DATA constants<>+284(SB)/4, $0x00ff0000
-DATA constants<>+288(SB)/4, $0xff000000
-DATA constants<>+292(SB)/4, $0x00000000
-DATA constants<>+296(SB)/4, $0x00000003
-DATA constants<>+300(SB)/4, $0x00000006
-DATA constants<>+304(SB)/4, $0x00000001
-DATA constants<>+308(SB)/4, $0x00000004
-DATA constants<>+312(SB)/4, $0x00000007
-DATA constants<>+316(SB)/4, $0x00000002
-DATA constants<>+320(SB)/4, $0x00000005
-DATA constants<>+324(SB)/4, $0x00000005
-DATA constants<>+328(SB)/4, $0x00000000
-DATA constants<>+332(SB)/4, $0x00000003
-DATA constants<>+336(SB)/4, $0x00000006
-DATA constants<>+340(SB)/4, $0x00000001
-DATA constants<>+344(SB)/4, $0x00000004
-DATA constants<>+348(SB)/4, $0x00000007
-DATA constants<>+352(SB)/4, $0x00000002
-DATA constants<>+356(SB)/4, $0x00000002
-DATA constants<>+360(SB)/4, $0x00000005
-DATA constants<>+364(SB)/4, $0x00000000
-DATA constants<>+368(SB)/4, $0x00000003
-DATA constants<>+372(SB)/4, $0x00000006
-DATA constants<>+376(SB)/4, $0x00000001
-DATA constants<>+380(SB)/4, $0x00000004
-DATA constants<>+384(SB)/4, $0x00000007
-DATA constants<>+388(SB)/4, $0xffffffff
+DATA constants<>+92(SB)/4, $0x3ea2f983
+DATA constants<>+96(SB)/4, $0x3f000000
+DATA constants<>+100(SB)/4, $0x40490fdb
+DATA constants<>+104(SB)/4, $0xb3bbbd2e
+DATA constants<>+108(SB)/4, $0xa7772ced
+DATA constants<>+112(SB)/4, $0x2f309231
+DATA constants<>+116(SB)/4, $0x32d7322b
+DATA constants<>+120(SB)/4, $0x3638ef1d
+DATA constants<>+124(SB)/4, $0x39500d01
+DATA constants<>+128(SB)/4, $0x3c088889
+DATA constants<>+132(SB)/4, $0x3e2aaaab
+DATA constants<>+136(SB)/4, $0xc2d20000
+DATA constants<>+140(SB)/4, $0x42d20000
+DATA constants<>+144(SB)/4, $0x3fb8aa3b
+DATA constants<>+148(SB)/4, $0xbf318000
+DATA constants<>+152(SB)/4, $0x395e8083
+DATA constants<>+156(SB)/4, $0x3ab60b61
+DATA constants<>+160(SB)/4, $0x3d2aaaab
+DATA constants<>+164(SB)/4, $0x4b00007f
+DATA constants<>+168(SB)/4, $0xc11051ec
+DATA constants<>+172(SB)/4, $0x411051ec
+DATA constants<>+176(SB)/4, $0x3264d0ba
+DATA constants<>+180(SB)/4, $0x37acaa44
+DATA constants<>+184(SB)/4, $0x3b64fbf9
+DATA constants<>+188(SB)/4, $0x3e09021a
+DATA constants<>+192(SB)/4, $0x35505b6f
+DATA constants<>+196(SB)/4, $0x39ac20aa
+DATA constants<>+200(SB)/4, $0x3cd3ef7a
+DATA constants<>+204(SB)/4, $0x3eef2bb2
+DATA constants<>+208(SB)/4, $0xc07ae148
+DATA constants<>+212(SB)/4, $0x407ae148
+DATA constants<>+216(SB)/4, $0x3609944b
+DATA constants<>+220(SB)/4, $0x39955c1d
+DATA constants<>+224(SB)/4, $0x3b76c7b8
+DATA constants<>+228(SB)/4, $0x3d580ee0
+DATA constants<>+232(SB)/4, $0x3e42f99e
+DATA constants<>+236(SB)/4, $0x3f906eba
+DATA constants<>+240(SB)/4, $0x381fc4a1
+DATA constants<>+244(SB)/4, $0x3a985fca
+DATA constants<>+248(SB)/4, $0x3c754104
+DATA constants<>+252(SB)/4, $0x3de9b1ca
+DATA constants<>+256(SB)/4, $0x3f0087fe
+DATA constants<>+260(SB)/4, $0xbd922279
+DATA constants<>+264(SB)/4, $0xbfcc422a
+DATA constants<>+268(SB)/4, $0x42b17218
+DATA constants<>+272(SB)/4, $0xc2b00f34
+DATA constants<>+276(SB)/4, $0x4b40007f
+DATA constants<>+280(SB)/4, $0x40400000
+DATA constants<>+284(SB)/4, $0x40c00000
+DATA constants<>+288(SB)/4, $0xc3000000
+DATA constants<>+292(SB)/4, $0x42fe0000
+DATA constants<>+296(SB)/4, $0x000000ff
+DATA constants<>+300(SB)/4, $0x437f0000
+DATA constants<>+304(SB)/4, $0x80808080
+DATA constants<>+308(SB)/4, $0x0000ff00
+DATA constants<>+312(SB)/4, $0x00ff0000
+DATA constants<>+316(SB)/4, $0xff000000
+DATA constants<>+320(SB)/4, $0x00000000
+DATA constants<>+324(SB)/4, $0x00000003
+DATA constants<>+328(SB)/4, $0x00000006
+DATA constants<>+332(SB)/4, $0x00000001
+DATA constants<>+336(SB)/4, $0x00000004
+DATA constants<>+340(SB)/4, $0x00000007
+DATA constants<>+344(SB)/4, $0x00000002
+DATA constants<>+348(SB)/4, $0x00000005
+DATA constants<>+352(SB)/4, $0x00000005
+DATA constants<>+356(SB)/4, $0x00000000
+DATA constants<>+360(SB)/4, $0x00000003
+DATA constants<>+364(SB)/4, $0x00000006
+DATA constants<>+368(SB)/4, $0x00000001
+DATA constants<>+372(SB)/4, $0x00000004
+DATA constants<>+376(SB)/4, $0x00000007
+DATA constants<>+380(SB)/4, $0x00000002
+DATA constants<>+384(SB)/4, $0x00000002
+DATA constants<>+388(SB)/4, $0x00000005
 DATA constants<>+392(SB)/4, $0x00000000
-DATA constants<>+396(SB)/4, $0x00000000
-DATA constants<>+400(SB)/4, $0xffffffff
-DATA constants<>+404(SB)/4, $0x00000000
-DATA constants<>+408(SB)/4, $0x00000000
-DATA constants<>+412(SB)/4, $0xffffffff
-DATA constants<>+416(SB)/4, $0x00000000
+DATA constants<>+396(SB)/4, $0x00000003
+DATA constants<>+400(SB)/4, $0x00000006
+DATA constants<>+404(SB)/4, $0x00000001
+DATA constants<>+408(SB)/4, $0x00000004
+DATA constants<>+412(SB)/4, $0x00000007
+DATA constants<>+416(SB)/4, $0xffffffff
 DATA constants<>+420(SB)/4, $0x00000000
-DATA constants<>+424(SB)/4, $0xffffffff
-DATA constants<>+428(SB)/4, $0x00000000
+DATA constants<>+424(SB)/4, $0x00000000
+DATA constants<>+428(SB)/4, $0xffffffff
 DATA constants<>+432(SB)/4, $0x00000000
-DATA constants<>+436(SB)/4, $0xffffffff
-DATA constants<>+440(SB)/4, $0x00000000
+DATA constants<>+436(SB)/4, $0x00000000
+DATA constants<>+440(SB)/4, $0xffffffff
 DATA constants<>+444(SB)/4, $0x00000000
-DATA constants<>+448(SB)/4, $0xffffffff
-DATA constants<>+452(SB)/4, $0x00200000
-DATA constants<>+456(SB)/4, $0x40000000
-DATA constants<>+460(SB)/4, $0x00020002
-DATA constants<>+464(SB)/4, $0x40800000
-DATA constants<>+468(SB)/4, $0xc0800000
-DATA constants<>+472(SB)/4, $0xc0000000
-DATA constants<>+476(SB)/4, $0xfffcfffc
-DATA constants<>+480(SB)/4, $0x00040004
-DATA constants<>+484(SB)/4, $0xfffefffe
-DATA constants<>+488(SB)/4, $0x00060006
-DATA constants<>+492(SB)/4, $0x41000000
-DATA constants<>+496(SB)/4, $0x44100000
-DATA constants<>+500(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $504
+DATA constants<>+448(SB)/4, $0x00000000
+DATA constants<>+452(SB)/4, $0xffffffff
+DATA constants<>+456(SB)/4, $0x00000000
+DATA constants<>+460(SB)/4, $0x00000000
+DATA constants<>+464(SB)/4, $0xffffffff
+DATA constants<>+468(SB)/4, $0x00000000
+DATA constants<>+472(SB)/4, $0x00000000
+DATA constants<>+476(SB)/4, $0xffffffff
+DATA constants<>+480(SB)/4, $0x00200000
+DATA constants<>+484(SB)/4, $0x40000000
+DATA constants<>+488(SB)/4, $0x00020002
+DATA constants<>+492(SB)/4, $0x40800000
+DATA constants<>+496(SB)/4, $0xc0800000
+DATA constants<>+500(SB)/4, $0xc0000000
+DATA constants<>+504(SB)/4, $0xfffcfffc
+DATA constants<>+508(SB)/4, $0x00040004
+DATA constants<>+512(SB)/4, $0xfffefffe
+DATA constants<>+516(SB)/4, $0x00060006
+DATA constants<>+520(SB)/4, $0x41000000
+DATA constants<>+524(SB)/4, $0x44100000
+DATA constants<>+528(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $532

@@ -86,8 +86,13 @@ func avx512Kernels() kernels {
 			"add_int32":             avx512_add_int32,
 			"sub_int32":             avx512_sub_int32,
 			"mul_int32":             avx512_mul_int32,
+			"and_int32":             avx512_and_int32,
+			"or_int32":              avx512_or_int32,
+			"xor_int32":             avx512_xor_int32,
 			"select":                avx512_select,
 			"log":                   avx512_log,
+			"near_sin":              avx512_near_sin,
+			"near_cos":              avx512_near_cos,
 			"exp":                   avx512_exp,
 			"tanh":                  avx512_tanh,
 			"erf":                   avx512_erf,
@@ -296,8 +301,13 @@ func avx512_le(args *Block)
 func avx512_add_int32(args *Block)
 func avx512_sub_int32(args *Block)
 func avx512_mul_int32(args *Block)
+func avx512_and_int32(args *Block)
+func avx512_or_int32(args *Block)
+func avx512_xor_int32(args *Block)
 func avx512_select(args *Block)
 func avx512_log(args *Block)
+func avx512_near_sin(args *Block)
+func avx512_near_cos(args *Block)
 func avx512_exp(args *Block)
 func avx512_tanh(args *Block)
 func avx512_erf(args *Block)

@@ -10857,6 +10857,162 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_and_int32(args *byte)
+TEXT ·avx512_and_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VANDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VANDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_or_int32(args *byte)
+TEXT ·avx512_or_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VORPS   Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VORPS     Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_xor_int32(args *byte)
+TEXT ·avx512_xor_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VXORPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VXORPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_select(args *byte)
 TEXT ·avx512_select(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -11065,6 +11221,282 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_near_sin(args *byte)
+TEXT ·avx512_near_sin(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+124(SB), Z1
+	VXORPS       Z2, Z2, Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VRNDSCALEPS  $0x08, Z3, Z1
+	VBROADCASTSS constants<>+128(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VRNDSCALEPS  $0x09, Z2, Z3
+	VCMPPS       $0x00, Z2, Z3, K1
+	VXORPS       Z2, Z2, Z2
+	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+132(SB), Z2
+	VMOVAPS      Z1, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+136(SB), Z0
+	VMOVAPS      Z1, Z2
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+140(SB), Z0
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VMULPS       Z1, Z1, Z0
+	VBROADCASTSS constants<>+68(SB), Z2
+	VXORPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+144(SB), Z2
+	VBROADCASTSS constants<>+148(SB), Z3
+	VMOVAPS      Z0, Z6
+	VFMADD213PS  Z3, Z2, Z6
+	VBROADCASTSS constants<>+152(SB), Z2
+	VMOVAPS      Z6, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+156(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+160(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+164(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VMULPS       Z1, Z3, Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VXORPS       Z1, Z0, Z1
+	VBLENDMPS    Z0, Z1, K1, Z4
+	VMOVUPS      Z4, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+124(SB), Z1
+	VXORPS       Z2, Z2, Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VRNDSCALEPS  $0x08, Z3, Z1
+	VBROADCASTSS constants<>+128(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VRNDSCALEPS  $0x09, Z2, Z3
+	VCMPPS       $0x00, Z2, Z3, K2
+	VXORPS       Z2, Z2, Z2
+	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+132(SB), Z2
+	VMOVAPS      Z1, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+136(SB), Z0
+	VMOVAPS      Z1, Z2
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+140(SB), Z0
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VMULPS       Z1, Z1, Z0
+	VBROADCASTSS constants<>+68(SB), Z2
+	VXORPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+144(SB), Z2
+	VBROADCASTSS constants<>+148(SB), Z3
+	VMOVAPS      Z0, Z6
+	VFMADD213PS  Z3, Z2, Z6
+	VBROADCASTSS constants<>+152(SB), Z2
+	VMOVAPS      Z6, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+156(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+160(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+164(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VMULPS       Z1, Z3, Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VXORPS       Z1, Z0, Z1
+	VBLENDMPS    Z0, Z1, K2, Z5
+	VMOVUPS      Z5, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_near_cos(args *byte)
+TEXT ·avx512_near_cos(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+124(SB), Z1
+	VBROADCASTSS constants<>+128(SB), Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VRNDSCALEPS  $0x08, Z3, Z1
+	VBROADCASTSS constants<>+128(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VRNDSCALEPS  $0x09, Z2, Z3
+	VCMPPS       $0x00, Z2, Z3, K1
+	VBROADCASTSS constants<>+128(SB), Z2
+	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+132(SB), Z2
+	VMOVAPS      Z1, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+136(SB), Z0
+	VMOVAPS      Z1, Z2
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+140(SB), Z0
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VMULPS       Z1, Z1, Z0
+	VBROADCASTSS constants<>+68(SB), Z2
+	VXORPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+144(SB), Z2
+	VBROADCASTSS constants<>+148(SB), Z3
+	VMOVAPS      Z0, Z6
+	VFMADD213PS  Z3, Z2, Z6
+	VBROADCASTSS constants<>+152(SB), Z2
+	VMOVAPS      Z6, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+156(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+160(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+164(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VMULPS       Z1, Z3, Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VXORPS       Z1, Z0, Z1
+	VBLENDMPS    Z0, Z1, K1, Z4
+	VMOVUPS      Z4, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+124(SB), Z1
+	VBROADCASTSS constants<>+128(SB), Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VRNDSCALEPS  $0x08, Z3, Z1
+	VBROADCASTSS constants<>+128(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VRNDSCALEPS  $0x09, Z2, Z3
+	VCMPPS       $0x00, Z2, Z3, K2
+	VBROADCASTSS constants<>+128(SB), Z2
+	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+132(SB), Z2
+	VMOVAPS      Z1, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+136(SB), Z0
+	VMOVAPS      Z1, Z2
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+140(SB), Z0
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VMULPS       Z1, Z1, Z0
+	VBROADCASTSS constants<>+68(SB), Z2
+	VXORPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+144(SB), Z2
+	VBROADCASTSS constants<>+148(SB), Z3
+	VMOVAPS      Z0, Z6
+	VFMADD213PS  Z3, Z2, Z6
+	VBROADCASTSS constants<>+152(SB), Z2
+	VMOVAPS      Z6, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+156(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+160(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+164(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS constants<>+96(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z0, Z3
+	VMULPS       Z1, Z3, Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VXORPS       Z1, Z0, Z1
+	VBLENDMPS    Z0, Z1, K2, Z5
+	VMOVUPS      Z5, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_exp(args *byte)
 TEXT ·avx512_exp(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -11084,17 +11516,17 @@ vector3:
 	VMOVUPS      64(DX)(SI*4), Z1
 	VMOVUPS      128(DX)(SI*4), Z2
 	VMOVUPS      192(DX)(SI*4), Z3
-	VBROADCASTSS constants<>+124(SB), Z4
+	VBROADCASTSS constants<>+168(SB), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
 	VMAXPS       Z2, Z4, Z2
 	VMAXPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+128(SB), Z4
+	VBROADCASTSS constants<>+172(SB), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
 	VMINPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+132(SB), Z4
+	VBROADCASTSS constants<>+176(SB), Z4
 	VMULPS       Z4, Z0, Z5
 	VMULPS       Z4, Z1, Z6
 	VMULPS       Z4, Z2, Z7
@@ -11103,7 +11535,7 @@ vector3:
 	VRNDSCALEPS  $0x08, Z6, Z6
 	VRNDSCALEPS  $0x08, Z7, Z7
 	VRNDSCALEPS  $0x08, Z4, Z4
-	VBROADCASTSS constants<>+136(SB), Z8
+	VBROADCASTSS constants<>+180(SB), Z8
 	VMOVAPS      Z5, Z9
 	VFMADD213PS  Z0, Z8, Z9
 	VMOVAPS      Z6, Z0
@@ -11112,7 +11544,7 @@ vector3:
 	VFMADD213PS  Z2, Z8, Z1
 	VMOVAPS      Z4, Z2
 	VFMADD213PS  Z3, Z8, Z2
-	VBROADCASTSS constants<>+140(SB), Z3
+	VBROADCASTSS constants<>+184(SB), Z3
 	VMOVAPS      Z5, Z8
 	VFMADD213PS  Z9, Z3, Z8
 	VMOVAPS      Z6, Z9
@@ -11121,8 +11553,8 @@ vector3:
 	VFMADD213PS  Z1, Z3, Z0
 	VMOVAPS      Z4, Z1
 	VFMADD213PS  Z2, Z3, Z1
-	VBROADCASTSS constants<>+144(SB), Z2
-	VBROADCASTSS constants<>+148(SB), Z3
+	VBROADCASTSS constants<>+156(SB), Z2
+	VBROADCASTSS constants<>+188(SB), Z3
 	VMOVAPS      Z8, Z10
 	VFMADD213PS  Z3, Z2, Z10
 	VMOVAPS      Z9, Z11
@@ -11131,7 +11563,7 @@ vector3:
 	VFMADD213PS  Z3, Z2, Z12
 	VMOVAPS      Z1, Z13
 	VFMADD213PS  Z3, Z2, Z13
-	VBROADCASTSS constants<>+152(SB), Z2
+	VBROADCASTSS constants<>+160(SB), Z2
 	VMOVAPS      Z10, Z3
 	VFMADD213PS  Z2, Z8, Z3
 	VMOVAPS      Z11, Z10
@@ -11140,16 +11572,7 @@ vector3:
 	VFMADD213PS  Z2, Z0, Z11
 	VMOVAPS      Z13, Z12
 	VFMADD213PS  Z2, Z1, Z12
-	VBROADCASTSS constants<>+156(SB), Z2
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z2, Z8, Z3
-	VMOVAPS      Z10, Z10
-	VFMADD213PS  Z2, Z9, Z10
-	VMOVAPS      Z11, Z11
-	VFMADD213PS  Z2, Z0, Z11
-	VMOVAPS      Z12, Z12
-	VFMADD213PS  Z2, Z1, Z12
-	VBROADCASTSS constants<>+160(SB), Z2
+	VBROADCASTSS constants<>+192(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z8, Z3
 	VMOVAPS      Z10, Z10
@@ -11159,6 +11582,15 @@ vector3:
 	VMOVAPS      Z12, Z12
 	VFMADD213PS  Z2, Z1, Z12
 	VBROADCASTSS constants<>+164(SB), Z2
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z2, Z8, Z3
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z2, Z9, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z2, Z0, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z2, Z1, Z12
+	VBROADCASTSS constants<>+128(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z8, Z3
 	VMOVAPS      Z10, Z10
@@ -11185,7 +11617,7 @@ vector3:
 	VFMADD213PS  Z2, Z0, Z9
 	VMOVAPS      Z12, Z0
 	VFMADD213PS  Z2, Z1, Z0
-	VBROADCASTSS constants<>+164(SB), Z1
+	VBROADCASTSS constants<>+128(SB), Z1
 	VMULPS       Z1, Z5, Z2
 	VMULPS       Z1, Z6, Z10
 	VMULPS       Z1, Z7, Z11
@@ -11194,7 +11626,7 @@ vector3:
 	VRNDSCALEPS  $0x08, Z10, Z10
 	VRNDSCALEPS  $0x08, Z11, Z11
 	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+168(SB), Z12
+	VBROADCASTSS constants<>+196(SB), Z12
 	VADDPS       Z12, Z2, Z13
 	VADDPS       Z12, Z10, Z14
 	VADDPS       Z12, Z11, Z15
@@ -11211,7 +11643,7 @@ vector3:
 	VSUBPS       Z10, Z6, Z5
 	VSUBPS       Z11, Z7, Z6
 	VSUBPS       Z1, Z4, Z1
-	VBROADCASTSS constants<>+168(SB), Z4
+	VBROADCASTSS constants<>+196(SB), Z4
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z4, Z5, Z5
 	VADDPS       Z4, Z6, Z6
@@ -11240,33 +11672,33 @@ after_vector2:
 
 vector5:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+124(SB), Z1
+	VBROADCASTSS constants<>+168(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+128(SB), Z1
+	VBROADCASTSS constants<>+172(SB), Z1
 	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+132(SB), Z1
+	VBROADCASTSS constants<>+176(SB), Z1
 	VMULPS       Z1, Z0, Z1
 	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+136(SB), Z2
+	VBROADCASTSS constants<>+180(SB), Z2
 	VMOVAPS      Z1, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+140(SB), Z0
+	VBROADCASTSS constants<>+184(SB), Z0
 	VMOVAPS      Z1, Z2
 	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSS constants<>+144(SB), Z0
-	VBROADCASTSS constants<>+148(SB), Z3
+	VBROADCASTSS constants<>+156(SB), Z0
+	VBROADCASTSS constants<>+188(SB), Z3
 	VMOVAPS      Z2, Z4
 	VFMADD213PS  Z3, Z0, Z4
-	VBROADCASTSS constants<>+152(SB), Z0
+	VBROADCASTSS constants<>+160(SB), Z0
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+156(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+160(SB), Z0
+	VBROADCASTSS constants<>+192(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
 	VBROADCASTSS constants<>+164(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+128(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
 	VBROADCASTSS constants<>+96(SB), Z0
@@ -11275,15 +11707,15 @@ vector5:
 	VBROADCASTSS constants<>+96(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+164(SB), Z0
+	VBROADCASTSS constants<>+128(SB), Z0
 	VMULPS       Z0, Z1, Z0
 	VRNDSCALEPS  $0x08, Z0, Z0
-	VBROADCASTSS constants<>+168(SB), Z2
+	VBROADCASTSS constants<>+196(SB), Z2
 	VADDPS       Z2, Z0, Z2
 	VPSLLD       $0x17, Z2, Z2
 	VMULPS       Z2, Z3, Z2
 	VSUBPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+168(SB), Z1
+	VBROADCASTSS constants<>+196(SB), Z1
 	VADDPS       Z1, Z0, Z0
 	VPSLLD       $0x17, Z0, Z0
 	VMULPS       Z0, Z2, Z0
@@ -11303,33 +11735,33 @@ rest7:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+124(SB), Z1
+	VBROADCASTSS constants<>+168(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+128(SB), Z1
+	VBROADCASTSS constants<>+172(SB), Z1
 	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+132(SB), Z1
+	VBROADCASTSS constants<>+176(SB), Z1
 	VMULPS       Z1, Z0, Z1
 	VRNDSCALEPS  $0x08, Z1, Z1
-	VBROADCASTSS constants<>+136(SB), Z2
+	VBROADCASTSS constants<>+180(SB), Z2
 	VMOVAPS      Z1, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+140(SB), Z0
+	VBROADCASTSS constants<>+184(SB), Z0
 	VMOVAPS      Z1, Z2
 	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSS constants<>+144(SB), Z0
-	VBROADCASTSS constants<>+148(SB), Z3
+	VBROADCASTSS constants<>+156(SB), Z0
+	VBROADCASTSS constants<>+188(SB), Z3
 	VMOVAPS      Z2, Z4
 	VFMADD213PS  Z3, Z0, Z4
-	VBROADCASTSS constants<>+152(SB), Z0
+	VBROADCASTSS constants<>+160(SB), Z0
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+156(SB), Z0
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+160(SB), Z0
+	VBROADCASTSS constants<>+192(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
 	VBROADCASTSS constants<>+164(SB), Z0
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z0, Z2, Z3
+	VBROADCASTSS constants<>+128(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
 	VBROADCASTSS constants<>+96(SB), Z0
@@ -11338,15 +11770,15 @@ rest7:
 	VBROADCASTSS constants<>+96(SB), Z0
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z0, Z2, Z3
-	VBROADCASTSS constants<>+164(SB), Z0
+	VBROADCASTSS constants<>+128(SB), Z0
 	VMULPS       Z0, Z1, Z0
 	VRNDSCALEPS  $0x08, Z0, Z0
-	VBROADCASTSS constants<>+168(SB), Z2
+	VBROADCASTSS constants<>+196(SB), Z2
 	VADDPS       Z2, Z0, Z2
 	VPSLLD       $0x17, Z2, Z2
 	VMULPS       Z2, Z3, Z2
 	VSUBPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+168(SB), Z1
+	VBROADCASTSS constants<>+196(SB), Z1
 	VADDPS       Z1, Z0, Z0
 	VPSLLD       $0x17, Z0, Z0
 	VMULPS       Z0, Z2, Z0
@@ -11383,12 +11815,12 @@ vector3:
 	VMOVUPS      64(DX)(SI*4), Z1
 	VMOVUPS      128(DX)(SI*4), Z2
 	VMOVUPS      192(DX)(SI*4), Z3
-	VBROADCASTSS constants<>+172(SB), Z4
+	VBROADCASTSS constants<>+200(SB), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
 	VMAXPS       Z2, Z4, Z2
 	VMAXPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+176(SB), Z4
+	VBROADCASTSS constants<>+204(SB), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
@@ -11397,8 +11829,8 @@ vector3:
 	VMULPS       Z1, Z1, Z5
 	VMULPS       Z2, Z2, Z6
 	VMULPS       Z3, Z3, Z7
-	VBROADCASTSS constants<>+180(SB), Z8
-	VBROADCASTSS constants<>+184(SB), Z9
+	VBROADCASTSS constants<>+208(SB), Z8
+	VBROADCASTSS constants<>+212(SB), Z9
 	VMOVAPS      Z4, Z10
 	VFMADD213PS  Z9, Z8, Z10
 	VMOVAPS      Z5, Z11
@@ -11407,7 +11839,7 @@ vector3:
 	VFMADD213PS  Z9, Z8, Z12
 	VMOVAPS      Z7, Z13
 	VFMADD213PS  Z9, Z8, Z13
-	VBROADCASTSS constants<>+188(SB), Z8
+	VBROADCASTSS constants<>+216(SB), Z8
 	VMOVAPS      Z10, Z9
 	VFMADD213PS  Z8, Z4, Z9
 	VMOVAPS      Z11, Z10
@@ -11416,7 +11848,7 @@ vector3:
 	VFMADD213PS  Z8, Z6, Z11
 	VMOVAPS      Z13, Z12
 	VFMADD213PS  Z8, Z7, Z12
-	VBROADCASTSS constants<>+192(SB), Z8
+	VBROADCASTSS constants<>+220(SB), Z8
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
 	VMOVAPS      Z10, Z10
@@ -11438,8 +11870,8 @@ vector3:
 	VMULPS       Z1, Z10, Z1
 	VMULPS       Z2, Z11, Z2
 	VMULPS       Z3, Z12, Z3
-	VBROADCASTSS constants<>+196(SB), Z8
-	VBROADCASTSS constants<>+200(SB), Z9
+	VBROADCASTSS constants<>+224(SB), Z8
+	VBROADCASTSS constants<>+228(SB), Z9
 	VMOVAPS      Z4, Z10
 	VFMADD213PS  Z9, Z8, Z10
 	VMOVAPS      Z5, Z11
@@ -11448,7 +11880,7 @@ vector3:
 	VFMADD213PS  Z9, Z8, Z12
 	VMOVAPS      Z7, Z13
 	VFMADD213PS  Z9, Z8, Z13
-	VBROADCASTSS constants<>+204(SB), Z8
+	VBROADCASTSS constants<>+232(SB), Z8
 	VMOVAPS      Z10, Z9
 	VFMADD213PS  Z8, Z4, Z9
 	VMOVAPS      Z11, Z10
@@ -11457,7 +11889,7 @@ vector3:
 	VFMADD213PS  Z8, Z6, Z11
 	VMOVAPS      Z13, Z12
 	VFMADD213PS  Z8, Z7, Z12
-	VBROADCASTSS constants<>+208(SB), Z8
+	VBROADCASTSS constants<>+236(SB), Z8
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
 	VMOVAPS      Z10, Z10
@@ -11495,33 +11927,33 @@ after_vector2:
 
 vector5:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+172(SB), Z1
+	VBROADCASTSS constants<>+200(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+176(SB), Z1
+	VBROADCASTSS constants<>+204(SB), Z1
 	VMINPS       Z0, Z1, Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+180(SB), Z2
-	VBROADCASTSS constants<>+184(SB), Z3
+	VBROADCASTSS constants<>+208(SB), Z2
+	VBROADCASTSS constants<>+212(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+188(SB), Z2
+	VBROADCASTSS constants<>+216(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+192(SB), Z2
+	VBROADCASTSS constants<>+220(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VBROADCASTSS constants<>+96(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS constants<>+196(SB), Z2
-	VBROADCASTSS constants<>+200(SB), Z3
+	VBROADCASTSS constants<>+224(SB), Z2
+	VBROADCASTSS constants<>+228(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+204(SB), Z2
+	VBROADCASTSS constants<>+232(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+208(SB), Z2
+	VBROADCASTSS constants<>+236(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VBROADCASTSS constants<>+96(SB), Z2
@@ -11544,33 +11976,33 @@ rest7:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+172(SB), Z1
+	VBROADCASTSS constants<>+200(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+176(SB), Z1
+	VBROADCASTSS constants<>+204(SB), Z1
 	VMINPS       Z0, Z1, Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+180(SB), Z2
-	VBROADCASTSS constants<>+184(SB), Z3
+	VBROADCASTSS constants<>+208(SB), Z2
+	VBROADCASTSS constants<>+212(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+188(SB), Z2
+	VBROADCASTSS constants<>+216(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+192(SB), Z2
+	VBROADCASTSS constants<>+220(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VBROADCASTSS constants<>+96(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS constants<>+196(SB), Z2
-	VBROADCASTSS constants<>+200(SB), Z3
+	VBROADCASTSS constants<>+224(SB), Z2
+	VBROADCASTSS constants<>+228(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+204(SB), Z2
+	VBROADCASTSS constants<>+232(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+208(SB), Z2
+	VBROADCASTSS constants<>+236(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VBROADCASTSS constants<>+96(SB), Z2
@@ -11610,12 +12042,12 @@ vector3:
 	VMOVUPS      64(DX)(SI*4), Z1
 	VMOVUPS      128(DX)(SI*4), Z2
 	VMOVUPS      192(DX)(SI*4), Z3
-	VBROADCASTSS constants<>+212(SB), Z4
+	VBROADCASTSS constants<>+240(SB), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
 	VMAXPS       Z2, Z4, Z2
 	VMAXPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+216(SB), Z4
+	VBROADCASTSS constants<>+244(SB), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
@@ -11624,8 +12056,8 @@ vector3:
 	VMULPS       Z1, Z1, Z5
 	VMULPS       Z2, Z2, Z6
 	VMULPS       Z3, Z3, Z7
-	VBROADCASTSS constants<>+220(SB), Z8
-	VBROADCASTSS constants<>+224(SB), Z9
+	VBROADCASTSS constants<>+248(SB), Z8
+	VBROADCASTSS constants<>+252(SB), Z9
 	VMOVAPS      Z4, Z10
 	VFMADD213PS  Z9, Z8, Z10
 	VMOVAPS      Z5, Z11
@@ -11634,7 +12066,7 @@ vector3:
 	VFMADD213PS  Z9, Z8, Z12
 	VMOVAPS      Z7, Z13
 	VFMADD213PS  Z9, Z8, Z13
-	VBROADCASTSS constants<>+228(SB), Z8
+	VBROADCASTSS constants<>+256(SB), Z8
 	VMOVAPS      Z10, Z9
 	VFMADD213PS  Z8, Z4, Z9
 	VMOVAPS      Z11, Z10
@@ -11643,7 +12075,7 @@ vector3:
 	VFMADD213PS  Z8, Z6, Z11
 	VMOVAPS      Z13, Z12
 	VFMADD213PS  Z8, Z7, Z12
-	VBROADCASTSS constants<>+232(SB), Z8
+	VBROADCASTSS constants<>+260(SB), Z8
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
 	VMOVAPS      Z10, Z10
@@ -11652,7 +12084,7 @@ vector3:
 	VFMADD213PS  Z8, Z6, Z11
 	VMOVAPS      Z12, Z12
 	VFMADD213PS  Z8, Z7, Z12
-	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+264(SB), Z8
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
 	VMOVAPS      Z10, Z10
@@ -11661,7 +12093,7 @@ vector3:
 	VFMADD213PS  Z8, Z6, Z11
 	VMOVAPS      Z12, Z12
 	VFMADD213PS  Z8, Z7, Z12
-	VBROADCASTSS constants<>+240(SB), Z8
+	VBROADCASTSS constants<>+268(SB), Z8
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
 	VMOVAPS      Z10, Z10
@@ -11674,8 +12106,8 @@ vector3:
 	VMULPS       Z1, Z10, Z1
 	VMULPS       Z2, Z11, Z2
 	VMULPS       Z3, Z12, Z3
-	VBROADCASTSS constants<>+244(SB), Z8
-	VBROADCASTSS constants<>+248(SB), Z9
+	VBROADCASTSS constants<>+272(SB), Z8
+	VBROADCASTSS constants<>+276(SB), Z9
 	VMOVAPS      Z4, Z10
 	VFMADD213PS  Z9, Z8, Z10
 	VMOVAPS      Z5, Z11
@@ -11684,7 +12116,7 @@ vector3:
 	VFMADD213PS  Z9, Z8, Z12
 	VMOVAPS      Z7, Z13
 	VFMADD213PS  Z9, Z8, Z13
-	VBROADCASTSS constants<>+252(SB), Z8
+	VBROADCASTSS constants<>+280(SB), Z8
 	VMOVAPS      Z10, Z9
 	VFMADD213PS  Z8, Z4, Z9
 	VMOVAPS      Z11, Z10
@@ -11693,7 +12125,7 @@ vector3:
 	VFMADD213PS  Z8, Z6, Z11
 	VMOVAPS      Z13, Z12
 	VFMADD213PS  Z8, Z7, Z12
-	VBROADCASTSS constants<>+256(SB), Z8
+	VBROADCASTSS constants<>+284(SB), Z8
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
 	VMOVAPS      Z10, Z10
@@ -11702,7 +12134,7 @@ vector3:
 	VFMADD213PS  Z8, Z6, Z11
 	VMOVAPS      Z12, Z12
 	VFMADD213PS  Z8, Z7, Z12
-	VBROADCASTSS constants<>+260(SB), Z8
+	VBROADCASTSS constants<>+288(SB), Z8
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
 	VMOVAPS      Z10, Z10
@@ -11740,39 +12172,39 @@ after_vector2:
 
 vector5:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+212(SB), Z1
+	VBROADCASTSS constants<>+240(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+216(SB), Z1
+	VBROADCASTSS constants<>+244(SB), Z1
 	VMINPS       Z0, Z1, Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+220(SB), Z2
-	VBROADCASTSS constants<>+224(SB), Z3
+	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+252(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+256(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+232(SB), Z2
+	VBROADCASTSS constants<>+260(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+236(SB), Z2
+	VBROADCASTSS constants<>+264(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+240(SB), Z2
+	VBROADCASTSS constants<>+268(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS constants<>+244(SB), Z2
-	VBROADCASTSS constants<>+248(SB), Z3
+	VBROADCASTSS constants<>+272(SB), Z2
+	VBROADCASTSS constants<>+276(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+252(SB), Z2
+	VBROADCASTSS constants<>+280(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+256(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VBROADCASTSS constants<>+96(SB), Z2
@@ -11795,39 +12227,39 @@ rest7:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+212(SB), Z1
+	VBROADCASTSS constants<>+240(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+216(SB), Z1
+	VBROADCASTSS constants<>+244(SB), Z1
 	VMINPS       Z0, Z1, Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+220(SB), Z2
-	VBROADCASTSS constants<>+224(SB), Z3
+	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+252(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+228(SB), Z2
+	VBROADCASTSS constants<>+256(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+232(SB), Z2
+	VBROADCASTSS constants<>+260(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+236(SB), Z2
+	VBROADCASTSS constants<>+264(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+240(SB), Z2
+	VBROADCASTSS constants<>+268(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS constants<>+244(SB), Z2
-	VBROADCASTSS constants<>+248(SB), Z3
+	VBROADCASTSS constants<>+272(SB), Z2
+	VBROADCASTSS constants<>+276(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+252(SB), Z2
+	VBROADCASTSS constants<>+280(SB), Z2
 	VMOVAPS      Z4, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+256(SB), Z2
+	VBROADCASTSS constants<>+284(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+288(SB), Z2
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VBROADCASTSS constants<>+96(SB), Z2
@@ -11966,12 +12398,12 @@ vector3:
 	VMULPS       Z4, Z1, Z6
 	VMULPS       Z4, Z2, Z7
 	VMULPS       Z4, Z3, Z4
-	VBROADCASTSS constants<>+212(SB), Z8
+	VBROADCASTSS constants<>+240(SB), Z8
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
 	VMAXPS       Z4, Z8, Z4
-	VBROADCASTSS constants<>+216(SB), Z8
+	VBROADCASTSS constants<>+244(SB), Z8
 	VMINPS       Z5, Z8, Z5
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
@@ -11980,8 +12412,8 @@ vector3:
 	VMULPS       Z6, Z6, Z9
 	VMULPS       Z7, Z7, Z10
 	VMULPS       Z4, Z4, Z11
-	VBROADCASTSS constants<>+220(SB), Z12
-	VBROADCASTSS constants<>+224(SB), Z13
+	VBROADCASTSS constants<>+248(SB), Z12
+	VBROADCASTSS constants<>+252(SB), Z13
 	VMOVAPS      Z8, Z14
 	VFMADD213PS  Z13, Z12, Z14
 	VMOVAPS      Z9, Z15
@@ -11990,7 +12422,7 @@ vector3:
 	VFMADD213PS  Z13, Z12, Z16
 	VMOVAPS      Z11, Z17
 	VFMADD213PS  Z13, Z12, Z17
-	VBROADCASTSS constants<>+228(SB), Z12
+	VBROADCASTSS constants<>+256(SB), Z12
 	VMOVAPS      Z14, Z13
 	VFMADD213PS  Z12, Z8, Z13
 	VMOVAPS      Z15, Z14
@@ -11999,7 +12431,7 @@ vector3:
 	VFMADD213PS  Z12, Z10, Z15
 	VMOVAPS      Z17, Z16
 	VFMADD213PS  Z12, Z11, Z16
-	VBROADCASTSS constants<>+232(SB), Z12
+	VBROADCASTSS constants<>+260(SB), Z12
 	VMOVAPS      Z13, Z13
 	VFMADD213PS  Z12, Z8, Z13
 	VMOVAPS      Z14, Z14
@@ -12008,7 +12440,7 @@ vector3:
 	VFMADD213PS  Z12, Z10, Z15
 	VMOVAPS      Z16, Z16
 	VFMADD213PS  Z12, Z11, Z16
-	VBROADCASTSS constants<>+236(SB), Z12
+	VBROADCASTSS constants<>+264(SB), Z12
 	VMOVAPS      Z13, Z13
 	VFMADD213PS  Z12, Z8, Z13
 	VMOVAPS      Z14, Z14
@@ -12017,7 +12449,7 @@ vector3:
 	VFMADD213PS  Z12, Z10, Z15
 	VMOVAPS      Z16, Z16
 	VFMADD213PS  Z12, Z11, Z16
-	VBROADCASTSS constants<>+240(SB), Z12
+	VBROADCASTSS constants<>+268(SB), Z12
 	VMOVAPS      Z13, Z13
 	VFMADD213PS  Z12, Z8, Z13
 	VMOVAPS      Z14, Z14
@@ -12030,8 +12462,8 @@ vector3:
 	VMULPS       Z6, Z14, Z6
 	VMULPS       Z7, Z15, Z7
 	VMULPS       Z4, Z16, Z4
-	VBROADCASTSS constants<>+244(SB), Z12
-	VBROADCASTSS constants<>+248(SB), Z13
+	VBROADCASTSS constants<>+272(SB), Z12
+	VBROADCASTSS constants<>+276(SB), Z13
 	VMOVAPS      Z8, Z14
 	VFMADD213PS  Z13, Z12, Z14
 	VMOVAPS      Z9, Z15
@@ -12040,7 +12472,7 @@ vector3:
 	VFMADD213PS  Z13, Z12, Z16
 	VMOVAPS      Z11, Z17
 	VFMADD213PS  Z13, Z12, Z17
-	VBROADCASTSS constants<>+252(SB), Z12
+	VBROADCASTSS constants<>+280(SB), Z12
 	VMOVAPS      Z14, Z13
 	VFMADD213PS  Z12, Z8, Z13
 	VMOVAPS      Z15, Z14
@@ -12049,7 +12481,7 @@ vector3:
 	VFMADD213PS  Z12, Z10, Z15
 	VMOVAPS      Z17, Z16
 	VFMADD213PS  Z12, Z11, Z16
-	VBROADCASTSS constants<>+256(SB), Z12
+	VBROADCASTSS constants<>+284(SB), Z12
 	VMOVAPS      Z13, Z13
 	VFMADD213PS  Z12, Z8, Z13
 	VMOVAPS      Z14, Z14
@@ -12058,7 +12490,7 @@ vector3:
 	VFMADD213PS  Z12, Z10, Z15
 	VMOVAPS      Z16, Z16
 	VFMADD213PS  Z12, Z11, Z16
-	VBROADCASTSS constants<>+260(SB), Z12
+	VBROADCASTSS constants<>+288(SB), Z12
 	VMOVAPS      Z13, Z13
 	VFMADD213PS  Z12, Z8, Z13
 	VMOVAPS      Z14, Z14
@@ -12080,8 +12512,8 @@ vector3:
 	VDIVPS       Z8, Z6, Z6
 	VDIVPS       Z9, Z7, Z7
 	VDIVPS       Z10, Z4, Z4
-	VBROADCASTSS constants<>+164(SB), Z8
-	VBROADCASTSS constants<>+164(SB), Z9
+	VBROADCASTSS constants<>+128(SB), Z8
+	VBROADCASTSS constants<>+128(SB), Z9
 	VMOVAPS      Z5, Z5
 	VFMADD213PS  Z9, Z8, Z5
 	VMOVAPS      Z6, Z6
@@ -12112,47 +12544,47 @@ vector5:
 	VMOVUPS      (DX)(SI*4), Z0
 	VBROADCASTSS constants<>+88(SB), Z1
 	VMULPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+212(SB), Z2
+	VBROADCASTSS constants<>+240(SB), Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+216(SB), Z2
+	VBROADCASTSS constants<>+244(SB), Z2
 	VMINPS       Z1, Z2, Z1
 	VMULPS       Z1, Z1, Z2
-	VBROADCASTSS constants<>+220(SB), Z3
-	VBROADCASTSS constants<>+224(SB), Z4
+	VBROADCASTSS constants<>+248(SB), Z3
+	VBROADCASTSS constants<>+252(SB), Z4
 	VMOVAPS      Z2, Z5
 	VFMADD213PS  Z4, Z3, Z5
-	VBROADCASTSS constants<>+228(SB), Z3
+	VBROADCASTSS constants<>+256(SB), Z3
 	VMOVAPS      Z5, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+232(SB), Z3
+	VBROADCASTSS constants<>+260(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+236(SB), Z3
+	VBROADCASTSS constants<>+264(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+240(SB), Z3
+	VBROADCASTSS constants<>+268(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
 	VMULPS       Z1, Z4, Z1
-	VBROADCASTSS constants<>+244(SB), Z3
-	VBROADCASTSS constants<>+248(SB), Z4
+	VBROADCASTSS constants<>+272(SB), Z3
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMOVAPS      Z2, Z5
 	VFMADD213PS  Z4, Z3, Z5
-	VBROADCASTSS constants<>+252(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VMOVAPS      Z5, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+256(SB), Z3
+	VBROADCASTSS constants<>+284(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+260(SB), Z3
+	VBROADCASTSS constants<>+288(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
 	VBROADCASTSS constants<>+96(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
 	VDIVPS       Z4, Z1, Z1
-	VBROADCASTSS constants<>+164(SB), Z2
-	VBROADCASTSS constants<>+164(SB), Z3
+	VBROADCASTSS constants<>+128(SB), Z2
+	VBROADCASTSS constants<>+128(SB), Z3
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z3, Z2, Z1
 	VMULPS       Z1, Z0, Z0
@@ -12174,47 +12606,47 @@ rest7:
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
 	VBROADCASTSS constants<>+88(SB), Z1
 	VMULPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+212(SB), Z2
+	VBROADCASTSS constants<>+240(SB), Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+216(SB), Z2
+	VBROADCASTSS constants<>+244(SB), Z2
 	VMINPS       Z1, Z2, Z1
 	VMULPS       Z1, Z1, Z2
-	VBROADCASTSS constants<>+220(SB), Z3
-	VBROADCASTSS constants<>+224(SB), Z4
+	VBROADCASTSS constants<>+248(SB), Z3
+	VBROADCASTSS constants<>+252(SB), Z4
 	VMOVAPS      Z2, Z5
 	VFMADD213PS  Z4, Z3, Z5
-	VBROADCASTSS constants<>+228(SB), Z3
+	VBROADCASTSS constants<>+256(SB), Z3
 	VMOVAPS      Z5, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+232(SB), Z3
+	VBROADCASTSS constants<>+260(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+236(SB), Z3
+	VBROADCASTSS constants<>+264(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+240(SB), Z3
+	VBROADCASTSS constants<>+268(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
 	VMULPS       Z1, Z4, Z1
-	VBROADCASTSS constants<>+244(SB), Z3
-	VBROADCASTSS constants<>+248(SB), Z4
+	VBROADCASTSS constants<>+272(SB), Z3
+	VBROADCASTSS constants<>+276(SB), Z4
 	VMOVAPS      Z2, Z5
 	VFMADD213PS  Z4, Z3, Z5
-	VBROADCASTSS constants<>+252(SB), Z3
+	VBROADCASTSS constants<>+280(SB), Z3
 	VMOVAPS      Z5, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+256(SB), Z3
+	VBROADCASTSS constants<>+284(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+260(SB), Z3
+	VBROADCASTSS constants<>+288(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
 	VBROADCASTSS constants<>+96(SB), Z3
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z2, Z4
 	VDIVPS       Z4, Z1, Z1
-	VBROADCASTSS constants<>+164(SB), Z2
-	VBROADCASTSS constants<>+164(SB), Z3
+	VBROADCASTSS constants<>+128(SB), Z2
+	VBROADCASTSS constants<>+128(SB), Z3
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z3, Z2, Z1
 	VMULPS       Z1, Z0, Z0
@@ -12255,8 +12687,8 @@ vector3:
 	VMULPS       Z1, Z1, Z5
 	VMULPS       Z2, Z2, Z6
 	VMULPS       Z3, Z3, Z7
-	VBROADCASTSS constants<>+264(SB), Z8
-	VBROADCASTSS constants<>+268(SB), Z9
+	VBROADCASTSS constants<>+292(SB), Z8
+	VBROADCASTSS constants<>+296(SB), Z9
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z9, Z8, Z4
 	VMOVAPS      Z5, Z5
@@ -12269,18 +12701,18 @@ vector3:
 	VMULPS       Z1, Z5, Z5
 	VMULPS       Z2, Z6, Z6
 	VMULPS       Z3, Z7, Z7
-	VBROADCASTSS constants<>+272(SB), Z8
+	VBROADCASTSS constants<>+300(SB), Z8
 	VMINPS       Z4, Z8, Z4
 	VMINPS       Z5, Z8, Z5
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
-	VBROADCASTSS constants<>+276(SB), Z8
+	VBROADCASTSS constants<>+304(SB), Z8
 	VMAXPS       Z4, Z8, Z4
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	VBROADCASTSS constants<>+132(SB), Z8
-	VBROADCASTSS constants<>+280(SB), Z9
+	VBROADCASTSS constants<>+176(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z9
 	VMOVAPS      Z4, Z10
 	VFMADD213PS  Z9, Z8, Z10
 	VMOVAPS      Z5, Z11
@@ -12289,13 +12721,13 @@ vector3:
 	VFMADD213PS  Z9, Z8, Z12
 	VMOVAPS      Z7, Z13
 	VFMADD213PS  Z9, Z8, Z13
-	VBROADCASTSS constants<>+280(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VSUBPS       Z8, Z10, Z9
 	VSUBPS       Z8, Z11, Z14
 	VSUBPS       Z8, Z12, Z15
 	VSUBPS       Z8, Z13, Z8
-	VBROADCASTSS constants<>+140(SB), Z16
-	VBROADCASTSS constants<>+136(SB), Z17
+	VBROADCASTSS constants<>+184(SB), Z16
+	VBROADCASTSS constants<>+180(SB), Z17
 	VMOVAPS      Z9, Z18
 	VFMADD213PS  Z4, Z17, Z18
 	VMOVAPS      Z14, Z4
@@ -12312,8 +12744,8 @@ vector3:
 	VFMADD213PS  Z5, Z16, Z4
 	VMOVAPS      Z8, Z5
 	VFMADD213PS  Z6, Z16, Z5
-	VBROADCASTSS constants<>+148(SB), Z6
-	VBROADCASTSS constants<>+152(SB), Z8
+	VBROADCASTSS constants<>+188(SB), Z6
+	VBROADCASTSS constants<>+160(SB), Z8
 	VMOVAPS      Z6, Z14
 	VFMADD213PS  Z8, Z7, Z14
 	VMOVAPS      Z6, Z15
@@ -12322,16 +12754,7 @@ vector3:
 	VFMADD213PS  Z8, Z4, Z16
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z8, Z5, Z6
-	VBROADCASTSS constants<>+156(SB), Z8
-	VMOVAPS      Z14, Z14
-	VFMADD213PS  Z8, Z7, Z14
-	VMOVAPS      Z15, Z15
-	VFMADD213PS  Z8, Z9, Z15
-	VMOVAPS      Z16, Z16
-	VFMADD213PS  Z8, Z4, Z16
-	VMOVAPS      Z6, Z6
-	VFMADD213PS  Z8, Z5, Z6
-	VBROADCASTSS constants<>+160(SB), Z8
+	VBROADCASTSS constants<>+192(SB), Z8
 	VMOVAPS      Z14, Z14
 	VFMADD213PS  Z8, Z7, Z14
 	VMOVAPS      Z15, Z15
@@ -12341,6 +12764,15 @@ vector3:
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z8, Z5, Z6
 	VBROADCASTSS constants<>+164(SB), Z8
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z8, Z7, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z8, Z9, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z8, Z4, Z16
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z8, Z5, Z6
+	VBROADCASTSS constants<>+128(SB), Z8
 	VMOVAPS      Z14, Z14
 	VFMADD213PS  Z8, Z7, Z14
 	VMOVAPS      Z15, Z15
@@ -12401,38 +12833,38 @@ after_vector2:
 vector5:
 	VMOVUPS      (DX)(SI*4), Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+264(SB), Z2
-	VBROADCASTSS constants<>+268(SB), Z3
+	VBROADCASTSS constants<>+292(SB), Z2
+	VBROADCASTSS constants<>+296(SB), Z3
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z3, Z2, Z1
 	VMULPS       Z0, Z1, Z1
-	VBROADCASTSS constants<>+272(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+276(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+132(SB), Z2
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+176(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+280(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VSUBPS       Z2, Z4, Z2
-	VBROADCASTSS constants<>+140(SB), Z3
-	VBROADCASTSS constants<>+136(SB), Z5
+	VBROADCASTSS constants<>+184(SB), Z3
+	VBROADCASTSS constants<>+180(SB), Z5
 	VMOVAPS      Z2, Z6
 	VFMADD213PS  Z1, Z5, Z6
 	VMOVAPS      Z2, Z1
 	VFMADD213PS  Z6, Z3, Z1
-	VBROADCASTSS constants<>+148(SB), Z2
-	VBROADCASTSS constants<>+152(SB), Z3
-	VMOVAPS      Z2, Z2
-	VFMADD213PS  Z3, Z1, Z2
-	VBROADCASTSS constants<>+156(SB), Z3
-	VMOVAPS      Z2, Z2
-	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+188(SB), Z2
 	VBROADCASTSS constants<>+160(SB), Z3
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+192(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
 	VBROADCASTSS constants<>+164(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+128(SB), Z3
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z3, Z1, Z2
 	VBROADCASTSS constants<>+96(SB), Z3
@@ -12463,38 +12895,38 @@ rest7:
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+264(SB), Z2
-	VBROADCASTSS constants<>+268(SB), Z3
+	VBROADCASTSS constants<>+292(SB), Z2
+	VBROADCASTSS constants<>+296(SB), Z3
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z3, Z2, Z1
 	VMULPS       Z0, Z1, Z1
-	VBROADCASTSS constants<>+272(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+276(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+132(SB), Z2
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+176(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+280(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VSUBPS       Z2, Z4, Z2
-	VBROADCASTSS constants<>+140(SB), Z3
-	VBROADCASTSS constants<>+136(SB), Z5
+	VBROADCASTSS constants<>+184(SB), Z3
+	VBROADCASTSS constants<>+180(SB), Z5
 	VMOVAPS      Z2, Z6
 	VFMADD213PS  Z1, Z5, Z6
 	VMOVAPS      Z2, Z1
 	VFMADD213PS  Z6, Z3, Z1
-	VBROADCASTSS constants<>+148(SB), Z2
-	VBROADCASTSS constants<>+152(SB), Z3
-	VMOVAPS      Z2, Z2
-	VFMADD213PS  Z3, Z1, Z2
-	VBROADCASTSS constants<>+156(SB), Z3
-	VMOVAPS      Z2, Z2
-	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+188(SB), Z2
 	VBROADCASTSS constants<>+160(SB), Z3
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+192(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
 	VBROADCASTSS constants<>+164(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+128(SB), Z3
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z3, Z1, Z2
 	VBROADCASTSS constants<>+96(SB), Z3
@@ -12546,18 +12978,18 @@ vector3:
 	VXORPS       Z4, Z1, Z6
 	VXORPS       Z4, Z2, Z7
 	VXORPS       Z4, Z3, Z4
-	VBROADCASTSS constants<>+272(SB), Z8
+	VBROADCASTSS constants<>+300(SB), Z8
 	VMINPS       Z5, Z8, Z5
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
 	VMINPS       Z4, Z8, Z4
-	VBROADCASTSS constants<>+276(SB), Z8
+	VBROADCASTSS constants<>+304(SB), Z8
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
 	VMAXPS       Z4, Z8, Z4
-	VBROADCASTSS constants<>+132(SB), Z8
-	VBROADCASTSS constants<>+280(SB), Z9
+	VBROADCASTSS constants<>+176(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z9
 	VMOVAPS      Z5, Z10
 	VFMADD213PS  Z9, Z8, Z10
 	VMOVAPS      Z6, Z11
@@ -12566,13 +12998,13 @@ vector3:
 	VFMADD213PS  Z9, Z8, Z12
 	VMOVAPS      Z4, Z13
 	VFMADD213PS  Z9, Z8, Z13
-	VBROADCASTSS constants<>+280(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VSUBPS       Z8, Z10, Z9
 	VSUBPS       Z8, Z11, Z14
 	VSUBPS       Z8, Z12, Z15
 	VSUBPS       Z8, Z13, Z8
-	VBROADCASTSS constants<>+140(SB), Z16
-	VBROADCASTSS constants<>+136(SB), Z17
+	VBROADCASTSS constants<>+184(SB), Z16
+	VBROADCASTSS constants<>+180(SB), Z17
 	VMOVAPS      Z9, Z18
 	VFMADD213PS  Z5, Z17, Z18
 	VMOVAPS      Z14, Z5
@@ -12589,8 +13021,8 @@ vector3:
 	VFMADD213PS  Z6, Z16, Z5
 	VMOVAPS      Z8, Z6
 	VFMADD213PS  Z7, Z16, Z6
-	VBROADCASTSS constants<>+148(SB), Z7
-	VBROADCASTSS constants<>+152(SB), Z8
+	VBROADCASTSS constants<>+188(SB), Z7
+	VBROADCASTSS constants<>+160(SB), Z8
 	VMOVAPS      Z7, Z14
 	VFMADD213PS  Z8, Z4, Z14
 	VMOVAPS      Z7, Z15
@@ -12599,16 +13031,7 @@ vector3:
 	VFMADD213PS  Z8, Z5, Z16
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z8, Z6, Z7
-	VBROADCASTSS constants<>+156(SB), Z8
-	VMOVAPS      Z14, Z14
-	VFMADD213PS  Z8, Z4, Z14
-	VMOVAPS      Z15, Z15
-	VFMADD213PS  Z8, Z9, Z15
-	VMOVAPS      Z16, Z16
-	VFMADD213PS  Z8, Z5, Z16
-	VMOVAPS      Z7, Z7
-	VFMADD213PS  Z8, Z6, Z7
-	VBROADCASTSS constants<>+160(SB), Z8
+	VBROADCASTSS constants<>+192(SB), Z8
 	VMOVAPS      Z14, Z14
 	VFMADD213PS  Z8, Z4, Z14
 	VMOVAPS      Z15, Z15
@@ -12618,6 +13041,15 @@ vector3:
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z8, Z6, Z7
 	VBROADCASTSS constants<>+164(SB), Z8
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z8, Z4, Z14
+	VMOVAPS      Z15, Z15
+	VFMADD213PS  Z8, Z9, Z15
+	VMOVAPS      Z16, Z16
+	VFMADD213PS  Z8, Z5, Z16
+	VMOVAPS      Z7, Z7
+	VFMADD213PS  Z8, Z6, Z7
+	VBROADCASTSS constants<>+128(SB), Z8
 	VMOVAPS      Z14, Z14
 	VFMADD213PS  Z8, Z4, Z14
 	VMOVAPS      Z15, Z15
@@ -12679,33 +13111,33 @@ vector5:
 	VMOVUPS      (DX)(SI*4), Z0
 	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+272(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+276(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+132(SB), Z2
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+176(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+280(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VSUBPS       Z2, Z4, Z2
-	VBROADCASTSS constants<>+140(SB), Z3
-	VBROADCASTSS constants<>+136(SB), Z5
+	VBROADCASTSS constants<>+184(SB), Z3
+	VBROADCASTSS constants<>+180(SB), Z5
 	VMOVAPS      Z2, Z6
 	VFMADD213PS  Z1, Z5, Z6
 	VMOVAPS      Z2, Z1
 	VFMADD213PS  Z6, Z3, Z1
-	VBROADCASTSS constants<>+148(SB), Z2
-	VBROADCASTSS constants<>+152(SB), Z3
-	VMOVAPS      Z2, Z2
-	VFMADD213PS  Z3, Z1, Z2
-	VBROADCASTSS constants<>+156(SB), Z3
-	VMOVAPS      Z2, Z2
-	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+188(SB), Z2
 	VBROADCASTSS constants<>+160(SB), Z3
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+192(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
 	VBROADCASTSS constants<>+164(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+128(SB), Z3
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z3, Z1, Z2
 	VBROADCASTSS constants<>+96(SB), Z3
@@ -12737,33 +13169,33 @@ rest7:
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
 	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+272(SB), Z2
+	VBROADCASTSS constants<>+300(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+276(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+132(SB), Z2
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+176(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z3
 	VMOVAPS      Z1, Z4
 	VFMADD213PS  Z3, Z2, Z4
-	VBROADCASTSS constants<>+280(SB), Z2
+	VBROADCASTSS constants<>+308(SB), Z2
 	VSUBPS       Z2, Z4, Z2
-	VBROADCASTSS constants<>+140(SB), Z3
-	VBROADCASTSS constants<>+136(SB), Z5
+	VBROADCASTSS constants<>+184(SB), Z3
+	VBROADCASTSS constants<>+180(SB), Z5
 	VMOVAPS      Z2, Z6
 	VFMADD213PS  Z1, Z5, Z6
 	VMOVAPS      Z2, Z1
 	VFMADD213PS  Z6, Z3, Z1
-	VBROADCASTSS constants<>+148(SB), Z2
-	VBROADCASTSS constants<>+152(SB), Z3
-	VMOVAPS      Z2, Z2
-	VFMADD213PS  Z3, Z1, Z2
-	VBROADCASTSS constants<>+156(SB), Z3
-	VMOVAPS      Z2, Z2
-	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+188(SB), Z2
 	VBROADCASTSS constants<>+160(SB), Z3
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+192(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
 	VBROADCASTSS constants<>+164(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+128(SB), Z3
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z3, Z1, Z2
 	VBROADCASTSS constants<>+96(SB), Z3
@@ -12810,8 +13242,8 @@ vector3:
 	VMOVUPS      64(DX)(SI*4), Z1
 	VMOVUPS      128(DX)(SI*4), Z2
 	VMOVUPS      192(DX)(SI*4), Z3
-	VBROADCASTSS constants<>+160(SB), Z4
-	VBROADCASTSS constants<>+164(SB), Z5
+	VBROADCASTSS constants<>+164(SB), Z4
+	VBROADCASTSS constants<>+128(SB), Z5
 	VMOVAPS      Z0, Z6
 	VFMADD213PS  Z5, Z4, Z6
 	VMOVAPS      Z1, Z7
@@ -12850,8 +13282,8 @@ after_vector2:
 
 vector5:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+160(SB), Z1
-	VBROADCASTSS constants<>+164(SB), Z2
+	VBROADCASTSS constants<>+164(SB), Z1
+	VBROADCASTSS constants<>+128(SB), Z2
 	VMOVAPS      Z0, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VXORPS       Z1, Z1, Z1
@@ -12875,8 +13307,8 @@ rest7:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+160(SB), Z1
-	VBROADCASTSS constants<>+164(SB), Z2
+	VBROADCASTSS constants<>+164(SB), Z1
+	VBROADCASTSS constants<>+128(SB), Z2
 	VMOVAPS      Z0, Z3
 	VFMADD213PS  Z2, Z1, Z3
 	VXORPS       Z1, Z1, Z1
@@ -12917,7 +13349,7 @@ vector3:
 	VMOVUPS      64(DX)(SI*4), Z1
 	VMOVUPS      128(DX)(SI*4), Z2
 	VMOVUPS      192(DX)(SI*4), Z3
-	VBROADCASTSS constants<>+284(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z4
 	VADDPS       Z4, Z0, Z5
 	VADDPS       Z4, Z1, Z6
 	VADDPS       Z4, Z2, Z7
@@ -12927,7 +13359,7 @@ vector3:
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
 	VMAXPS       Z4, Z8, Z4
-	VBROADCASTSS constants<>+288(SB), Z8
+	VBROADCASTSS constants<>+316(SB), Z8
 	VMINPS       Z5, Z8, Z5
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
@@ -12952,11 +13384,11 @@ after_vector2:
 
 vector5:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+284(SB), Z1
+	VBROADCASTSS constants<>+312(SB), Z1
 	VADDPS       Z1, Z0, Z1
 	VXORPS       Z2, Z2, Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMINPS       Z1, Z2, Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
@@ -12975,11 +13407,11 @@ rest7:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+284(SB), Z1
+	VBROADCASTSS constants<>+312(SB), Z1
 	VADDPS       Z1, Z0, Z1
 	VXORPS       Z2, Z2, Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+316(SB), Z2
 	VMINPS       Z1, Z2, Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
@@ -13020,18 +13452,18 @@ vector3:
 	VXORPS       Z4, Z1, Z1
 	VXORPS       Z4, Z2, Z2
 	VXORPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+272(SB), Z4
+	VBROADCASTSS constants<>+300(SB), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
 	VMINPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+276(SB), Z4
+	VBROADCASTSS constants<>+304(SB), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
 	VMAXPS       Z2, Z4, Z2
 	VMAXPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+132(SB), Z4
-	VBROADCASTSS constants<>+280(SB), Z5
+	VBROADCASTSS constants<>+176(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z5
 	VMOVAPS      Z0, Z6
 	VFMADD213PS  Z5, Z4, Z6
 	VMOVAPS      Z1, Z7
@@ -13040,13 +13472,13 @@ vector3:
 	VFMADD213PS  Z5, Z4, Z8
 	VMOVAPS      Z3, Z9
 	VFMADD213PS  Z5, Z4, Z9
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+308(SB), Z4
 	VSUBPS       Z4, Z6, Z5
 	VSUBPS       Z4, Z7, Z10
 	VSUBPS       Z4, Z8, Z11
 	VSUBPS       Z4, Z9, Z4
-	VBROADCASTSS constants<>+140(SB), Z12
-	VBROADCASTSS constants<>+136(SB), Z13
+	VBROADCASTSS constants<>+184(SB), Z12
+	VBROADCASTSS constants<>+180(SB), Z13
 	VMOVAPS      Z5, Z14
 	VFMADD213PS  Z0, Z13, Z14
 	VMOVAPS      Z10, Z0
@@ -13063,8 +13495,8 @@ vector3:
 	VFMADD213PS  Z1, Z12, Z0
 	VMOVAPS      Z4, Z1
 	VFMADD213PS  Z2, Z12, Z1
-	VBROADCASTSS constants<>+148(SB), Z2
-	VBROADCASTSS constants<>+152(SB), Z4
+	VBROADCASTSS constants<>+188(SB), Z2
+	VBROADCASTSS constants<>+160(SB), Z4
 	VMOVAPS      Z2, Z10
 	VFMADD213PS  Z4, Z3, Z10
 	VMOVAPS      Z2, Z11
@@ -13073,16 +13505,7 @@ vector3:
 	VFMADD213PS  Z4, Z0, Z12
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z1, Z2
-	VBROADCASTSS constants<>+156(SB), Z4
-	VMOVAPS      Z10, Z10
-	VFMADD213PS  Z4, Z3, Z10
-	VMOVAPS      Z11, Z11
-	VFMADD213PS  Z4, Z5, Z11
-	VMOVAPS      Z12, Z12
-	VFMADD213PS  Z4, Z0, Z12
-	VMOVAPS      Z2, Z2
-	VFMADD213PS  Z4, Z1, Z2
-	VBROADCASTSS constants<>+160(SB), Z4
+	VBROADCASTSS constants<>+192(SB), Z4
 	VMOVAPS      Z10, Z10
 	VFMADD213PS  Z4, Z3, Z10
 	VMOVAPS      Z11, Z11
@@ -13092,6 +13515,15 @@ vector3:
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z1, Z2
 	VBROADCASTSS constants<>+164(SB), Z4
+	VMOVAPS      Z10, Z10
+	VFMADD213PS  Z4, Z3, Z10
+	VMOVAPS      Z11, Z11
+	VFMADD213PS  Z4, Z5, Z11
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z4, Z0, Z12
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z4, Z1, Z2
+	VBROADCASTSS constants<>+128(SB), Z4
 	VMOVAPS      Z10, Z10
 	VFMADD213PS  Z4, Z3, Z10
 	VMOVAPS      Z11, Z11
@@ -13154,33 +13586,33 @@ vector5:
 	VMOVUPS      (DX)(SI*4), Z0
 	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+272(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+276(SB), Z1
+	VBROADCASTSS constants<>+304(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+132(SB), Z1
-	VBROADCASTSS constants<>+280(SB), Z2
+	VBROADCASTSS constants<>+176(SB), Z1
+	VBROADCASTSS constants<>+308(SB), Z2
 	VMOVAPS      Z0, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+280(SB), Z1
+	VBROADCASTSS constants<>+308(SB), Z1
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+140(SB), Z2
-	VBROADCASTSS constants<>+136(SB), Z4
+	VBROADCASTSS constants<>+184(SB), Z2
+	VBROADCASTSS constants<>+180(SB), Z4
 	VMOVAPS      Z1, Z5
 	VFMADD213PS  Z0, Z4, Z5
 	VMOVAPS      Z1, Z0
 	VFMADD213PS  Z5, Z2, Z0
-	VBROADCASTSS constants<>+148(SB), Z1
-	VBROADCASTSS constants<>+152(SB), Z2
-	VMOVAPS      Z1, Z1
-	VFMADD213PS  Z2, Z0, Z1
-	VBROADCASTSS constants<>+156(SB), Z2
-	VMOVAPS      Z1, Z1
-	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+188(SB), Z1
 	VBROADCASTSS constants<>+160(SB), Z2
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+192(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
 	VBROADCASTSS constants<>+164(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+128(SB), Z2
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z0, Z1
 	VBROADCASTSS constants<>+96(SB), Z2
@@ -13213,33 +13645,33 @@ rest7:
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
 	VBROADCASTSS constants<>+68(SB), Z1
 	VXORPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+272(SB), Z1
+	VBROADCASTSS constants<>+300(SB), Z1
 	VMINPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+276(SB), Z1
+	VBROADCASTSS constants<>+304(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+132(SB), Z1
-	VBROADCASTSS constants<>+280(SB), Z2
+	VBROADCASTSS constants<>+176(SB), Z1
+	VBROADCASTSS constants<>+308(SB), Z2
 	VMOVAPS      Z0, Z3
 	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSS constants<>+280(SB), Z1
+	VBROADCASTSS constants<>+308(SB), Z1
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+140(SB), Z2
-	VBROADCASTSS constants<>+136(SB), Z4
+	VBROADCASTSS constants<>+184(SB), Z2
+	VBROADCASTSS constants<>+180(SB), Z4
 	VMOVAPS      Z1, Z5
 	VFMADD213PS  Z0, Z4, Z5
 	VMOVAPS      Z1, Z0
 	VFMADD213PS  Z5, Z2, Z0
-	VBROADCASTSS constants<>+148(SB), Z1
-	VBROADCASTSS constants<>+152(SB), Z2
-	VMOVAPS      Z1, Z1
-	VFMADD213PS  Z2, Z0, Z1
-	VBROADCASTSS constants<>+156(SB), Z2
-	VMOVAPS      Z1, Z1
-	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+188(SB), Z1
 	VBROADCASTSS constants<>+160(SB), Z2
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+192(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
 	VBROADCASTSS constants<>+164(SB), Z2
+	VMOVAPS      Z1, Z1
+	VFMADD213PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+128(SB), Z2
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z0, Z1
 	VBROADCASTSS constants<>+96(SB), Z2
@@ -13390,31 +13822,31 @@ after_rest4:
 vector7:
 	VMOVUPS      (DX)(SI*4), Z7
 	VSUBPS       Z0, Z7, Z7
-	VBROADCASTSS constants<>+276(SB), Z8
+	VBROADCASTSS constants<>+304(SB), Z8
 	VMAXPS       Z7, Z8, Z7
-	VBROADCASTSS constants<>+132(SB), Z8
-	VBROADCASTSS constants<>+280(SB), Z9
+	VBROADCASTSS constants<>+176(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z9
 	VMOVAPS      Z7, Z10
 	VFMADD213PS  Z9, Z8, Z10
-	VBROADCASTSS constants<>+280(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VSUBPS       Z8, Z10, Z8
-	VBROADCASTSS constants<>+140(SB), Z9
-	VBROADCASTSS constants<>+136(SB), Z11
+	VBROADCASTSS constants<>+184(SB), Z9
+	VBROADCASTSS constants<>+180(SB), Z11
 	VMOVAPS      Z8, Z12
 	VFMADD213PS  Z7, Z11, Z12
 	VMOVAPS      Z8, Z7
 	VFMADD213PS  Z12, Z9, Z7
-	VBROADCASTSS constants<>+148(SB), Z8
-	VBROADCASTSS constants<>+152(SB), Z9
-	VMOVAPS      Z8, Z8
-	VFMADD213PS  Z9, Z7, Z8
-	VBROADCASTSS constants<>+156(SB), Z9
-	VMOVAPS      Z8, Z8
-	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+188(SB), Z8
 	VBROADCASTSS constants<>+160(SB), Z9
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+192(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
 	VBROADCASTSS constants<>+164(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+128(SB), Z9
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z9, Z7, Z8
 	VBROADCASTSS constants<>+96(SB), Z9
@@ -13442,31 +13874,31 @@ rest9:
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z7
 	VSUBPS       Z0, Z7, Z7
-	VBROADCASTSS constants<>+276(SB), Z8
+	VBROADCASTSS constants<>+304(SB), Z8
 	VMAXPS       Z7, Z8, Z7
-	VBROADCASTSS constants<>+132(SB), Z8
-	VBROADCASTSS constants<>+280(SB), Z9
+	VBROADCASTSS constants<>+176(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z9
 	VMOVAPS      Z7, Z10
 	VFMADD213PS  Z9, Z8, Z10
-	VBROADCASTSS constants<>+280(SB), Z8
+	VBROADCASTSS constants<>+308(SB), Z8
 	VSUBPS       Z8, Z10, Z8
-	VBROADCASTSS constants<>+140(SB), Z9
-	VBROADCASTSS constants<>+136(SB), Z11
+	VBROADCASTSS constants<>+184(SB), Z9
+	VBROADCASTSS constants<>+180(SB), Z11
 	VMOVAPS      Z8, Z12
 	VFMADD213PS  Z7, Z11, Z12
 	VMOVAPS      Z8, Z7
 	VFMADD213PS  Z12, Z9, Z7
-	VBROADCASTSS constants<>+148(SB), Z8
-	VBROADCASTSS constants<>+152(SB), Z9
-	VMOVAPS      Z8, Z8
-	VFMADD213PS  Z9, Z7, Z8
-	VBROADCASTSS constants<>+156(SB), Z9
-	VMOVAPS      Z8, Z8
-	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+188(SB), Z8
 	VBROADCASTSS constants<>+160(SB), Z9
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+192(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
 	VBROADCASTSS constants<>+164(SB), Z9
+	VMOVAPS      Z8, Z8
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+128(SB), Z9
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z9, Z7, Z8
 	VBROADCASTSS constants<>+96(SB), Z9
@@ -13905,13 +14337,13 @@ vector9:
 	VSUBPS       Z0, Z3, Z3
 	VSUBPS       Z0, Z4, Z4
 	VSUBPS       Z0, Z5, Z5
-	VBROADCASTSS constants<>+276(SB), Z6
+	VBROADCASTSS constants<>+304(SB), Z6
 	VMAXPS       Z2, Z6, Z2
 	VMAXPS       Z3, Z6, Z3
 	VMAXPS       Z4, Z6, Z4
 	VMAXPS       Z5, Z6, Z5
-	VBROADCASTSS constants<>+132(SB), Z6
-	VBROADCASTSS constants<>+280(SB), Z7
+	VBROADCASTSS constants<>+176(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z7
 	VMOVAPS      Z2, Z8
 	VFMADD213PS  Z7, Z6, Z8
 	VMOVAPS      Z3, Z9
@@ -13920,13 +14352,13 @@ vector9:
 	VFMADD213PS  Z7, Z6, Z10
 	VMOVAPS      Z5, Z11
 	VFMADD213PS  Z7, Z6, Z11
-	VBROADCASTSS constants<>+280(SB), Z6
+	VBROADCASTSS constants<>+308(SB), Z6
 	VSUBPS       Z6, Z8, Z7
 	VSUBPS       Z6, Z9, Z12
 	VSUBPS       Z6, Z10, Z13
 	VSUBPS       Z6, Z11, Z6
-	VBROADCASTSS constants<>+140(SB), Z14
-	VBROADCASTSS constants<>+136(SB), Z15
+	VBROADCASTSS constants<>+184(SB), Z14
+	VBROADCASTSS constants<>+180(SB), Z15
 	VMOVAPS      Z7, Z16
 	VFMADD213PS  Z2, Z15, Z16
 	VMOVAPS      Z12, Z2
@@ -13943,8 +14375,8 @@ vector9:
 	VFMADD213PS  Z3, Z14, Z2
 	VMOVAPS      Z6, Z3
 	VFMADD213PS  Z4, Z14, Z3
-	VBROADCASTSS constants<>+148(SB), Z4
-	VBROADCASTSS constants<>+152(SB), Z6
+	VBROADCASTSS constants<>+188(SB), Z4
+	VBROADCASTSS constants<>+160(SB), Z6
 	VMOVAPS      Z4, Z12
 	VFMADD213PS  Z6, Z5, Z12
 	VMOVAPS      Z4, Z13
@@ -13953,16 +14385,7 @@ vector9:
 	VFMADD213PS  Z6, Z2, Z14
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z6, Z3, Z4
-	VBROADCASTSS constants<>+156(SB), Z6
-	VMOVAPS      Z12, Z12
-	VFMADD213PS  Z6, Z5, Z12
-	VMOVAPS      Z13, Z13
-	VFMADD213PS  Z6, Z7, Z13
-	VMOVAPS      Z14, Z14
-	VFMADD213PS  Z6, Z2, Z14
-	VMOVAPS      Z4, Z4
-	VFMADD213PS  Z6, Z3, Z4
-	VBROADCASTSS constants<>+160(SB), Z6
+	VBROADCASTSS constants<>+192(SB), Z6
 	VMOVAPS      Z12, Z12
 	VFMADD213PS  Z6, Z5, Z12
 	VMOVAPS      Z13, Z13
@@ -13972,6 +14395,15 @@ vector9:
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z6, Z3, Z4
 	VBROADCASTSS constants<>+164(SB), Z6
+	VMOVAPS      Z12, Z12
+	VFMADD213PS  Z6, Z5, Z12
+	VMOVAPS      Z13, Z13
+	VFMADD213PS  Z6, Z7, Z13
+	VMOVAPS      Z14, Z14
+	VFMADD213PS  Z6, Z2, Z14
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z6, Z3, Z4
+	VBROADCASTSS constants<>+128(SB), Z6
 	VMOVAPS      Z12, Z12
 	VFMADD213PS  Z6, Z5, Z12
 	VMOVAPS      Z13, Z13
@@ -14027,31 +14459,31 @@ after_vector8:
 vector11:
 	VMOVUPS      (DX)(SI*4), Z2
 	VSUBPS       Z0, Z2, Z2
-	VBROADCASTSS constants<>+276(SB), Z3
+	VBROADCASTSS constants<>+304(SB), Z3
 	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+132(SB), Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+176(SB), Z3
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMOVAPS      Z2, Z5
 	VFMADD213PS  Z4, Z3, Z5
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+308(SB), Z3
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+140(SB), Z4
-	VBROADCASTSS constants<>+136(SB), Z6
+	VBROADCASTSS constants<>+184(SB), Z4
+	VBROADCASTSS constants<>+180(SB), Z6
 	VMOVAPS      Z3, Z7
 	VFMADD213PS  Z2, Z6, Z7
 	VMOVAPS      Z3, Z2
 	VFMADD213PS  Z7, Z4, Z2
-	VBROADCASTSS constants<>+148(SB), Z3
-	VBROADCASTSS constants<>+152(SB), Z4
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSS constants<>+156(SB), Z4
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+188(SB), Z3
 	VBROADCASTSS constants<>+160(SB), Z4
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+192(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
 	VBROADCASTSS constants<>+164(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+128(SB), Z4
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z2, Z3
 	VBROADCASTSS constants<>+96(SB), Z4
@@ -14080,31 +14512,31 @@ rest13:
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z2
 	VSUBPS       Z0, Z2, Z2
-	VBROADCASTSS constants<>+276(SB), Z3
+	VBROADCASTSS constants<>+304(SB), Z3
 	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+132(SB), Z3
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+176(SB), Z3
+	VBROADCASTSS constants<>+308(SB), Z4
 	VMOVAPS      Z2, Z5
 	VFMADD213PS  Z4, Z3, Z5
-	VBROADCASTSS constants<>+280(SB), Z3
+	VBROADCASTSS constants<>+308(SB), Z3
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+140(SB), Z4
-	VBROADCASTSS constants<>+136(SB), Z6
+	VBROADCASTSS constants<>+184(SB), Z4
+	VBROADCASTSS constants<>+180(SB), Z6
 	VMOVAPS      Z3, Z7
 	VFMADD213PS  Z2, Z6, Z7
 	VMOVAPS      Z3, Z2
 	VFMADD213PS  Z7, Z4, Z2
-	VBROADCASTSS constants<>+148(SB), Z3
-	VBROADCASTSS constants<>+152(SB), Z4
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSS constants<>+156(SB), Z4
-	VMOVAPS      Z3, Z3
-	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+188(SB), Z3
 	VBROADCASTSS constants<>+160(SB), Z4
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+192(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
 	VBROADCASTSS constants<>+164(SB), Z4
+	VMOVAPS      Z3, Z3
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+128(SB), Z4
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z2, Z3
 	VBROADCASTSS constants<>+96(SB), Z4
@@ -15058,8 +15490,8 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+292(SB), Z1
-	VBROADCASTSS constants<>+296(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z1
+	VBROADCASTSS constants<>+324(SB), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 	VXORPS       Z1, Z1, Z1
@@ -15084,8 +15516,8 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+292(SB), Z1
-	VBROADCASTSS constants<>+296(SB), Z2
+	VBROADCASTSS constants<>+320(SB), Z1
+	VBROADCASTSS constants<>+324(SB), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 	VXORPS       Z1, Z1, Z1
@@ -15125,7 +15557,7 @@ row1:
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
 	VXORPS       Z1, Z1, Z1
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 	VXORPS       Z1, Z1, Z1
@@ -15151,7 +15583,7 @@ rest5:
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
 	VXORPS       Z1, Z1, Z1
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 	VXORPS       Z1, Z1, Z1
@@ -15250,7 +15682,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+304(SB), Z1
+	VBROADCASTSS constants<>+332(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -15268,7 +15700,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+304(SB), Z1
+	VBROADCASTSS constants<>+332(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -17608,86 +18040,86 @@ vector3:
 	VXORPS       Z3, Z3, Z3
 	VXORPS       Z4, Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+308(SB), Z6
+	VBROADCASTSS constants<>+336(SB), Z6
 	VANDPS       Z6, Z0, Z6
 	VORPS        Z6, Z3, Z3
 	VPSLLD       $0x08, Z1, Z6
-	VBROADCASTSS constants<>+312(SB), Z7
+	VBROADCASTSS constants<>+340(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z3, Z3
 	VPSLLD       $0x10, Z2, Z6
-	VBROADCASTSS constants<>+316(SB), Z7
+	VBROADCASTSS constants<>+344(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z3, Z3
 	VPSLLD       $0x10, Z0, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+348(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z3, Z3
 	VPSRAD       $0x08, Z1, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+336(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z4, Z4
-	VBROADCASTSS constants<>+312(SB), Z6
+	VBROADCASTSS constants<>+340(SB), Z6
 	VANDPS       Z6, Z2, Z6
 	VORPS        Z6, Z4, Z4
-	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+344(SB), Z6
 	VANDPS       Z6, Z0, Z6
 	VORPS        Z6, Z4, Z4
 	VPSLLD       $0x08, Z1, Z6
-	VBROADCASTSS constants<>+320(SB), Z7
+	VBROADCASTSS constants<>+348(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z4, Z4
 	VPSRAD       $0x10, Z2, Z6
-	VBROADCASTSS constants<>+308(SB), Z7
+	VBROADCASTSS constants<>+336(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z5, Z5
 	VPSRAD       $0x10, Z0, Z0
-	VBROADCASTSS constants<>+312(SB), Z6
+	VBROADCASTSS constants<>+340(SB), Z6
 	VANDPS       Z6, Z0, Z0
 	VORPS        Z0, Z5, Z5
 	VPSRAD       $0x08, Z1, Z0
-	VBROADCASTSS constants<>+316(SB), Z1
+	VBROADCASTSS constants<>+344(SB), Z1
 	VANDPS       Z1, Z0, Z0
 	VORPS        Z0, Z5, Z5
-	VBROADCASTSS constants<>+320(SB), Z0
+	VBROADCASTSS constants<>+348(SB), Z0
 	VANDPS       Z0, Z2, Z0
 	VORPS        Z0, Z5, Z5
-	VMOVUPS      constants<>+324(SB), Z0
+	VMOVUPS      constants<>+352(SB), Z0
 	VPERMD       Z3, Z0, Z0
-	VMOVUPS      constants<>+388(SB), Z1
+	VMOVUPS      constants<>+416(SB), Z1
 	VPERMD       Z4, Z1, Z1
-	VMOVUPS      constants<>+452(SB), Z2
+	VMOVUPS      constants<>+480(SB), Z2
 	VPERMD       Z5, Z2, Z2
 	VXORPS       Z3, Z3, Z3
-	VMOVUPS      constants<>+516(SB), Z4
+	VMOVUPS      constants<>+544(SB), Z4
 	VANDPS       Z4, Z0, Z4
 	VORPS        Z4, Z3, Z3
-	VMOVUPS      constants<>+580(SB), Z4
+	VMOVUPS      constants<>+608(SB), Z4
 	VANDPS       Z4, Z1, Z4
 	VORPS        Z4, Z3, Z3
-	VMOVUPS      constants<>+520(SB), Z4
+	VMOVUPS      constants<>+548(SB), Z4
 	VANDPS       Z4, Z2, Z4
 	VORPS        Z4, Z3, Z3
 	VMOVUPS      Z3, (CX)
 	VXORPS       Z3, Z3, Z3
-	VMOVUPS      constants<>+520(SB), Z4
+	VMOVUPS      constants<>+548(SB), Z4
 	VANDPS       Z4, Z0, Z4
 	VORPS        Z4, Z3, Z3
-	VMOVUPS      constants<>+516(SB), Z4
+	VMOVUPS      constants<>+544(SB), Z4
 	VANDPS       Z4, Z1, Z4
 	VORPS        Z4, Z3, Z3
-	VMOVUPS      constants<>+580(SB), Z4
+	VMOVUPS      constants<>+608(SB), Z4
 	VANDPS       Z4, Z2, Z4
 	VORPS        Z4, Z3, Z3
 	VMOVUPS      Z3, 64(CX)
 	VXORPS       Z3, Z3, Z3
-	VMOVUPS      constants<>+580(SB), Z4
+	VMOVUPS      constants<>+608(SB), Z4
 	VANDPS       Z4, Z0, Z0
 	VORPS        Z0, Z3, Z3
-	VMOVUPS      constants<>+520(SB), Z0
+	VMOVUPS      constants<>+548(SB), Z0
 	VANDPS       Z0, Z1, Z0
 	VORPS        Z0, Z3, Z3
-	VMOVUPS      constants<>+516(SB), Z0
+	VMOVUPS      constants<>+544(SB), Z0
 	VANDPS       Z0, Z2, Z0
 	VORPS        Z0, Z3, Z3
 	VMOVUPS      Z3, 128(CX)
@@ -17727,42 +18159,42 @@ vector3:
 	VMOVUPS (DX)(R8*4), Z0
 	VMOVUPS (BX)(R8*4), Z1
 	VMOVUPS (SI)(R8*4), Z2
-	VMOVUPS constants<>+324(SB), Z3
+	VMOVUPS constants<>+352(SB), Z3
 	VPERMD  Z0, Z3, Z3
-	VMOVUPS constants<>+388(SB), Z0
+	VMOVUPS constants<>+416(SB), Z0
 	VPERMD  Z1, Z0, Z0
-	VMOVUPS constants<>+452(SB), Z1
+	VMOVUPS constants<>+480(SB), Z1
 	VPERMD  Z2, Z1, Z1
 	VXORPS  Z2, Z2, Z2
-	VMOVUPS constants<>+516(SB), Z4
+	VMOVUPS constants<>+544(SB), Z4
 	VANDPS  Z4, Z3, Z4
 	VORPS   Z4, Z2, Z2
-	VMOVUPS constants<>+580(SB), Z4
+	VMOVUPS constants<>+608(SB), Z4
 	VANDPS  Z4, Z0, Z4
 	VORPS   Z4, Z2, Z2
-	VMOVUPS constants<>+520(SB), Z4
+	VMOVUPS constants<>+548(SB), Z4
 	VANDPS  Z4, Z1, Z4
 	VORPS   Z4, Z2, Z2
 	VMOVUPS Z2, (CX)
 	VXORPS  Z2, Z2, Z2
-	VMOVUPS constants<>+520(SB), Z4
+	VMOVUPS constants<>+548(SB), Z4
 	VANDPS  Z4, Z3, Z4
 	VORPS   Z4, Z2, Z2
-	VMOVUPS constants<>+516(SB), Z4
+	VMOVUPS constants<>+544(SB), Z4
 	VANDPS  Z4, Z0, Z4
 	VORPS   Z4, Z2, Z2
-	VMOVUPS constants<>+580(SB), Z4
+	VMOVUPS constants<>+608(SB), Z4
 	VANDPS  Z4, Z1, Z4
 	VORPS   Z4, Z2, Z2
 	VMOVUPS Z2, 64(CX)
 	VXORPS  Z2, Z2, Z2
-	VMOVUPS constants<>+580(SB), Z4
+	VMOVUPS constants<>+608(SB), Z4
 	VANDPS  Z4, Z3, Z3
 	VORPS   Z3, Z2, Z2
-	VMOVUPS constants<>+520(SB), Z3
+	VMOVUPS constants<>+548(SB), Z3
 	VANDPS  Z3, Z0, Z0
 	VORPS   Z0, Z2, Z2
-	VMOVUPS constants<>+516(SB), Z0
+	VMOVUPS constants<>+544(SB), Z0
 	VANDPS  Z0, Z1, Z0
 	VORPS   Z0, Z2, Z2
 	VMOVUPS Z2, 128(CX)
@@ -17793,7 +18225,7 @@ TEXT ·avx512_weigh(SB), NOSPLIT, $16-8
 	JGE  after_vector1
 
 vector2:
-	VBROADCASTSS constants<>+644(SB), Z0
+	VBROADCASTSS constants<>+672(SB), Z0
 	MOVQ         Block_Table+0(AX), DI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), R8
@@ -17812,7 +18244,7 @@ tap3:
 	VPSRAD       $0x16, Z0, Z0
 	VCVTDQ2PS    Z0, Z0
 	VXORPS       Z1, Z1, Z1
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 	VCVTPS2DQ    Z0, Z0
@@ -17831,7 +18263,7 @@ rest5:
 	MOVQ         $-1, SI
 	BZHIQ        DX, SI, SI
 	KMOVW        SI, K1
-	VBROADCASTSS constants<>+644(SB), Z0
+	VBROADCASTSS constants<>+672(SB), Z0
 	MOVQ         Block_Table+0(AX), SI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), DI
@@ -17850,7 +18282,7 @@ tap6:
 	VPSRAD       $0x16, Z0, Z0
 	VCVTDQ2PS    Z0, Z0
 	VXORPS       Z1, Z1, Z1
-	VBROADCASTSS constants<>+300(SB), Z2
+	VBROADCASTSS constants<>+328(SB), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 	VCVTPS2DQ    Z0, Z0
@@ -17881,7 +18313,7 @@ row1:
 	JGE  after_vector2
 
 vector3:
-	VBROADCASTSS constants<>+320(SB), Z0
+	VBROADCASTSS constants<>+348(SB), Z0
 	VPMOVZXBD    (BX)(R9*1), Z1
 	VPMOVZXBD    (SI)(R9*1), Z2
 	VPMOVZXBD    (DI)(R9*1), Z3
@@ -17898,7 +18330,7 @@ vector3:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -17917,7 +18349,7 @@ vector3:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -17936,7 +18368,7 @@ vector3:
 	VPSRAD       $0x10, Z4, Z1
 	VCVTDQ2PS    Z1, Z1
 	VXORPS       Z2, Z2, Z2
-	VBROADCASTSS constants<>+300(SB), Z3
+	VBROADCASTSS constants<>+328(SB), Z3
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 	VCVTPS2DQ    Z1, Z1
@@ -17957,7 +18389,7 @@ rest5:
 	MOVQ         $-1, R11
 	BZHIQ        R10, R11, R11
 	KMOVW        R11, K1
-	VBROADCASTSS constants<>+320(SB), Z0
+	VBROADCASTSS constants<>+348(SB), Z0
 	VPMOVZXBD.Z  (BX)(R9*1), K1, Z1
 	VPMOVZXBD.Z  (SI)(R9*1), K1, Z2
 	VPMOVZXBD.Z  (DI)(R9*1), K1, Z3
@@ -17974,7 +18406,7 @@ rest5:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -17993,7 +18425,7 @@ rest5:
 	VPSRAD       $0x10, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+300(SB), Z6
+	VBROADCASTSS constants<>+328(SB), Z6
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 	VCVTPS2DQ    Z4, Z4
@@ -18012,7 +18444,7 @@ rest5:
 	VPSRAD       $0x10, Z4, Z1
 	VCVTDQ2PS    Z1, Z1
 	VXORPS       Z2, Z2, Z2
-	VBROADCASTSS constants<>+300(SB), Z3
+	VBROADCASTSS constants<>+328(SB), Z3
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 	VCVTPS2DQ    Z1, Z1
@@ -23266,11 +23698,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+648(SB), Z3
+	VBROADCASTSS constants<>+676(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -23285,11 +23717,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+648(SB), Z3
+	VBROADCASTSS constants<>+676(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -23304,11 +23736,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+648(SB), Z3
+	VBROADCASTSS constants<>+676(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -23321,11 +23753,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+648(SB), Z3
+	VBROADCASTSS constants<>+676(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23341,11 +23773,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+648(SB), Z3
+	VBROADCASTSS constants<>+676(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23361,11 +23793,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+648(SB), Z3
+	VBROADCASTSS constants<>+676(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23381,11 +23813,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+648(SB), Z3
+	VBROADCASTSS constants<>+676(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23607,11 +24039,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+652(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -23626,11 +24058,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+652(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -23645,11 +24077,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+652(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -23662,11 +24094,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+652(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23682,11 +24114,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+652(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23702,11 +24134,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+652(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23722,11 +24154,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+652(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+652(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23835,7 +24267,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+656(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -24057,28 +24489,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+656(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+664(SB), Z8
+	VBROADCASTSS constants<>+692(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (CX)
@@ -24101,28 +24533,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+656(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+664(SB), Z8
+	VBROADCASTSS constants<>+692(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 64(CX)
@@ -24145,28 +24577,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+656(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+664(SB), Z8
+	VBROADCASTSS constants<>+692(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 128(CX)
@@ -24189,28 +24621,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+656(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+664(SB), Z8
+	VBROADCASTSS constants<>+692(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 192(CX)
@@ -24233,28 +24665,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+656(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+664(SB), Z8
+	VBROADCASTSS constants<>+692(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 256(CX)
@@ -24277,28 +24709,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+656(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+664(SB), Z8
+	VBROADCASTSS constants<>+692(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 320(CX)
@@ -24316,28 +24748,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+656(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+664(SB), Z8
+	VBROADCASTSS constants<>+692(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24360,28 +24792,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+656(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+664(SB), Z8
+	VBROADCASTSS constants<>+692(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24404,28 +24836,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+656(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+664(SB), Z8
+	VBROADCASTSS constants<>+692(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24448,28 +24880,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+656(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+664(SB), Z8
+	VBROADCASTSS constants<>+692(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24492,28 +24924,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+656(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+664(SB), Z8
+	VBROADCASTSS constants<>+692(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24536,28 +24968,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+660(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+656(SB), Z2
+	VBROADCASTSS constants<>+684(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+648(SB), Z7
+	VBROADCASTSS constants<>+676(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+664(SB), Z8
+	VBROADCASTSS constants<>+692(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+660(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24610,24 +25042,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+656(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+288(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+648(SB), Z6
+	VBROADCASTSS constants<>+676(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+664(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z5, 192(CX)
@@ -24644,24 +25076,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+656(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+288(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+648(SB), Z6
+	VBROADCASTSS constants<>+676(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+664(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z5, 256(CX)
@@ -24678,24 +25110,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+656(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+288(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+648(SB), Z6
+	VBROADCASTSS constants<>+676(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+664(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z5, 320(CX)
@@ -24710,24 +25142,24 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+656(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+288(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+648(SB), Z6
+	VBROADCASTSS constants<>+676(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+664(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24747,24 +25179,24 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+656(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+288(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+648(SB), Z6
+	VBROADCASTSS constants<>+676(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+664(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24784,24 +25216,24 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+656(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+288(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+648(SB), Z6
+	VBROADCASTSS constants<>+676(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+664(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24821,24 +25253,24 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+656(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+288(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+648(SB), Z6
+	VBROADCASTSS constants<>+676(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+664(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24858,24 +25290,24 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+656(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+288(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+648(SB), Z6
+	VBROADCASTSS constants<>+676(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+664(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24895,24 +25327,24 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+656(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VBROADCASTSS constants<>+288(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+660(SB), Z6
+	VBROADCASTSS constants<>+688(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+648(SB), Z6
+	VBROADCASTSS constants<>+676(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+664(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+316(SB), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24969,28 +25401,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+672(SB), Z2
+	VBROADCASTSS constants<>+700(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+676(SB), Z8
+	VBROADCASTSS constants<>+704(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+668(SB), Z5
+	VBROADCASTSS constants<>+696(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (CX)
@@ -25013,28 +25445,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+672(SB), Z2
+	VBROADCASTSS constants<>+700(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+676(SB), Z8
+	VBROADCASTSS constants<>+704(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+668(SB), Z5
+	VBROADCASTSS constants<>+696(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -25057,28 +25489,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+672(SB), Z2
+	VBROADCASTSS constants<>+700(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+676(SB), Z8
+	VBROADCASTSS constants<>+704(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+668(SB), Z5
+	VBROADCASTSS constants<>+696(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -25101,28 +25533,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+672(SB), Z2
+	VBROADCASTSS constants<>+700(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+676(SB), Z8
+	VBROADCASTSS constants<>+704(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+668(SB), Z5
+	VBROADCASTSS constants<>+696(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -25145,28 +25577,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+672(SB), Z2
+	VBROADCASTSS constants<>+700(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+676(SB), Z8
+	VBROADCASTSS constants<>+704(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+668(SB), Z5
+	VBROADCASTSS constants<>+696(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -25189,28 +25621,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+672(SB), Z2
+	VBROADCASTSS constants<>+700(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+676(SB), Z8
+	VBROADCASTSS constants<>+704(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+668(SB), Z5
+	VBROADCASTSS constants<>+696(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -25228,28 +25660,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+672(SB), Z2
+	VBROADCASTSS constants<>+700(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+676(SB), Z8
+	VBROADCASTSS constants<>+704(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+668(SB), Z5
+	VBROADCASTSS constants<>+696(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25272,28 +25704,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+672(SB), Z2
+	VBROADCASTSS constants<>+700(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+676(SB), Z8
+	VBROADCASTSS constants<>+704(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+668(SB), Z5
+	VBROADCASTSS constants<>+696(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25316,28 +25748,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+672(SB), Z2
+	VBROADCASTSS constants<>+700(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+676(SB), Z8
+	VBROADCASTSS constants<>+704(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+668(SB), Z5
+	VBROADCASTSS constants<>+696(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25360,28 +25792,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+672(SB), Z2
+	VBROADCASTSS constants<>+700(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+676(SB), Z8
+	VBROADCASTSS constants<>+704(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+668(SB), Z5
+	VBROADCASTSS constants<>+696(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25404,28 +25836,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+672(SB), Z2
+	VBROADCASTSS constants<>+700(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+676(SB), Z8
+	VBROADCASTSS constants<>+704(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+668(SB), Z5
+	VBROADCASTSS constants<>+696(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25448,28 +25880,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+668(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+672(SB), Z2
+	VBROADCASTSS constants<>+700(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+652(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+676(SB), Z8
+	VBROADCASTSS constants<>+704(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+668(SB), Z5
+	VBROADCASTSS constants<>+696(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25522,24 +25954,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+700(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+680(SB), Z5
+	VBROADCASTSS constants<>+708(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+704(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+708(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z5, 192(CX)
@@ -25556,24 +25988,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+700(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+680(SB), Z5
+	VBROADCASTSS constants<>+708(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+704(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+708(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z5, 256(CX)
@@ -25590,24 +26022,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+700(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+680(SB), Z5
+	VBROADCASTSS constants<>+708(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+704(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+708(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z5, 320(CX)
@@ -25622,24 +26054,24 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+700(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+680(SB), Z5
+	VBROADCASTSS constants<>+708(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+704(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+708(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25659,24 +26091,24 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+700(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+680(SB), Z5
+	VBROADCASTSS constants<>+708(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+704(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+708(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25696,24 +26128,24 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+700(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+680(SB), Z5
+	VBROADCASTSS constants<>+708(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+704(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+708(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25733,24 +26165,24 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+700(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+680(SB), Z5
+	VBROADCASTSS constants<>+708(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+704(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+708(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25770,24 +26202,24 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+700(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+680(SB), Z5
+	VBROADCASTSS constants<>+708(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+704(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+708(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25807,24 +26239,24 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+672(SB), Z4
+	VBROADCASTSS constants<>+700(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+680(SB), Z5
+	VBROADCASTSS constants<>+708(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+668(SB), Z6
+	VBROADCASTSS constants<>+696(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+652(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+704(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+708(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -25887,16 +26319,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+712(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+656(SB), Z1
+	VBROADCASTSS constants<>+684(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, (CX)
@@ -25923,16 +26355,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+712(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+656(SB), Z1
+	VBROADCASTSS constants<>+684(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -25959,16 +26391,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+712(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+656(SB), Z1
+	VBROADCASTSS constants<>+684(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -25995,16 +26427,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+712(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+656(SB), Z1
+	VBROADCASTSS constants<>+684(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -26031,16 +26463,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+712(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+656(SB), Z1
+	VBROADCASTSS constants<>+684(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -26067,16 +26499,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+648(SB), Z4
+	VBROADCASTSS constants<>+676(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+656(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+712(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+656(SB), Z1
+	VBROADCASTSS constants<>+684(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -26089,7 +26521,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+688(SB), Z2
+	VBROADCASTSS constants<>+716(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -26104,16 +26536,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+648(SB), Z6
+	VBROADCASTSS constants<>+676(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+656(SB), Z9
+	VBROADCASTSS constants<>+684(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+684(SB), Z4
+	VBROADCASTSS constants<>+712(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+656(SB), Z3
+	VBROADCASTSS constants<>+684(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -26146,16 +26578,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+648(SB), Z6
+	VBROADCASTSS constants<>+676(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+656(SB), Z9
+	VBROADCASTSS constants<>+684(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+684(SB), Z4
+	VBROADCASTSS constants<>+712(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+656(SB), Z3
+	VBROADCASTSS constants<>+684(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -26188,16 +26620,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+648(SB), Z6
+	VBROADCASTSS constants<>+676(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+656(SB), Z9
+	VBROADCASTSS constants<>+684(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+684(SB), Z4
+	VBROADCASTSS constants<>+712(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+656(SB), Z3
+	VBROADCASTSS constants<>+684(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -26230,16 +26662,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+648(SB), Z6
+	VBROADCASTSS constants<>+676(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+656(SB), Z9
+	VBROADCASTSS constants<>+684(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+684(SB), Z4
+	VBROADCASTSS constants<>+712(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+656(SB), Z3
+	VBROADCASTSS constants<>+684(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -26506,7 +26938,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+692(SB), Z5
+	VBROADCASTSS constants<>+720(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26514,7 +26946,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+692(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26522,7 +26954,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+692(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26530,7 +26962,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+692(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26560,7 +26992,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+692(SB), Z5
+	VBROADCASTSS constants<>+720(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26568,7 +27000,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+692(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26576,7 +27008,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+692(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26584,7 +27016,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+692(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26614,7 +27046,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+692(SB), Z5
+	VBROADCASTSS constants<>+720(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26622,7 +27054,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+692(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26630,7 +27062,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+692(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26638,7 +27070,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+692(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26668,7 +27100,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+692(SB), Z5
+	VBROADCASTSS constants<>+720(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26676,7 +27108,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+692(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26684,7 +27116,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+692(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26692,7 +27124,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+692(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26745,147 +27177,154 @@ DATA constants<>+108(SB)/4, $0x3e4ccccd
 DATA constants<>+112(SB)/4, $0x3eaaaaab
 DATA constants<>+116(SB)/4, $0x3f317218
 DATA constants<>+120(SB)/4, $0xff800000
-DATA constants<>+124(SB)/4, $0xc2d20000
-DATA constants<>+128(SB)/4, $0x42d20000
-DATA constants<>+132(SB)/4, $0x3fb8aa3b
-DATA constants<>+136(SB)/4, $0xbf318000
-DATA constants<>+140(SB)/4, $0x395e8083
-DATA constants<>+144(SB)/4, $0x39500d01
-DATA constants<>+148(SB)/4, $0x3ab60b61
-DATA constants<>+152(SB)/4, $0x3c088889
-DATA constants<>+156(SB)/4, $0x3d2aaaab
-DATA constants<>+160(SB)/4, $0x3e2aaaab
-DATA constants<>+164(SB)/4, $0x3f000000
-DATA constants<>+168(SB)/4, $0x4b00007f
-DATA constants<>+172(SB)/4, $0xc11051ec
-DATA constants<>+176(SB)/4, $0x411051ec
-DATA constants<>+180(SB)/4, $0x3264d0ba
-DATA constants<>+184(SB)/4, $0x37acaa44
-DATA constants<>+188(SB)/4, $0x3b64fbf9
-DATA constants<>+192(SB)/4, $0x3e09021a
-DATA constants<>+196(SB)/4, $0x35505b6f
-DATA constants<>+200(SB)/4, $0x39ac20aa
-DATA constants<>+204(SB)/4, $0x3cd3ef7a
-DATA constants<>+208(SB)/4, $0x3eef2bb2
-DATA constants<>+212(SB)/4, $0xc07ae148
-DATA constants<>+216(SB)/4, $0x407ae148
-DATA constants<>+220(SB)/4, $0x3609944b
-DATA constants<>+224(SB)/4, $0x39955c1d
-DATA constants<>+228(SB)/4, $0x3b76c7b8
-DATA constants<>+232(SB)/4, $0x3d580ee0
-DATA constants<>+236(SB)/4, $0x3e42f99e
-DATA constants<>+240(SB)/4, $0x3f906eba
-DATA constants<>+244(SB)/4, $0x381fc4a1
-DATA constants<>+248(SB)/4, $0x3a985fca
-DATA constants<>+252(SB)/4, $0x3c754104
-DATA constants<>+256(SB)/4, $0x3de9b1ca
-DATA constants<>+260(SB)/4, $0x3f0087fe
-DATA constants<>+264(SB)/4, $0xbd922279
-DATA constants<>+268(SB)/4, $0xbfcc422a
-DATA constants<>+272(SB)/4, $0x42b17218
-DATA constants<>+276(SB)/4, $0xc2b00f34
-DATA constants<>+280(SB)/4, $0x4b40007f
-DATA constants<>+284(SB)/4, $0x40400000
-DATA constants<>+288(SB)/4, $0x40c00000
-DATA constants<>+292(SB)/4, $0xc3000000
-DATA constants<>+296(SB)/4, $0x42fe0000
-DATA constants<>+300(SB)/4, $0x437f0000
-DATA constants<>+304(SB)/4, $0x80808080
-DATA constants<>+308(SB)/4, $0x000000ff
-DATA constants<>+312(SB)/4, $0x0000ff00
-DATA constants<>+316(SB)/4, $0x00ff0000
-DATA constants<>+320(SB)/4, $0xff000000
-DATA constants<>+324(SB)/4, $0x00000000
-DATA constants<>+328(SB)/4, $0x0000000b
-DATA constants<>+332(SB)/4, $0x00000006
-DATA constants<>+336(SB)/4, $0x00000001
-DATA constants<>+340(SB)/4, $0x0000000c
-DATA constants<>+344(SB)/4, $0x00000007
-DATA constants<>+348(SB)/4, $0x00000002
-DATA constants<>+352(SB)/4, $0x0000000d
-DATA constants<>+356(SB)/4, $0x00000008
-DATA constants<>+360(SB)/4, $0x00000003
-DATA constants<>+364(SB)/4, $0x0000000e
-DATA constants<>+368(SB)/4, $0x00000009
-DATA constants<>+372(SB)/4, $0x00000004
-DATA constants<>+376(SB)/4, $0x0000000f
-DATA constants<>+380(SB)/4, $0x0000000a
-DATA constants<>+384(SB)/4, $0x00000005
-DATA constants<>+388(SB)/4, $0x00000005
-DATA constants<>+392(SB)/4, $0x00000000
-DATA constants<>+396(SB)/4, $0x0000000b
-DATA constants<>+400(SB)/4, $0x00000006
-DATA constants<>+404(SB)/4, $0x00000001
-DATA constants<>+408(SB)/4, $0x0000000c
-DATA constants<>+412(SB)/4, $0x00000007
-DATA constants<>+416(SB)/4, $0x00000002
-DATA constants<>+420(SB)/4, $0x0000000d
-DATA constants<>+424(SB)/4, $0x00000008
-DATA constants<>+428(SB)/4, $0x00000003
-DATA constants<>+432(SB)/4, $0x0000000e
-DATA constants<>+436(SB)/4, $0x00000009
-DATA constants<>+440(SB)/4, $0x00000004
-DATA constants<>+444(SB)/4, $0x0000000f
-DATA constants<>+448(SB)/4, $0x0000000a
-DATA constants<>+452(SB)/4, $0x0000000a
-DATA constants<>+456(SB)/4, $0x00000005
-DATA constants<>+460(SB)/4, $0x00000000
-DATA constants<>+464(SB)/4, $0x0000000b
-DATA constants<>+468(SB)/4, $0x00000006
-DATA constants<>+472(SB)/4, $0x00000001
-DATA constants<>+476(SB)/4, $0x0000000c
-DATA constants<>+480(SB)/4, $0x00000007
-DATA constants<>+484(SB)/4, $0x00000002
-DATA constants<>+488(SB)/4, $0x0000000d
-DATA constants<>+492(SB)/4, $0x00000008
-DATA constants<>+496(SB)/4, $0x00000003
-DATA constants<>+500(SB)/4, $0x0000000e
-DATA constants<>+504(SB)/4, $0x00000009
-DATA constants<>+508(SB)/4, $0x00000004
-DATA constants<>+512(SB)/4, $0x0000000f
-DATA constants<>+516(SB)/4, $0xffffffff
-DATA constants<>+520(SB)/4, $0x00000000
-DATA constants<>+524(SB)/4, $0x00000000
-DATA constants<>+528(SB)/4, $0xffffffff
-DATA constants<>+532(SB)/4, $0x00000000
-DATA constants<>+536(SB)/4, $0x00000000
-DATA constants<>+540(SB)/4, $0xffffffff
-DATA constants<>+544(SB)/4, $0x00000000
+DATA constants<>+124(SB)/4, $0x3ea2f983
+DATA constants<>+128(SB)/4, $0x3f000000
+DATA constants<>+132(SB)/4, $0x40490fdb
+DATA constants<>+136(SB)/4, $0xb3bbbd2e
+DATA constants<>+140(SB)/4, $0xa7772ced
+DATA constants<>+144(SB)/4, $0x2f309231
+DATA constants<>+148(SB)/4, $0x32d7322b
+DATA constants<>+152(SB)/4, $0x3638ef1d
+DATA constants<>+156(SB)/4, $0x39500d01
+DATA constants<>+160(SB)/4, $0x3c088889
+DATA constants<>+164(SB)/4, $0x3e2aaaab
+DATA constants<>+168(SB)/4, $0xc2d20000
+DATA constants<>+172(SB)/4, $0x42d20000
+DATA constants<>+176(SB)/4, $0x3fb8aa3b
+DATA constants<>+180(SB)/4, $0xbf318000
+DATA constants<>+184(SB)/4, $0x395e8083
+DATA constants<>+188(SB)/4, $0x3ab60b61
+DATA constants<>+192(SB)/4, $0x3d2aaaab
+DATA constants<>+196(SB)/4, $0x4b00007f
+DATA constants<>+200(SB)/4, $0xc11051ec
+DATA constants<>+204(SB)/4, $0x411051ec
+DATA constants<>+208(SB)/4, $0x3264d0ba
+DATA constants<>+212(SB)/4, $0x37acaa44
+DATA constants<>+216(SB)/4, $0x3b64fbf9
+DATA constants<>+220(SB)/4, $0x3e09021a
+DATA constants<>+224(SB)/4, $0x35505b6f
+DATA constants<>+228(SB)/4, $0x39ac20aa
+DATA constants<>+232(SB)/4, $0x3cd3ef7a
+DATA constants<>+236(SB)/4, $0x3eef2bb2
+DATA constants<>+240(SB)/4, $0xc07ae148
+DATA constants<>+244(SB)/4, $0x407ae148
+DATA constants<>+248(SB)/4, $0x3609944b
+DATA constants<>+252(SB)/4, $0x39955c1d
+DATA constants<>+256(SB)/4, $0x3b76c7b8
+DATA constants<>+260(SB)/4, $0x3d580ee0
+DATA constants<>+264(SB)/4, $0x3e42f99e
+DATA constants<>+268(SB)/4, $0x3f906eba
+DATA constants<>+272(SB)/4, $0x381fc4a1
+DATA constants<>+276(SB)/4, $0x3a985fca
+DATA constants<>+280(SB)/4, $0x3c754104
+DATA constants<>+284(SB)/4, $0x3de9b1ca
+DATA constants<>+288(SB)/4, $0x3f0087fe
+DATA constants<>+292(SB)/4, $0xbd922279
+DATA constants<>+296(SB)/4, $0xbfcc422a
+DATA constants<>+300(SB)/4, $0x42b17218
+DATA constants<>+304(SB)/4, $0xc2b00f34
+DATA constants<>+308(SB)/4, $0x4b40007f
+DATA constants<>+312(SB)/4, $0x40400000
+DATA constants<>+316(SB)/4, $0x40c00000
+DATA constants<>+320(SB)/4, $0xc3000000
+DATA constants<>+324(SB)/4, $0x42fe0000
+DATA constants<>+328(SB)/4, $0x437f0000
+DATA constants<>+332(SB)/4, $0x80808080
+DATA constants<>+336(SB)/4, $0x000000ff
+DATA constants<>+340(SB)/4, $0x0000ff00
+DATA constants<>+344(SB)/4, $0x00ff0000
+DATA constants<>+348(SB)/4, $0xff000000
+DATA constants<>+352(SB)/4, $0x00000000
+DATA constants<>+356(SB)/4, $0x0000000b
+DATA constants<>+360(SB)/4, $0x00000006
+DATA constants<>+364(SB)/4, $0x00000001
+DATA constants<>+368(SB)/4, $0x0000000c
+DATA constants<>+372(SB)/4, $0x00000007
+DATA constants<>+376(SB)/4, $0x00000002
+DATA constants<>+380(SB)/4, $0x0000000d
+DATA constants<>+384(SB)/4, $0x00000008
+DATA constants<>+388(SB)/4, $0x00000003
+DATA constants<>+392(SB)/4, $0x0000000e
+DATA constants<>+396(SB)/4, $0x00000009
+DATA constants<>+400(SB)/4, $0x00000004
+DATA constants<>+404(SB)/4, $0x0000000f
+DATA constants<>+408(SB)/4, $0x0000000a
+DATA constants<>+412(SB)/4, $0x00000005
+DATA constants<>+416(SB)/4, $0x00000005
+DATA constants<>+420(SB)/4, $0x00000000
+DATA constants<>+424(SB)/4, $0x0000000b
+DATA constants<>+428(SB)/4, $0x00000006
+DATA constants<>+432(SB)/4, $0x00000001
+DATA constants<>+436(SB)/4, $0x0000000c
+DATA constants<>+440(SB)/4, $0x00000007
+DATA constants<>+444(SB)/4, $0x00000002
+DATA constants<>+448(SB)/4, $0x0000000d
+DATA constants<>+452(SB)/4, $0x00000008
+DATA constants<>+456(SB)/4, $0x00000003
+DATA constants<>+460(SB)/4, $0x0000000e
+DATA constants<>+464(SB)/4, $0x00000009
+DATA constants<>+468(SB)/4, $0x00000004
+DATA constants<>+472(SB)/4, $0x0000000f
+DATA constants<>+476(SB)/4, $0x0000000a
+DATA constants<>+480(SB)/4, $0x0000000a
+DATA constants<>+484(SB)/4, $0x00000005
+DATA constants<>+488(SB)/4, $0x00000000
+DATA constants<>+492(SB)/4, $0x0000000b
+DATA constants<>+496(SB)/4, $0x00000006
+DATA constants<>+500(SB)/4, $0x00000001
+DATA constants<>+504(SB)/4, $0x0000000c
+DATA constants<>+508(SB)/4, $0x00000007
+DATA constants<>+512(SB)/4, $0x00000002
+DATA constants<>+516(SB)/4, $0x0000000d
+DATA constants<>+520(SB)/4, $0x00000008
+DATA constants<>+524(SB)/4, $0x00000003
+DATA constants<>+528(SB)/4, $0x0000000e
+DATA constants<>+532(SB)/4, $0x00000009
+DATA constants<>+536(SB)/4, $0x00000004
+DATA constants<>+540(SB)/4, $0x0000000f
+DATA constants<>+544(SB)/4, $0xffffffff
 DATA constants<>+548(SB)/4, $0x00000000
-DATA constants<>+552(SB)/4, $0xffffffff
-DATA constants<>+556(SB)/4, $0x00000000
+DATA constants<>+552(SB)/4, $0x00000000
+DATA constants<>+556(SB)/4, $0xffffffff
 DATA constants<>+560(SB)/4, $0x00000000
-DATA constants<>+564(SB)/4, $0xffffffff
-DATA constants<>+568(SB)/4, $0x00000000
+DATA constants<>+564(SB)/4, $0x00000000
+DATA constants<>+568(SB)/4, $0xffffffff
 DATA constants<>+572(SB)/4, $0x00000000
-DATA constants<>+576(SB)/4, $0xffffffff
-DATA constants<>+580(SB)/4, $0x00000000
-DATA constants<>+584(SB)/4, $0xffffffff
+DATA constants<>+576(SB)/4, $0x00000000
+DATA constants<>+580(SB)/4, $0xffffffff
+DATA constants<>+584(SB)/4, $0x00000000
 DATA constants<>+588(SB)/4, $0x00000000
-DATA constants<>+592(SB)/4, $0x00000000
-DATA constants<>+596(SB)/4, $0xffffffff
+DATA constants<>+592(SB)/4, $0xffffffff
+DATA constants<>+596(SB)/4, $0x00000000
 DATA constants<>+600(SB)/4, $0x00000000
-DATA constants<>+604(SB)/4, $0x00000000
-DATA constants<>+608(SB)/4, $0xffffffff
-DATA constants<>+612(SB)/4, $0x00000000
+DATA constants<>+604(SB)/4, $0xffffffff
+DATA constants<>+608(SB)/4, $0x00000000
+DATA constants<>+612(SB)/4, $0xffffffff
 DATA constants<>+616(SB)/4, $0x00000000
-DATA constants<>+620(SB)/4, $0xffffffff
-DATA constants<>+624(SB)/4, $0x00000000
+DATA constants<>+620(SB)/4, $0x00000000
+DATA constants<>+624(SB)/4, $0xffffffff
 DATA constants<>+628(SB)/4, $0x00000000
-DATA constants<>+632(SB)/4, $0xffffffff
-DATA constants<>+636(SB)/4, $0x00000000
+DATA constants<>+632(SB)/4, $0x00000000
+DATA constants<>+636(SB)/4, $0xffffffff
 DATA constants<>+640(SB)/4, $0x00000000
-DATA constants<>+644(SB)/4, $0x00200000
-DATA constants<>+648(SB)/4, $0x40000000
-DATA constants<>+652(SB)/4, $0x00020002
-DATA constants<>+656(SB)/4, $0x40800000
-DATA constants<>+660(SB)/4, $0xc0800000
-DATA constants<>+664(SB)/4, $0xc0000000
-DATA constants<>+668(SB)/4, $0xfffcfffc
-DATA constants<>+672(SB)/4, $0x00040004
-DATA constants<>+676(SB)/4, $0xfffefffe
-DATA constants<>+680(SB)/4, $0x00060006
-DATA constants<>+684(SB)/4, $0x41000000
-DATA constants<>+688(SB)/4, $0x44100000
-DATA constants<>+692(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $696
+DATA constants<>+644(SB)/4, $0x00000000
+DATA constants<>+648(SB)/4, $0xffffffff
+DATA constants<>+652(SB)/4, $0x00000000
+DATA constants<>+656(SB)/4, $0x00000000
+DATA constants<>+660(SB)/4, $0xffffffff
+DATA constants<>+664(SB)/4, $0x00000000
+DATA constants<>+668(SB)/4, $0x00000000
+DATA constants<>+672(SB)/4, $0x00200000
+DATA constants<>+676(SB)/4, $0x40000000
+DATA constants<>+680(SB)/4, $0x00020002
+DATA constants<>+684(SB)/4, $0x40800000
+DATA constants<>+688(SB)/4, $0xc0800000
+DATA constants<>+692(SB)/4, $0xc0000000
+DATA constants<>+696(SB)/4, $0xfffcfffc
+DATA constants<>+700(SB)/4, $0x00040004
+DATA constants<>+704(SB)/4, $0xfffefffe
+DATA constants<>+708(SB)/4, $0x00060006
+DATA constants<>+712(SB)/4, $0x41000000
+DATA constants<>+716(SB)/4, $0x44100000
+DATA constants<>+720(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $724

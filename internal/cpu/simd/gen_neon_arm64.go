@@ -86,8 +86,13 @@ func neonKernels() kernels {
 			"add_int32":             neon_add_int32,
 			"sub_int32":             neon_sub_int32,
 			"mul_int32":             neon_mul_int32,
+			"and_int32":             neon_and_int32,
+			"or_int32":              neon_or_int32,
+			"xor_int32":             neon_xor_int32,
 			"select":                neon_select,
 			"log":                   neon_log,
+			"near_sin":              neon_near_sin,
+			"near_cos":              neon_near_cos,
 			"exp":                   neon_exp,
 			"tanh":                  neon_tanh,
 			"erf":                   neon_erf,
@@ -296,8 +301,13 @@ func neon_le(args *Block)
 func neon_add_int32(args *Block)
 func neon_sub_int32(args *Block)
 func neon_mul_int32(args *Block)
+func neon_and_int32(args *Block)
+func neon_or_int32(args *Block)
+func neon_xor_int32(args *Block)
 func neon_select(args *Block)
 func neon_log(args *Block)
+func neon_near_sin(args *Block)
+func neon_near_cos(args *Block)
 func neon_exp(args *Block)
 func neon_tanh(args *Block)
 func neon_erf(args *Block)

@@ -12648,6 +12648,159 @@ after_rest4:
 	BGT row1
 	RET
 
+TEXT ·neon_and_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4e211c00 // and F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x4e211c00 // and F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_or_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ea11c00 // orr F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x4ea11c00 // orr F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_xor_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x6e211c00 // eor F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x6e211c00 // eor F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
 TEXT ·neon_select(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD Block_Dst(R0), R1
@@ -12887,6 +13040,338 @@ rest5:
 	WORD $0x6e601c41 // bsl F1 F2 F0
 	ADD R4<<2, R1, R5
 	FMOVS F1, 0(R5)
+	ADD $1, R4
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R4
+	ADD R4, R1
+	MOVD Block_AStride(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $0, R3
+	BGT row1
+	RET
+
+TEXT ·neon_near_sin(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_Rows(R0), R3
+row1:
+	MOVD $0, R4
+	MOVD Block_Columns(R0), R5
+	ADD $-3, R5
+	CMP R5, R4
+	BGE after_vector2
+vector3:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F0
+	MOVD $1050868099, R6
+	WORD $0x4e040cc1 // dup from scalar F1 R6
+	WORD $0x6f00e402 // movi 0 F2
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x4e21cc02 // fmla F2 F0 F1
+	WORD $0x4e218841 // frintn F1 F2
+	MOVD $1056964608, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x6e22dc22 // fmul F2 F1 F2
+	WORD $0x4e219843 // frintm F3 F2
+	WORD $0x4e22e462 // fcmeq F2 F3 F2
+	WORD $0x6f00e403 // movi 0 F3
+	WORD $0x4ea1d461 // fsub F1 F3 F1
+	MOVD $1078530011, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x4e23cc20 // fmla F0 F1 F3
+	MOVD $3015425326, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x4e23cc20 // fmla F0 F1 F3
+	MOVD $2809605357, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x4e23cc20 // fmla F0 F1 F3
+	WORD $0x6e20dc01 // fmul F1 F0 F0
+	MOVD $2147483648, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x6e231c21 // eor F1 F1 F3
+	MOVD $791712305, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	MOVD $852963883, R6
+	WORD $0x4e040cc4 // dup from scalar F4 R6
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e23cc24 // fmla F4 F1 F3
+	MOVD $909700893, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e21cc83 // fmla F3 F4 F1
+	MOVD $961547521, R6
+	WORD $0x4e040cc4 // dup from scalar F4 R6
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc64 // fmla F4 F3 F1
+	MOVD $1007192201, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e21cc83 // fmla F3 F4 F1
+	MOVD $1042983595, R6
+	WORD $0x4e040cc4 // dup from scalar F4 R6
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc64 // fmla F4 F3 F1
+	MOVD $1065353216, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e21cc83 // fmla F3 F4 F1
+	WORD $0x6e20dc60 // fmul F0 F3 F0
+	MOVD $2147483648, R6
+	WORD $0x4e040cc1 // dup from scalar F1 R6
+	WORD $0x6e211c01 // eor F1 F0 F1
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x6e611c02 // bsl F2 F0 F1
+	ADD R4<<2, R1, R6
+	FMOVQ F2, 0(R6)
+	ADD $4, R4
+	CMP R5, R4
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BGE after_rest4
+rest5:
+	ADD R4<<2, R2, R5
+	FMOVS 0(R5), F0
+	MOVD $1050868099, R5
+	WORD $0x4e040ca1 // dup from scalar F1 R5
+	WORD $0x6f00e402 // movi 0 F2
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x4e21cc02 // fmla F2 F0 F1
+	WORD $0x4e218841 // frintn F1 F2
+	MOVD $1056964608, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x6e22dc22 // fmul F2 F1 F2
+	WORD $0x4e219843 // frintm F3 F2
+	WORD $0x4e22e462 // fcmeq F2 F3 F2
+	WORD $0x6f00e403 // movi 0 F3
+	WORD $0x4ea1d461 // fsub F1 F3 F1
+	MOVD $1078530011, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x4e23cc20 // fmla F0 F1 F3
+	MOVD $3015425326, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x4e23cc20 // fmla F0 F1 F3
+	MOVD $2809605357, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x4e23cc20 // fmla F0 F1 F3
+	WORD $0x6e20dc01 // fmul F1 F0 F0
+	MOVD $2147483648, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x6e231c21 // eor F1 F1 F3
+	MOVD $791712305, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	MOVD $852963883, R5
+	WORD $0x4e040ca4 // dup from scalar F4 R5
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e23cc24 // fmla F4 F1 F3
+	MOVD $909700893, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e21cc83 // fmla F3 F4 F1
+	MOVD $961547521, R5
+	WORD $0x4e040ca4 // dup from scalar F4 R5
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc64 // fmla F4 F3 F1
+	MOVD $1007192201, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e21cc83 // fmla F3 F4 F1
+	MOVD $1042983595, R5
+	WORD $0x4e040ca4 // dup from scalar F4 R5
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc64 // fmla F4 F3 F1
+	MOVD $1065353216, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e21cc83 // fmla F3 F4 F1
+	WORD $0x6e20dc60 // fmul F0 F3 F0
+	MOVD $2147483648, R5
+	WORD $0x4e040ca1 // dup from scalar F1 R5
+	WORD $0x6e211c01 // eor F1 F0 F1
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x6e611c02 // bsl F2 F0 F1
+	ADD R4<<2, R1, R5
+	FMOVS F2, 0(R5)
+	ADD $1, R4
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R4
+	ADD R4, R1
+	MOVD Block_AStride(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $0, R3
+	BGT row1
+	RET
+
+TEXT ·neon_near_cos(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_Rows(R0), R3
+row1:
+	MOVD $0, R4
+	MOVD Block_Columns(R0), R5
+	ADD $-3, R5
+	CMP R5, R4
+	BGE after_vector2
+vector3:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F0
+	MOVD $1050868099, R6
+	WORD $0x4e040cc1 // dup from scalar F1 R6
+	MOVD $1056964608, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x4e21cc02 // fmla F2 F0 F1
+	WORD $0x4e218841 // frintn F1 F2
+	MOVD $1056964608, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x6e22dc22 // fmul F2 F1 F2
+	WORD $0x4e219843 // frintm F3 F2
+	WORD $0x4e22e462 // fcmeq F2 F3 F2
+	MOVD $1056964608, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea1d461 // fsub F1 F3 F1
+	MOVD $1078530011, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x4e23cc20 // fmla F0 F1 F3
+	MOVD $3015425326, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x4e23cc20 // fmla F0 F1 F3
+	MOVD $2809605357, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x4e23cc20 // fmla F0 F1 F3
+	WORD $0x6e20dc01 // fmul F1 F0 F0
+	MOVD $2147483648, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x6e231c21 // eor F1 F1 F3
+	MOVD $791712305, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	MOVD $852963883, R6
+	WORD $0x4e040cc4 // dup from scalar F4 R6
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e23cc24 // fmla F4 F1 F3
+	MOVD $909700893, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e21cc83 // fmla F3 F4 F1
+	MOVD $961547521, R6
+	WORD $0x4e040cc4 // dup from scalar F4 R6
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc64 // fmla F4 F3 F1
+	MOVD $1007192201, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e21cc83 // fmla F3 F4 F1
+	MOVD $1042983595, R6
+	WORD $0x4e040cc4 // dup from scalar F4 R6
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc64 // fmla F4 F3 F1
+	MOVD $1065353216, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e21cc83 // fmla F3 F4 F1
+	WORD $0x6e20dc60 // fmul F0 F3 F0
+	MOVD $2147483648, R6
+	WORD $0x4e040cc1 // dup from scalar F1 R6
+	WORD $0x6e211c01 // eor F1 F0 F1
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x6e611c02 // bsl F2 F0 F1
+	ADD R4<<2, R1, R6
+	FMOVQ F2, 0(R6)
+	ADD $4, R4
+	CMP R5, R4
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BGE after_rest4
+rest5:
+	ADD R4<<2, R2, R5
+	FMOVS 0(R5), F0
+	MOVD $1050868099, R5
+	WORD $0x4e040ca1 // dup from scalar F1 R5
+	MOVD $1056964608, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x4e21cc02 // fmla F2 F0 F1
+	WORD $0x4e218841 // frintn F1 F2
+	MOVD $1056964608, R5
+	WORD $0x4e040ca2 // dup from scalar F2 R5
+	WORD $0x6e22dc22 // fmul F2 F1 F2
+	WORD $0x4e219843 // frintm F3 F2
+	WORD $0x4e22e462 // fcmeq F2 F3 F2
+	MOVD $1056964608, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea1d461 // fsub F1 F3 F1
+	MOVD $1078530011, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x4e23cc20 // fmla F0 F1 F3
+	MOVD $3015425326, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x4e23cc20 // fmla F0 F1 F3
+	MOVD $2809605357, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x4e23cc20 // fmla F0 F1 F3
+	WORD $0x6e20dc01 // fmul F1 F0 F0
+	MOVD $2147483648, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x6e231c21 // eor F1 F1 F3
+	MOVD $791712305, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	MOVD $852963883, R5
+	WORD $0x4e040ca4 // dup from scalar F4 R5
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e23cc24 // fmla F4 F1 F3
+	MOVD $909700893, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e21cc83 // fmla F3 F4 F1
+	MOVD $961547521, R5
+	WORD $0x4e040ca4 // dup from scalar F4 R5
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc64 // fmla F4 F3 F1
+	MOVD $1007192201, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e21cc83 // fmla F3 F4 F1
+	MOVD $1042983595, R5
+	WORD $0x4e040ca4 // dup from scalar F4 R5
+	WORD $0x4ea41c84 // orr F4 F4 F4
+	WORD $0x4e21cc64 // fmla F4 F3 F1
+	MOVD $1065353216, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea31c63 // orr F3 F3 F3
+	WORD $0x4e21cc83 // fmla F3 F4 F1
+	WORD $0x6e20dc60 // fmul F0 F3 F0
+	MOVD $2147483648, R5
+	WORD $0x4e040ca1 // dup from scalar F1 R5
+	WORD $0x6e211c01 // eor F1 F0 F1
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x6e611c02 // bsl F2 F0 F1
+	ADD R4<<2, R1, R5
+	FMOVS F2, 0(R5)
 	ADD $1, R4
 	MOVD Block_Columns(R0), R5
 	CMP R5, R4

@@ -21,13 +21,13 @@ func scalarPrimitive(op expr.Prim, result tensor.DType, operands []tensor.DType)
 			typed = numberPrimitive[float32](op, result)
 		}
 	case tensor.Int8:
-		typed = numberPrimitive[int8](op, result)
+		typed = integerPrimitive[int8](op, result)
 	case tensor.Uint8, tensor.Bool:
-		typed = numberPrimitive[uint8](op, result)
+		typed = integerPrimitive[uint8](op, result)
 	case tensor.Int32:
-		typed = numberPrimitive[int32](op, result)
+		typed = integerPrimitive[int32](op, result)
 	case tensor.Int64:
-		typed = numberPrimitive[int64](op, result)
+		typed = integerPrimitive[int64](op, result)
 	}
 	if typed != nil {
 		return typed
@@ -47,6 +47,22 @@ func floatPrimitive(op expr.Prim, result tensor.DType) Kernel {
 		return unary(func(x float32) uint8 { return uint8(result.FromFloat(float64(x))) })
 	}
 	return nil
+}
+
+func integerPrimitive[T int8 | uint8 | int32 | int64](op expr.Prim, result tensor.DType) Kernel {
+	switch op {
+	case expr.OpAnd:
+		return binary(func(a, b T) T { return a & b })
+	case expr.OpOr:
+		return binary(func(a, b T) T { return a | b })
+	case expr.OpXor:
+		return binary(func(a, b T) T { return a ^ b })
+	case expr.OpShl:
+		return binary(func(a, b T) T { return a << uint64(b) })
+	case expr.OpShr:
+		return binary(func(a, b T) T { return a >> uint64(b) })
+	}
+	return numberPrimitive[T](op, result)
 }
 
 func numberPrimitive[T number](op expr.Prim, result tensor.DType) Kernel {

@@ -18,7 +18,9 @@ var (
 		expr.OpFloor: floor, expr.OpCeil: ceil, expr.OpRound: round,
 		expr.OpEq: isEqual, expr.OpLt: isLess, expr.OpLe: isLessOrEqual, expr.OpSelect: choose,
 	}
-	intOperations = map[expr.Prim]operation{expr.OpAdd: addInt, expr.OpSub: subInt, expr.OpMul: mulInt, expr.OpCast: toFloat}
+	intOperations = map[expr.Prim]operation{
+		expr.OpAdd: addInt, expr.OpSub: subInt, expr.OpMul: mulInt, expr.OpAnd: and, expr.OpOr: or, expr.OpXor: xor, expr.OpCast: toFloat,
+	}
 	// cheaperWithConstant serve where the second operand is a constant.
 	cheaperWithConstant = map[expr.Prim]operation{expr.OpMin: atMost, expr.OpMax: atLeast}
 	shifts              = map[expr.Prim]operation{expr.OpShl: shiftLeft, expr.OpShr: shiftRight}
@@ -33,13 +35,15 @@ func (b *builder) primitives() {
 	} {
 		b.function(op.String(), expr.Apply(op, x[:op.Arity()]...))
 	}
-	for _, op := range []expr.Prim{expr.OpAdd, expr.OpSub, expr.OpMul} {
+	for _, op := range []expr.Prim{expr.OpAdd, expr.OpSub, expr.OpMul, expr.OpAnd, expr.OpOr, expr.OpXor} {
 		b.elementwise(op.String()+"_int32", []element{s32, s32, s32}, func(x ...vector) vector { return b.Apply(intOperations[op], x...) })
 	}
 	b.elementwise("select", []element{f32, b8, f32, f32}, func(x ...vector) vector {
 		return b.Apply(choose, b.Apply(isEqual, b.Apply(toFloat, x[0]), b.Bits(0)), x[2], x[1])
 	})
 	b.function("log", expr.Apply(expr.OpLog, x[0]))
+	b.function("near_sin", expr.NearSine(x[0], 0))
+	b.function("near_cos", expr.NearSine(x[0], 0.5))
 	b.bundling(func() {
 		for _, op := range []expr.Prim{expr.OpExp, expr.OpTanh, expr.OpErf} {
 			b.function(op.String(), expr.Apply(op, x[0]))
