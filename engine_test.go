@@ -126,6 +126,26 @@ func TestANewSizeCompilesNothing(t *testing.T) {
 	}
 }
 
+// At the profile's corners the rows are folded into a constant, and between them a kernel picks them.
+func TestPositionEmbeddingsAllOverAProfile(t *testing.T) {
+	const width = 512
+	table := noise(1, 40, width)
+	model := modelOf(func(b *graph.Builder) {
+		length := b.Add(ops.Dims{End: 1}, b.Input("tokens", Float32, Shape{Unknown}))
+		b.Output("y", b.Add(ops.Gather{}, b.Const(table), b.Add(ops.Iota{}, length)))
+	})
+	onEachDevice(t, func(r rig) {
+		e := r.build(model, BuildOptions{Shapes: map[string]Profile{"tokens": must(ParseProfile("1:20:40"))}})
+		compiled := r.compiled()
+		for _, length := range []int{1, 7, 20, 23, 38, 40} {
+			got := must(e.Run(t.Context(), Tensors{"tokens": noise(0, length)}))["y"]
+			if !slices.Equal(got.Bytes(), table.Rows(0, length).Bytes()) || r.compiled() > compiled {
+				r.Errorf("%d tokens: got %v, and compiled %d kernels", length, got, r.compiled()-compiled)
+			}
+		}
+	})
+}
+
 func TestPortsKeepTheModelsOrder(t *testing.T) {
 	r := onCPU(t)
 	e := r.build(modelOf(func(b *graph.Builder) {

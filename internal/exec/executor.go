@@ -33,6 +33,7 @@ type Executor struct {
 	turns chan struct{}
 	// Stages compile one at a time, so that none is compiled twice and tactics are timed undisturbed.
 	compiling chan struct{}
+	maxFolded int // zero for no limit
 
 	mu     sync.Mutex
 	stages map[stageKey]*Stage

@@ -87,7 +87,11 @@ func (e *Executor) prepare(ctx context.Context, c call) error {
 }
 
 // Settle says that the prepared shapes span those to come, which will then compile as little as they can. It comes before any run.
-func (e *Executor) Settle() { e.compiler.Settle() }
+func (e *Executor) Settle() {
+	// A new size is not to wait for the reference evaluation of a mask or of position embeddings: kernels make those in microseconds.
+	e.maxFolded = 4096
+	e.compiler.Settle()
+}
 
 func (e *Executor) stage(ctx context.Context, c call) (*Stage, error) {
 	var room [128]byte
@@ -147,7 +151,7 @@ func (e *Executor) keep(key stageKey, stage *Stage) *Stage {
 
 func (e *Executor) compile(ctx context.Context, c call) (_ *Stage, err error) {
 	defer panics.Catch(&err)
-	g, err := specialize(c)
+	g, err := specialize(c, e.maxFolded)
 	if err != nil {
 		return nil, err
 	}
@@ -165,8 +169,9 @@ func (e *Executor) compile(ctx context.Context, c call) (_ *Stage, err error) {
 	return stage, nil
 }
 
-func specialize(c call) (*graph.Graph, error) {
+func specialize(c call, maxFolded int) (*graph.Graph, error) {
 	return graph.Build(func(b *graph.Builder) {
+		b.MaxFolded = maxFolded
 		inputs := make([]*graph.Value, len(c.shapes))
 		for i, in := range c.graph.Inputs {
 			inputs[i] = b.Input(in.Name, in.DType, slices.Clone(c.shapes[i]))

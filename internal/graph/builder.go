@@ -17,8 +17,10 @@ const maxFoldGrowth = 1 << 16
 type Builder struct {
 	// NodeName names the nodes added next, and appears in their errors.
 	NodeName string
-	graph    Graph
-	given    int // the elements in all constants that were not folded here
+	// MaxFolded, unless zero, leaves a node that makes more elements than that unfolded.
+	MaxFolded int
+	graph     Graph
+	given     int // the elements in all constants that were not folded here
 }
 
 type failure struct{ err error }
@@ -131,7 +133,7 @@ func (b *Builder) fold(op Op, in, out []Info) error {
 		made += info.Shape.Size()
 	}
 	// Inputs may repeat, so a bound on their total alone would let a few nodes double a constant without end.
-	if made > min(total, largest)+maxFoldGrowth {
+	if made > min(total, largest)+maxFoldGrowth || b.MaxFolded > 0 && made > b.MaxFolded {
 		return nil
 	}
 	results, err := op.Eval(inputs, out)
