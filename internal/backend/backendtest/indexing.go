@@ -22,6 +22,12 @@ func indexing() []Case {
 			return b.Map(sum, b.Add(ops.Gather{}, b.Fixed(f16, 50, 24), b.indices(s64, 50, 2, 7)), b.Fixed(f16, 7, 24))
 		}},
 		{"gather along the last axis", Exact, func(b *Builder) value { return b.Add(ops.Gather{Axis: 1}, b.In(s64, 3, 9), b.indices(s32, 9, 8)) }},
+		{"gather many single elements", Exact, func(b *Builder) value {
+			return b.Add(ops.Gather{}, b.In(f32, 7, 9), b.indices(s64, 7, 2, 1), b.indices(s32, 9, 2, 300))
+		}},
+		{"scatter single elements", Exact, func(b *Builder) value {
+			return b.Add(ops.Scatter{Kind: ops.Max}, b.In(f32, 40), b.In(f32, 300), b.indices(s32, 40, 300))
+		}},
 		{"gather one element", Exact, func(b *Builder) value { return b.Add(ops.Gather{}, b.In(tensor.Bool, 9), b.indices(s32, 9)) }},
 		{"gather pixels", Exact, func(b *Builder) value {
 			picked := b.Add(ops.Gather{Axis: 2}, b.ChannelsLast(u8, 2, 16, 4, 5), b.indices(s32, 4, 6, 1), b.indices(s64, 5, 7))

@@ -62,7 +62,7 @@ func (s *Set) Primitive(op expr.Prim, result tensor.DType, operands ...tensor.DT
 		vector = s.blocks[fmt.Sprintf("cast_%v_%v", last, result)]
 	case last == tensor.Float32 && (op == expr.OpSin || op == expr.OpCos):
 		vector = forNearAngles(s.blocks["near_"+op.String()], scalarPrimitive(op, result, operands))
-	case last == tensor.Float32:
+	case last == tensor.Float32, op == expr.OpSelect && last.Size() == 4:
 		vector = s.blocks[op.String()]
 	case last == tensor.Int32:
 		vector = s.blocks[op.String()+"_int32"]

@@ -59,12 +59,6 @@ func avx2Kernels() kernels {
 			"eq":                    avx2_eq,
 			"lt":                    avx2_lt,
 			"le":                    avx2_le,
-			"add_int32":             avx2_add_int32,
-			"sub_int32":             avx2_sub_int32,
-			"mul_int32":             avx2_mul_int32,
-			"and_int32":             avx2_and_int32,
-			"or_int32":              avx2_or_int32,
-			"xor_int32":             avx2_xor_int32,
 			"select":                avx2_select,
 			"log":                   avx2_log,
 			"near_sin":              avx2_near_sin,
@@ -79,6 +73,17 @@ func avx2Kernels() kernels {
 			"hard_swish":            avx2_hard_swish,
 			"six_hard_swishes":      avx2_six_hard_swishes,
 			"sigmoid":               avx2_sigmoid,
+			"add_int32":             avx2_add_int32,
+			"sub_int32":             avx2_sub_int32,
+			"mul_int32":             avx2_mul_int32,
+			"min_int32":             avx2_min_int32,
+			"max_int32":             avx2_max_int32,
+			"and_int32":             avx2_and_int32,
+			"or_int32":              avx2_or_int32,
+			"xor_int32":             avx2_xor_int32,
+			"eq_int32":              avx2_eq_int32,
+			"le_int32":              avx2_le_int32,
+			"lt_int32":              avx2_lt_int32,
 			"row_add":               avx2_row_add,
 			"log_softmax":           avx2_log_softmax,
 			"row_max":               avx2_row_max,
@@ -98,6 +103,7 @@ func avx2Kernels() kernels {
 			"cast_uint8_int32":      avx2_cast_uint8_int32,
 			"cast_float32_int8":     avx2_cast_float32_int8,
 			"cast_float32_uint8":    avx2_cast_float32_uint8,
+			"cast_float32_int32":    avx2_cast_float32_int32,
 			"widen_int8":            avx2_widen_int8,
 			"widen_uint8":           avx2_widen_uint8,
 			"flip":                  avx2_flip,
@@ -250,12 +256,6 @@ func avx2_round(args *Block)
 func avx2_eq(args *Block)
 func avx2_lt(args *Block)
 func avx2_le(args *Block)
-func avx2_add_int32(args *Block)
-func avx2_sub_int32(args *Block)
-func avx2_mul_int32(args *Block)
-func avx2_and_int32(args *Block)
-func avx2_or_int32(args *Block)
-func avx2_xor_int32(args *Block)
 func avx2_select(args *Block)
 func avx2_log(args *Block)
 func avx2_near_sin(args *Block)
@@ -270,6 +270,17 @@ func avx2_silu(args *Block)
 func avx2_hard_swish(args *Block)
 func avx2_six_hard_swishes(args *Block)
 func avx2_sigmoid(args *Block)
+func avx2_add_int32(args *Block)
+func avx2_sub_int32(args *Block)
+func avx2_mul_int32(args *Block)
+func avx2_min_int32(args *Block)
+func avx2_max_int32(args *Block)
+func avx2_and_int32(args *Block)
+func avx2_or_int32(args *Block)
+func avx2_xor_int32(args *Block)
+func avx2_eq_int32(args *Block)
+func avx2_le_int32(args *Block)
+func avx2_lt_int32(args *Block)
 func avx2_row_add(args *Block)
 func avx2_log_softmax(args *Block)
 func avx2_row_max(args *Block)
@@ -289,6 +300,7 @@ func avx2_cast_int8_int32(args *Block)
 func avx2_cast_uint8_int32(args *Block)
 func avx2_cast_float32_int8(args *Block)
 func avx2_cast_float32_uint8(args *Block)
+func avx2_cast_float32_int32(args *Block)
 func avx2_widen_int8(args *Block)
 func avx2_widen_uint8(args *Block)
 func avx2_flip(args *Block)

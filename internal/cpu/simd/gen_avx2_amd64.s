@@ -6250,288 +6250,6 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx2_add_int32(args *byte)
-TEXT ·avx2_add_int32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_Rows+0(AX), SI
-
-row1:
-	MOVQ $+0, DI
-	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-7, R8
-	CMPQ DI, R8
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(DI*4), Y0
-	VMOVUPS (BX)(DI*4), Y1
-	VPADDD  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     vector3
-
-after_vector2:
-	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(DI*4), Y0
-	VBROADCASTSS (BX)(DI*4), Y1
-	VPADDD       Y1, Y0, Y0
-	VMOVD        X0, (CX)(DI*4)
-	ADDQ         $+1, DI
-	CMPQ         DI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx2_sub_int32(args *byte)
-TEXT ·avx2_sub_int32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_Rows+0(AX), SI
-
-row1:
-	MOVQ $+0, DI
-	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-7, R8
-	CMPQ DI, R8
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(DI*4), Y0
-	VMOVUPS (BX)(DI*4), Y1
-	VPSUBD  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     vector3
-
-after_vector2:
-	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(DI*4), Y0
-	VBROADCASTSS (BX)(DI*4), Y1
-	VPSUBD       Y1, Y0, Y0
-	VMOVD        X0, (CX)(DI*4)
-	ADDQ         $+1, DI
-	CMPQ         DI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx2_mul_int32(args *byte)
-TEXT ·avx2_mul_int32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_Rows+0(AX), SI
-
-row1:
-	MOVQ $+0, DI
-	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-7, R8
-	CMPQ DI, R8
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(DI*4), Y0
-	VMOVUPS (BX)(DI*4), Y1
-	VPMULLD Y1, Y0, Y0
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     vector3
-
-after_vector2:
-	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(DI*4), Y0
-	VBROADCASTSS (BX)(DI*4), Y1
-	VPMULLD      Y1, Y0, Y0
-	VMOVD        X0, (CX)(DI*4)
-	ADDQ         $+1, DI
-	CMPQ         DI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx2_and_int32(args *byte)
-TEXT ·avx2_and_int32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_Rows+0(AX), SI
-
-row1:
-	MOVQ $+0, DI
-	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-7, R8
-	CMPQ DI, R8
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(DI*4), Y0
-	VMOVUPS (BX)(DI*4), Y1
-	VANDPS  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     vector3
-
-after_vector2:
-	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(DI*4), Y0
-	VBROADCASTSS (BX)(DI*4), Y1
-	VANDPS       Y1, Y0, Y0
-	VMOVD        X0, (CX)(DI*4)
-	ADDQ         $+1, DI
-	CMPQ         DI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx2_or_int32(args *byte)
-TEXT ·avx2_or_int32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_Rows+0(AX), SI
-
-row1:
-	MOVQ $+0, DI
-	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-7, R8
-	CMPQ DI, R8
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(DI*4), Y0
-	VMOVUPS (BX)(DI*4), Y1
-	VORPS   Y1, Y0, Y0
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     vector3
-
-after_vector2:
-	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(DI*4), Y0
-	VBROADCASTSS (BX)(DI*4), Y1
-	VORPS        Y1, Y0, Y0
-	VMOVD        X0, (CX)(DI*4)
-	ADDQ         $+1, DI
-	CMPQ         DI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx2_xor_int32(args *byte)
-TEXT ·avx2_xor_int32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_Rows+0(AX), SI
-
-row1:
-	MOVQ $+0, DI
-	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-7, R8
-	CMPQ DI, R8
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(DI*4), Y0
-	VMOVUPS (BX)(DI*4), Y1
-	VXORPS  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     vector3
-
-after_vector2:
-	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	VBROADCASTSS (DX)(DI*4), Y0
-	VBROADCASTSS (BX)(DI*4), Y1
-	VXORPS       Y1, Y0, Y0
-	VMOVD        X0, (CX)(DI*4)
-	ADDQ         $+1, DI
-	CMPQ         DI, Block_Columns+0(AX)
-	JLT          rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
 // func avx2_select(args *byte)
 TEXT ·avx2_select(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -8710,6 +8428,572 @@ after_rest6:
 	VZEROUPPER
 	RET
 
+// func avx2_add_int32(args *byte)
+TEXT ·avx2_add_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VPADDD  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VPADDD       Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_sub_int32(args *byte)
+TEXT ·avx2_sub_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VPSUBD  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VPSUBD       Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_mul_int32(args *byte)
+TEXT ·avx2_mul_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VPMULLD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VPMULLD      Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_min_int32(args *byte)
+TEXT ·avx2_min_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VPMINSD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VPMINSD      Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_max_int32(args *byte)
+TEXT ·avx2_max_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VPMAXSD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VPMAXSD      Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_and_int32(args *byte)
+TEXT ·avx2_and_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VANDPS       Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_or_int32(args *byte)
+TEXT ·avx2_or_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VORPS        Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_xor_int32(args *byte)
+TEXT ·avx2_xor_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VXORPS       Y1, Y0, Y0
+	VMOVD        X0, (CX)(DI*4)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_eq_int32(args *byte)
+TEXT ·avx2_eq_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(DI*4), Y0
+	VMOVUPS      (BX)(DI*4), Y1
+	VXORPS       Y1, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VBROADCASTSS constants<>+8(SB), Y1
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)(DI*1)
+	ADDQ         $+8, DI
+	CMPQ         DI, R8
+	JLT          vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VXORPS       Y1, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VBROADCASTSS constants<>+8(SB), Y1
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPEXTRB      $0x00, X0, (CX)(DI*1)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_le_int32(args *byte)
+TEXT ·avx2_le_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(DI*4), Y0
+	VMOVUPS      (BX)(DI*4), Y1
+	VPMINSD      Y1, Y0, Y1
+	VXORPS       Y0, Y1, Y0
+	VCVTDQ2PS    Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VBROADCASTSS constants<>+8(SB), Y1
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)(DI*1)
+	ADDQ         $+8, DI
+	CMPQ         DI, R8
+	JLT          vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VPMINSD      Y1, Y0, Y1
+	VXORPS       Y0, Y1, Y0
+	VCVTDQ2PS    Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VBROADCASTSS constants<>+8(SB), Y1
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPEXTRB      $0x00, X0, (CX)(DI*1)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx2_lt_int32(args *byte)
+TEXT ·avx2_lt_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-7, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(DI*4), Y0
+	VMOVUPS      (BX)(DI*4), Y1
+	VPMINSD      Y1, Y0, Y0
+	VXORPS       Y1, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSS constants<>+8(SB), Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)(DI*1)
+	ADDQ         $+8, DI
+	CMPQ         DI, R8
+	JLT          vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(DI*4), Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VPMINSD      Y1, Y0, Y0
+	VXORPS       Y1, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSS constants<>+8(SB), Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPEXTRB      $0x00, X0, (CX)(DI*1)
+	ADDQ         $+1, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_row_add(args *byte)
 TEXT ·avx2_row_add(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -10344,6 +10628,73 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx2_cast_float32_int32(args *byte)
+TEXT ·avx2_cast_float32_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-7, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+304(SB), Y1
+	VCMPPS       $0x11, Y1, Y0, Y1
+	VXORPS       Y2, Y2, Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VROUNDPS     $0x0a, Y0, Y3
+	VROUNDPS     $0x09, Y0, Y4
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VCVTPS2DQ    Y2, Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VMOVUPS      Y0, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	VBROADCASTSS (DX)(SI*4), Y0
+	VBROADCASTSS constants<>+304(SB), Y1
+	VCMPPS       $0x11, Y1, Y0, Y1
+	VXORPS       Y2, Y2, Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VROUNDPS     $0x0a, Y0, Y3
+	VROUNDPS     $0x09, Y0, Y4
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VCVTPS2DQ    Y2, Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VMOVD        X0, (CX)(SI*4)
+	ADDQ         $+1, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx2_widen_int8(args *byte)
 TEXT ·avx2_widen_int8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -10420,7 +10771,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+304(SB), Y1
+	VBROADCASTSS constants<>+308(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)(SI*4)
 	ADDQ         $+8, SI
@@ -10433,7 +10784,7 @@ after_vector2:
 
 rest5:
 	VBROADCASTSS (DX)(SI*4), Y0
-	VBROADCASTSS constants<>+304(SB), Y1
+	VBROADCASTSS constants<>+308(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VMOVD        X0, (CX)(SI*4)
 	ADDQ         $+1, SI
@@ -12634,29 +12985,29 @@ vector3:
 	VANDPS       Y6, Y0, Y6
 	VORPS        Y6, Y3, Y3
 	VPSLLD       $0x08, Y1, Y6
-	VBROADCASTSS constants<>+308(SB), Y7
-	VANDPS       Y7, Y6, Y6
-	VORPS        Y6, Y3, Y3
-	VPSLLD       $0x10, Y2, Y6
 	VBROADCASTSS constants<>+312(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y3, Y3
-	VPSLLD       $0x10, Y0, Y6
+	VPSLLD       $0x10, Y2, Y6
 	VBROADCASTSS constants<>+316(SB), Y7
+	VANDPS       Y7, Y6, Y6
+	VORPS        Y6, Y3, Y3
+	VPSLLD       $0x10, Y0, Y6
+	VBROADCASTSS constants<>+320(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y3, Y3
 	VPSRAD       $0x08, Y1, Y6
 	VBROADCASTSS constants<>+296(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y4, Y4
-	VBROADCASTSS constants<>+308(SB), Y6
+	VBROADCASTSS constants<>+312(SB), Y6
 	VANDPS       Y6, Y2, Y6
 	VORPS        Y6, Y4, Y4
-	VBROADCASTSS constants<>+312(SB), Y6
+	VBROADCASTSS constants<>+316(SB), Y6
 	VANDPS       Y6, Y0, Y6
 	VORPS        Y6, Y4, Y4
 	VPSLLD       $0x08, Y1, Y6
-	VBROADCASTSS constants<>+316(SB), Y7
+	VBROADCASTSS constants<>+320(SB), Y7
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y4, Y4
 	VPSRAD       $0x10, Y2, Y6
@@ -12664,52 +13015,52 @@ vector3:
 	VANDPS       Y7, Y6, Y6
 	VORPS        Y6, Y5, Y5
 	VPSRAD       $0x10, Y0, Y0
-	VBROADCASTSS constants<>+308(SB), Y6
+	VBROADCASTSS constants<>+312(SB), Y6
 	VANDPS       Y6, Y0, Y0
 	VORPS        Y0, Y5, Y5
 	VPSRAD       $0x08, Y1, Y0
-	VBROADCASTSS constants<>+312(SB), Y1
+	VBROADCASTSS constants<>+316(SB), Y1
 	VANDPS       Y1, Y0, Y0
 	VORPS        Y0, Y5, Y5
-	VBROADCASTSS constants<>+316(SB), Y0
+	VBROADCASTSS constants<>+320(SB), Y0
 	VANDPS       Y0, Y2, Y0
 	VORPS        Y0, Y5, Y5
-	VMOVUPS      constants<>+320(SB), Y0
+	VMOVUPS      constants<>+324(SB), Y0
 	VPERMD       Y3, Y0, Y0
-	VMOVUPS      constants<>+352(SB), Y1
+	VMOVUPS      constants<>+356(SB), Y1
 	VPERMD       Y4, Y1, Y1
-	VMOVUPS      constants<>+384(SB), Y2
+	VMOVUPS      constants<>+388(SB), Y2
 	VPERMD       Y5, Y2, Y2
 	VXORPS       Y3, Y3, Y3
-	VMOVUPS      constants<>+416(SB), Y4
+	VMOVUPS      constants<>+420(SB), Y4
 	VANDPS       Y4, Y0, Y4
 	VORPS        Y4, Y3, Y3
-	VMOVUPS      constants<>+448(SB), Y4
+	VMOVUPS      constants<>+452(SB), Y4
 	VANDPS       Y4, Y1, Y4
 	VORPS        Y4, Y3, Y3
-	VMOVUPS      constants<>+420(SB), Y4
+	VMOVUPS      constants<>+424(SB), Y4
 	VANDPS       Y4, Y2, Y4
 	VORPS        Y4, Y3, Y3
 	VMOVUPS      Y3, (CX)
 	VXORPS       Y3, Y3, Y3
-	VMOVUPS      constants<>+424(SB), Y4
+	VMOVUPS      constants<>+428(SB), Y4
 	VANDPS       Y4, Y0, Y4
 	VORPS        Y4, Y3, Y3
-	VMOVUPS      constants<>+420(SB), Y4
+	VMOVUPS      constants<>+424(SB), Y4
 	VANDPS       Y4, Y1, Y4
 	VORPS        Y4, Y3, Y3
-	VMOVUPS      constants<>+416(SB), Y4
+	VMOVUPS      constants<>+420(SB), Y4
 	VANDPS       Y4, Y2, Y4
 	VORPS        Y4, Y3, Y3
 	VMOVUPS      Y3, 32(CX)
 	VXORPS       Y3, Y3, Y3
-	VMOVUPS      constants<>+420(SB), Y4
+	VMOVUPS      constants<>+424(SB), Y4
 	VANDPS       Y4, Y0, Y0
 	VORPS        Y0, Y3, Y3
-	VMOVUPS      constants<>+416(SB), Y0
+	VMOVUPS      constants<>+420(SB), Y0
 	VANDPS       Y0, Y1, Y0
 	VORPS        Y0, Y3, Y3
-	VMOVUPS      constants<>+424(SB), Y0
+	VMOVUPS      constants<>+428(SB), Y0
 	VANDPS       Y0, Y2, Y0
 	VORPS        Y0, Y3, Y3
 	VMOVUPS      Y3, 64(CX)
@@ -12749,42 +13100,42 @@ vector3:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS (BX)(R8*4), Y1
 	VMOVUPS (SI)(R8*4), Y2
-	VMOVUPS constants<>+320(SB), Y3
+	VMOVUPS constants<>+324(SB), Y3
 	VPERMD  Y0, Y3, Y3
-	VMOVUPS constants<>+352(SB), Y0
+	VMOVUPS constants<>+356(SB), Y0
 	VPERMD  Y1, Y0, Y0
-	VMOVUPS constants<>+384(SB), Y1
+	VMOVUPS constants<>+388(SB), Y1
 	VPERMD  Y2, Y1, Y1
 	VXORPS  Y2, Y2, Y2
-	VMOVUPS constants<>+416(SB), Y4
+	VMOVUPS constants<>+420(SB), Y4
 	VANDPS  Y4, Y3, Y4
 	VORPS   Y4, Y2, Y2
-	VMOVUPS constants<>+424(SB), Y4
+	VMOVUPS constants<>+428(SB), Y4
 	VANDPS  Y4, Y0, Y4
 	VORPS   Y4, Y2, Y2
-	VMOVUPS constants<>+420(SB), Y4
+	VMOVUPS constants<>+424(SB), Y4
 	VANDPS  Y4, Y1, Y4
 	VORPS   Y4, Y2, Y2
 	VMOVUPS Y2, (CX)
 	VXORPS  Y2, Y2, Y2
-	VMOVUPS constants<>+424(SB), Y4
+	VMOVUPS constants<>+428(SB), Y4
 	VANDPS  Y4, Y3, Y4
 	VORPS   Y4, Y2, Y2
-	VMOVUPS constants<>+420(SB), Y4
+	VMOVUPS constants<>+424(SB), Y4
 	VANDPS  Y4, Y0, Y4
 	VORPS   Y4, Y2, Y2
-	VMOVUPS constants<>+416(SB), Y4
+	VMOVUPS constants<>+420(SB), Y4
 	VANDPS  Y4, Y1, Y4
 	VORPS   Y4, Y2, Y2
 	VMOVUPS Y2, 32(CX)
 	VXORPS  Y2, Y2, Y2
-	VMOVUPS constants<>+420(SB), Y4
+	VMOVUPS constants<>+424(SB), Y4
 	VANDPS  Y4, Y3, Y3
 	VORPS   Y3, Y2, Y2
-	VMOVUPS constants<>+416(SB), Y3
+	VMOVUPS constants<>+420(SB), Y3
 	VANDPS  Y3, Y0, Y0
 	VORPS   Y0, Y2, Y2
-	VMOVUPS constants<>+424(SB), Y0
+	VMOVUPS constants<>+428(SB), Y0
 	VANDPS  Y0, Y1, Y0
 	VORPS   Y0, Y2, Y2
 	VMOVUPS Y2, 64(CX)
@@ -12815,7 +13166,7 @@ TEXT ·avx2_weigh(SB), NOSPLIT, $16-8
 	JGE  after_vector1
 
 vector2:
-	VBROADCASTSS constants<>+480(SB), Y0
+	VBROADCASTSS constants<>+484(SB), Y0
 	MOVQ         Block_Table+0(AX), DI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), R8
@@ -12851,7 +13202,7 @@ after_vector1:
 	JGE  after_rest4
 
 rest5:
-	VBROADCASTSS constants<>+480(SB), Y0
+	VBROADCASTSS constants<>+484(SB), Y0
 	MOVQ         Block_Table+0(AX), SI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), DI
@@ -12902,7 +13253,7 @@ row1:
 	JGE  after_vector2
 
 vector3:
-	VBROADCASTSS constants<>+316(SB), Y0
+	VBROADCASTSS constants<>+320(SB), Y0
 	VPMOVZXBD    (BX)(R9*1), Y1
 	VPMOVZXBD    (SI)(R9*1), Y2
 	VPMOVZXBD    (DI)(R9*1), Y3
@@ -12973,7 +13324,7 @@ after_vector2:
 	JGE  after_rest4
 
 rest5:
-	VBROADCASTSS constants<>+316(SB), Y0
+	VBROADCASTSS constants<>+320(SB), Y0
 	VPBROADCASTB (BX)(R9*1), X1
 	VPMOVZXBD    X1, Y1
 	VPBROADCASTB (SI)(R9*1), X2
@@ -18323,11 +18674,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+484(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -18342,11 +18693,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+484(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -18361,11 +18712,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+484(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -18378,11 +18729,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+484(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18398,11 +18749,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+484(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18418,11 +18769,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+484(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18438,11 +18789,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VMULPS       Y4, Y0, Y0
 	VADDPS       Y1, Y3, Y4
 	VSUBPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+484(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18664,11 +19015,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+488(SB), Y3
+	VBROADCASTSS constants<>+492(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y4, 96(CX)
@@ -18683,11 +19034,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+488(SB), Y3
+	VBROADCASTSS constants<>+492(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y4, 128(CX)
@@ -18702,11 +19053,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+488(SB), Y3
+	VBROADCASTSS constants<>+492(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y4, 160(CX)
@@ -18719,11 +19070,11 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+488(SB), Y3
+	VBROADCASTSS constants<>+492(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18739,11 +19090,11 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+488(SB), Y3
+	VBROADCASTSS constants<>+492(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18759,11 +19110,11 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+488(SB), Y3
+	VBROADCASTSS constants<>+492(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18779,11 +19130,11 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+488(SB), Y4
+	VBROADCASTSS constants<>+492(SB), Y4
 	VPMULLW      Y4, Y0, Y0
 	VPADDW       Y1, Y3, Y4
 	VPSUBW       Y1, Y3, Y1
-	VBROADCASTSS constants<>+488(SB), Y3
+	VBROADCASTSS constants<>+492(SB), Y3
 	VPMULLW      Y3, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -18892,7 +19243,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -19114,28 +19465,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+496(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+500(SB), Y8
+	VBROADCASTSS constants<>+504(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+496(SB), Y4
+	VBROADCASTSS constants<>+500(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (CX)
@@ -19158,28 +19509,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+496(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+500(SB), Y8
+	VBROADCASTSS constants<>+504(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+496(SB), Y4
+	VBROADCASTSS constants<>+500(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 32(CX)
@@ -19202,28 +19553,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+496(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+500(SB), Y8
+	VBROADCASTSS constants<>+504(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+496(SB), Y4
+	VBROADCASTSS constants<>+500(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 64(CX)
@@ -19246,28 +19597,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+496(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+500(SB), Y8
+	VBROADCASTSS constants<>+504(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+496(SB), Y4
+	VBROADCASTSS constants<>+500(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 96(CX)
@@ -19290,28 +19641,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+496(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+500(SB), Y8
+	VBROADCASTSS constants<>+504(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+496(SB), Y4
+	VBROADCASTSS constants<>+500(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 128(CX)
@@ -19334,28 +19685,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+496(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+500(SB), Y8
+	VBROADCASTSS constants<>+504(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+496(SB), Y4
+	VBROADCASTSS constants<>+500(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, 160(CX)
@@ -19373,28 +19724,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+496(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+500(SB), Y8
+	VBROADCASTSS constants<>+504(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+496(SB), Y4
+	VBROADCASTSS constants<>+500(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -19417,28 +19768,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+496(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+500(SB), Y8
+	VBROADCASTSS constants<>+504(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+496(SB), Y4
+	VBROADCASTSS constants<>+500(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -19461,28 +19812,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+496(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+500(SB), Y8
+	VBROADCASTSS constants<>+504(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+496(SB), Y4
+	VBROADCASTSS constants<>+500(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -19505,28 +19856,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+496(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+500(SB), Y8
+	VBROADCASTSS constants<>+504(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+496(SB), Y4
+	VBROADCASTSS constants<>+500(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -19549,28 +19900,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+496(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+500(SB), Y8
+	VBROADCASTSS constants<>+504(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+496(SB), Y4
+	VBROADCASTSS constants<>+500(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -19593,28 +19944,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y2, Y6
-	VBROADCASTSS constants<>+496(SB), Y7
+	VBROADCASTSS constants<>+500(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y3, Y1, Y7
 	VSUBPS       Y2, Y4, Y4
 	VSUBPS       Y1, Y3, Y1
 	VSUBPS       Y2, Y0, Y0
-	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+496(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y4, Y0, Y2
 	VADDPS       Y7, Y6, Y0
 	VSUBPS       Y7, Y6, Y6
-	VBROADCASTSS constants<>+484(SB), Y7
+	VBROADCASTSS constants<>+488(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
-	VBROADCASTSS constants<>+500(SB), Y8
+	VBROADCASTSS constants<>+504(SB), Y8
 	VMOVAPS      Y8, Y8
 	VFMADD213PS  Y4, Y1, Y8
 	VSUBPS       Y3, Y5, Y3
-	VBROADCASTSS constants<>+496(SB), Y4
+	VBROADCASTSS constants<>+500(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y1, Y4
 	VMOVUPS      Y2, (SI)(DX*1)
@@ -19667,21 +20018,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+492(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+484(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+500(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+284(SB), Y1
@@ -19701,21 +20052,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+492(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+484(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+500(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+284(SB), Y1
@@ -19735,21 +20086,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+492(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+484(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+500(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+284(SB), Y1
@@ -19767,21 +20118,21 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+492(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+484(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+500(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+284(SB), Y1
@@ -19804,21 +20155,21 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+492(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+484(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+500(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+284(SB), Y1
@@ -19841,21 +20192,21 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+492(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+484(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+500(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+284(SB), Y1
@@ -19878,21 +20229,21 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+492(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+484(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+500(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+284(SB), Y1
@@ -19915,21 +20266,21 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+492(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+484(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+500(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+284(SB), Y1
@@ -19952,21 +20303,21 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VADDPS       Y2, Y0, Y3
-	VBROADCASTSS constants<>+492(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y0, Y2, Y4
 	VBROADCASTSS constants<>+284(SB), Y5
 	VMULPS       Y5, Y0, Y0
 	VADDPS       Y1, Y3, Y5
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y5, Y5
 	VSUBPS       Y1, Y3, Y3
-	VBROADCASTSS constants<>+496(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMULPS       Y6, Y3, Y3
-	VBROADCASTSS constants<>+484(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y4, Y1, Y6
-	VBROADCASTSS constants<>+500(SB), Y7
+	VBROADCASTSS constants<>+504(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y4, Y1, Y7
 	VBROADCASTSS constants<>+284(SB), Y1
@@ -20026,28 +20377,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+504(SB), Y7
+	VBROADCASTSS constants<>+508(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+508(SB), Y2
+	VBROADCASTSS constants<>+512(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+488(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+512(SB), Y8
+	VBROADCASTSS constants<>+516(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+504(SB), Y5
+	VBROADCASTSS constants<>+508(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (CX)
@@ -20070,28 +20421,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+504(SB), Y7
+	VBROADCASTSS constants<>+508(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+508(SB), Y2
+	VBROADCASTSS constants<>+512(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+488(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+512(SB), Y8
+	VBROADCASTSS constants<>+516(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+504(SB), Y5
+	VBROADCASTSS constants<>+508(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -20114,28 +20465,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+504(SB), Y7
+	VBROADCASTSS constants<>+508(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+508(SB), Y2
+	VBROADCASTSS constants<>+512(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+488(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+512(SB), Y8
+	VBROADCASTSS constants<>+516(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+504(SB), Y5
+	VBROADCASTSS constants<>+508(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -20158,28 +20509,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+504(SB), Y7
+	VBROADCASTSS constants<>+508(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+508(SB), Y2
+	VBROADCASTSS constants<>+512(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+488(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+512(SB), Y8
+	VBROADCASTSS constants<>+516(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+504(SB), Y5
+	VBROADCASTSS constants<>+508(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -20202,28 +20553,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+504(SB), Y7
+	VBROADCASTSS constants<>+508(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+508(SB), Y2
+	VBROADCASTSS constants<>+512(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+488(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+512(SB), Y8
+	VBROADCASTSS constants<>+516(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+504(SB), Y5
+	VBROADCASTSS constants<>+508(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -20246,28 +20597,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+504(SB), Y7
+	VBROADCASTSS constants<>+508(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+508(SB), Y2
+	VBROADCASTSS constants<>+512(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+488(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+512(SB), Y8
+	VBROADCASTSS constants<>+516(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+504(SB), Y5
+	VBROADCASTSS constants<>+508(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -20285,28 +20636,28 @@ vector2:
 	VMOVUPS      96(CX), Y3
 	VMOVUPS      128(CX), Y4
 	VMOVUPS      160(CX), Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+504(SB), Y7
+	VBROADCASTSS constants<>+508(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+508(SB), Y2
+	VBROADCASTSS constants<>+512(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+488(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+512(SB), Y8
+	VBROADCASTSS constants<>+516(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+504(SB), Y5
+	VBROADCASTSS constants<>+508(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -20329,28 +20680,28 @@ vector2:
 	VMOVUPS      288(CX), Y3
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+504(SB), Y7
+	VBROADCASTSS constants<>+508(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+508(SB), Y2
+	VBROADCASTSS constants<>+512(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+488(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+512(SB), Y8
+	VBROADCASTSS constants<>+516(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+504(SB), Y5
+	VBROADCASTSS constants<>+508(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -20373,28 +20724,28 @@ vector2:
 	VMOVUPS      480(CX), Y3
 	VMOVUPS      512(CX), Y4
 	VMOVUPS      544(CX), Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+504(SB), Y7
+	VBROADCASTSS constants<>+508(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+508(SB), Y2
+	VBROADCASTSS constants<>+512(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+488(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+512(SB), Y8
+	VBROADCASTSS constants<>+516(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+504(SB), Y5
+	VBROADCASTSS constants<>+508(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -20417,28 +20768,28 @@ vector2:
 	VMOVUPS      672(CX), Y3
 	VMOVUPS      704(CX), Y4
 	VMOVUPS      736(CX), Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+504(SB), Y7
+	VBROADCASTSS constants<>+508(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+508(SB), Y2
+	VBROADCASTSS constants<>+512(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+488(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+512(SB), Y8
+	VBROADCASTSS constants<>+516(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+504(SB), Y5
+	VBROADCASTSS constants<>+508(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -20461,28 +20812,28 @@ vector2:
 	VMOVUPS      864(CX), Y3
 	VMOVUPS      896(CX), Y4
 	VMOVUPS      928(CX), Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+504(SB), Y7
+	VBROADCASTSS constants<>+508(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+508(SB), Y2
+	VBROADCASTSS constants<>+512(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+488(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+512(SB), Y8
+	VBROADCASTSS constants<>+516(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+504(SB), Y5
+	VBROADCASTSS constants<>+508(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -20505,28 +20856,28 @@ vector2:
 	VMOVUPS      1056(CX), Y3
 	VMOVUPS      1088(CX), Y4
 	VMOVUPS      1120(CX), Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y2, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+504(SB), Y7
+	VBROADCASTSS constants<>+508(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y3, Y7
 	VPSUBW       Y2, Y4, Y4
 	VPSUBW       Y1, Y3, Y1
 	VPSUBW       Y2, Y0, Y0
-	VBROADCASTSS constants<>+508(SB), Y2
+	VBROADCASTSS constants<>+512(SB), Y2
 	VPMULLW      Y2, Y0, Y0
 	VPADDW       Y0, Y4, Y0
 	VPADDW       Y7, Y6, Y2
 	VPSUBW       Y7, Y6, Y6
-	VBROADCASTSS constants<>+488(SB), Y7
+	VBROADCASTSS constants<>+492(SB), Y7
 	VPMULLW      Y7, Y1, Y7
 	VPADDW       Y7, Y4, Y7
-	VBROADCASTSS constants<>+512(SB), Y8
+	VBROADCASTSS constants<>+516(SB), Y8
 	VPMULLW      Y8, Y1, Y8
 	VPADDW       Y8, Y4, Y4
 	VPSUBW       Y3, Y5, Y3
-	VBROADCASTSS constants<>+504(SB), Y5
+	VBROADCASTSS constants<>+508(SB), Y5
 	VPMULLW      Y5, Y1, Y1
 	VPADDW       Y1, Y3, Y1
 	VMOVUPS      Y0, (SI)(DX*1)
@@ -20579,24 +20930,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+508(SB), Y4
+	VBROADCASTSS constants<>+512(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+516(SB), Y5
+	VBROADCASTSS constants<>+520(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+488(SB), Y6
+	VBROADCASTSS constants<>+492(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+512(SB), Y7
+	VBROADCASTSS constants<>+516(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+516(SB), Y4
+	VBROADCASTSS constants<>+520(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y5, 96(CX)
@@ -20613,24 +20964,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+508(SB), Y4
+	VBROADCASTSS constants<>+512(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+516(SB), Y5
+	VBROADCASTSS constants<>+520(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+488(SB), Y6
+	VBROADCASTSS constants<>+492(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+512(SB), Y7
+	VBROADCASTSS constants<>+516(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+516(SB), Y4
+	VBROADCASTSS constants<>+520(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 32(CX)
 	VMOVUPS      Y5, 128(CX)
@@ -20647,24 +20998,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+508(SB), Y4
+	VBROADCASTSS constants<>+512(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+516(SB), Y5
+	VBROADCASTSS constants<>+520(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+488(SB), Y6
+	VBROADCASTSS constants<>+492(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+512(SB), Y7
+	VBROADCASTSS constants<>+516(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+516(SB), Y4
+	VBROADCASTSS constants<>+520(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, 64(CX)
 	VMOVUPS      Y5, 160(CX)
@@ -20679,24 +21030,24 @@ vector2:
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      64(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+508(SB), Y4
+	VBROADCASTSS constants<>+512(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+516(SB), Y5
+	VBROADCASTSS constants<>+520(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+488(SB), Y6
+	VBROADCASTSS constants<>+492(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+512(SB), Y7
+	VBROADCASTSS constants<>+516(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+516(SB), Y4
+	VBROADCASTSS constants<>+520(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20716,24 +21067,24 @@ vector2:
 	VMOVUPS      128(CX), Y1
 	VMOVUPS      160(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+508(SB), Y4
+	VBROADCASTSS constants<>+512(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+516(SB), Y5
+	VBROADCASTSS constants<>+520(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+488(SB), Y6
+	VBROADCASTSS constants<>+492(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+512(SB), Y7
+	VBROADCASTSS constants<>+516(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+516(SB), Y4
+	VBROADCASTSS constants<>+520(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20753,24 +21104,24 @@ vector2:
 	VMOVUPS      224(CX), Y1
 	VMOVUPS      256(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+508(SB), Y4
+	VBROADCASTSS constants<>+512(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+516(SB), Y5
+	VBROADCASTSS constants<>+520(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+488(SB), Y6
+	VBROADCASTSS constants<>+492(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+512(SB), Y7
+	VBROADCASTSS constants<>+516(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+516(SB), Y4
+	VBROADCASTSS constants<>+520(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20790,24 +21141,24 @@ vector2:
 	VMOVUPS      320(CX), Y1
 	VMOVUPS      352(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+508(SB), Y4
+	VBROADCASTSS constants<>+512(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+516(SB), Y5
+	VBROADCASTSS constants<>+520(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+488(SB), Y6
+	VBROADCASTSS constants<>+492(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+512(SB), Y7
+	VBROADCASTSS constants<>+516(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+516(SB), Y4
+	VBROADCASTSS constants<>+520(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20827,24 +21178,24 @@ vector2:
 	VMOVUPS      416(CX), Y1
 	VMOVUPS      448(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+508(SB), Y4
+	VBROADCASTSS constants<>+512(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+516(SB), Y5
+	VBROADCASTSS constants<>+520(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+488(SB), Y6
+	VBROADCASTSS constants<>+492(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+512(SB), Y7
+	VBROADCASTSS constants<>+516(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+516(SB), Y4
+	VBROADCASTSS constants<>+520(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20864,24 +21215,24 @@ vector2:
 	VMOVUPS      512(CX), Y1
 	VMOVUPS      544(CX), Y2
 	VPADDW       Y2, Y0, Y3
-	VBROADCASTSS constants<>+508(SB), Y4
+	VBROADCASTSS constants<>+512(SB), Y4
 	VPMULLW      Y4, Y2, Y4
 	VPADDW       Y4, Y0, Y4
-	VBROADCASTSS constants<>+516(SB), Y5
+	VBROADCASTSS constants<>+520(SB), Y5
 	VPMULLW      Y5, Y0, Y0
 	VPADDW       Y1, Y3, Y5
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y5, Y5
 	VPSUBW       Y1, Y3, Y3
-	VBROADCASTSS constants<>+504(SB), Y6
+	VBROADCASTSS constants<>+508(SB), Y6
 	VPMULLW      Y6, Y3, Y3
-	VBROADCASTSS constants<>+488(SB), Y6
+	VBROADCASTSS constants<>+492(SB), Y6
 	VPMULLW      Y6, Y1, Y6
 	VPADDW       Y6, Y4, Y6
-	VBROADCASTSS constants<>+512(SB), Y7
+	VBROADCASTSS constants<>+516(SB), Y7
 	VPMULLW      Y7, Y1, Y1
 	VPADDW       Y1, Y4, Y1
-	VBROADCASTSS constants<>+516(SB), Y4
+	VBROADCASTSS constants<>+520(SB), Y4
 	VPMULLW      Y4, Y2, Y2
 	VMOVUPS      Y0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -20944,16 +21295,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+492(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+520(SB), Y2
+	VBROADCASTSS constants<>+524(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+492(SB), Y1
+	VBROADCASTSS constants<>+496(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, (CX)
@@ -20980,16 +21331,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+492(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+520(SB), Y2
+	VBROADCASTSS constants<>+524(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+492(SB), Y1
+	VBROADCASTSS constants<>+496(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 32(CX)
@@ -21016,16 +21367,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+492(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+520(SB), Y2
+	VBROADCASTSS constants<>+524(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+492(SB), Y1
+	VBROADCASTSS constants<>+496(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 64(CX)
@@ -21052,16 +21403,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+492(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+520(SB), Y2
+	VBROADCASTSS constants<>+524(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+492(SB), Y1
+	VBROADCASTSS constants<>+496(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 96(CX)
@@ -21088,16 +21439,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+492(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+520(SB), Y2
+	VBROADCASTSS constants<>+524(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+492(SB), Y1
+	VBROADCASTSS constants<>+496(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 128(CX)
@@ -21124,16 +21475,16 @@ vector2:
 	VSUBPS       Y4, Y3, Y3
 	VADDPS       Y2, Y6, Y4
 	VADDPS       Y0, Y4, Y0
-	VBROADCASTSS constants<>+484(SB), Y4
+	VBROADCASTSS constants<>+488(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+492(SB), Y7
+	VBROADCASTSS constants<>+496(SB), Y7
 	VMOVAPS      Y7, Y7
 	VFMADD213PS  Y6, Y2, Y7
-	VBROADCASTSS constants<>+520(SB), Y2
+	VBROADCASTSS constants<>+524(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD213PS  Y1, Y3, Y2
-	VBROADCASTSS constants<>+492(SB), Y1
+	VBROADCASTSS constants<>+496(SB), Y1
 	VMOVAPS      Y1, Y1
 	VFMADD213PS  Y2, Y5, Y1
 	VMOVUPS      Y0, 160(CX)
@@ -21146,7 +21497,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Y0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Y1
-	VBROADCASTSS constants<>+524(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VDIVPS       Y2, Y0, Y0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Y2
@@ -21161,16 +21512,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+484(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+492(SB), Y9
+	VBROADCASTSS constants<>+496(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+520(SB), Y4
+	VBROADCASTSS constants<>+524(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+492(SB), Y3
+	VBROADCASTSS constants<>+496(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -21203,16 +21554,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+484(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+492(SB), Y9
+	VBROADCASTSS constants<>+496(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+520(SB), Y4
+	VBROADCASTSS constants<>+524(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+492(SB), Y3
+	VBROADCASTSS constants<>+496(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -21245,16 +21596,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+484(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+492(SB), Y9
+	VBROADCASTSS constants<>+496(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+520(SB), Y4
+	VBROADCASTSS constants<>+524(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+492(SB), Y3
+	VBROADCASTSS constants<>+496(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -21287,16 +21638,16 @@ vector2:
 	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y8, Y6
 	VADDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+484(SB), Y6
+	VBROADCASTSS constants<>+488(SB), Y6
 	VMOVAPS      Y6, Y6
 	VFMADD213PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+492(SB), Y9
+	VBROADCASTSS constants<>+496(SB), Y9
 	VMOVAPS      Y9, Y9
 	VFMADD213PS  Y8, Y4, Y9
-	VBROADCASTSS constants<>+520(SB), Y4
+	VBROADCASTSS constants<>+524(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD213PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+492(SB), Y3
+	VBROADCASTSS constants<>+496(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD213PS  Y4, Y7, Y3
 	VMOVAPS      Y2, Y2
@@ -21563,7 +21914,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+528(SB), Y5
+	VBROADCASTSS constants<>+532(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21571,7 +21922,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+528(SB), Y2
+	VBROADCASTSS constants<>+532(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21579,7 +21930,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+528(SB), Y2
+	VBROADCASTSS constants<>+532(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21587,7 +21938,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+528(SB), Y2
+	VBROADCASTSS constants<>+532(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21617,7 +21968,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+528(SB), Y5
+	VBROADCASTSS constants<>+532(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21625,7 +21976,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+528(SB), Y2
+	VBROADCASTSS constants<>+532(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21633,7 +21984,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+528(SB), Y2
+	VBROADCASTSS constants<>+532(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21641,7 +21992,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+528(SB), Y2
+	VBROADCASTSS constants<>+532(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21671,7 +22022,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+528(SB), Y5
+	VBROADCASTSS constants<>+532(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21679,7 +22030,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+528(SB), Y2
+	VBROADCASTSS constants<>+532(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21687,7 +22038,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+528(SB), Y2
+	VBROADCASTSS constants<>+532(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21695,7 +22046,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+528(SB), Y2
+	VBROADCASTSS constants<>+532(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21725,7 +22076,7 @@ vector2:
 	VPADDD       Y5, Y3, Y3
 	VPSLLD       $0x02, Y7, Y5
 	VPADDD       Y5, Y3, Y3
-	VBROADCASTSS constants<>+528(SB), Y5
+	VBROADCASTSS constants<>+532(SB), Y5
 	VPMULLD      Y5, Y2, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21733,7 +22084,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+528(SB), Y2
+	VBROADCASTSS constants<>+532(SB), Y2
 	VPMULLD      Y2, Y6, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21741,7 +22092,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+528(SB), Y2
+	VBROADCASTSS constants<>+532(SB), Y2
 	VPMULLD      Y2, Y4, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21749,7 +22100,7 @@ vector2:
 	VFMADD213PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+528(SB), Y2
+	VBROADCASTSS constants<>+532(SB), Y2
 	VPMULLD      Y2, Y3, Y2
 	VPSRAD       $0x06, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -21847,61 +22198,62 @@ DATA constants<>+288(SB)/4, $0xc3000000
 DATA constants<>+292(SB)/4, $0x42fe0000
 DATA constants<>+296(SB)/4, $0x000000ff
 DATA constants<>+300(SB)/4, $0x437f0000
-DATA constants<>+304(SB)/4, $0x80808080
-DATA constants<>+308(SB)/4, $0x0000ff00
-DATA constants<>+312(SB)/4, $0x00ff0000
-DATA constants<>+316(SB)/4, $0xff000000
-DATA constants<>+320(SB)/4, $0x00000000
-DATA constants<>+324(SB)/4, $0x00000003
-DATA constants<>+328(SB)/4, $0x00000006
-DATA constants<>+332(SB)/4, $0x00000001
-DATA constants<>+336(SB)/4, $0x00000004
-DATA constants<>+340(SB)/4, $0x00000007
-DATA constants<>+344(SB)/4, $0x00000002
-DATA constants<>+348(SB)/4, $0x00000005
+DATA constants<>+304(SB)/4, $0x4f000000
+DATA constants<>+308(SB)/4, $0x80808080
+DATA constants<>+312(SB)/4, $0x0000ff00
+DATA constants<>+316(SB)/4, $0x00ff0000
+DATA constants<>+320(SB)/4, $0xff000000
+DATA constants<>+324(SB)/4, $0x00000000
+DATA constants<>+328(SB)/4, $0x00000003
+DATA constants<>+332(SB)/4, $0x00000006
+DATA constants<>+336(SB)/4, $0x00000001
+DATA constants<>+340(SB)/4, $0x00000004
+DATA constants<>+344(SB)/4, $0x00000007
+DATA constants<>+348(SB)/4, $0x00000002
 DATA constants<>+352(SB)/4, $0x00000005
-DATA constants<>+356(SB)/4, $0x00000000
-DATA constants<>+360(SB)/4, $0x00000003
-DATA constants<>+364(SB)/4, $0x00000006
-DATA constants<>+368(SB)/4, $0x00000001
-DATA constants<>+372(SB)/4, $0x00000004
-DATA constants<>+376(SB)/4, $0x00000007
-DATA constants<>+380(SB)/4, $0x00000002
+DATA constants<>+356(SB)/4, $0x00000005
+DATA constants<>+360(SB)/4, $0x00000000
+DATA constants<>+364(SB)/4, $0x00000003
+DATA constants<>+368(SB)/4, $0x00000006
+DATA constants<>+372(SB)/4, $0x00000001
+DATA constants<>+376(SB)/4, $0x00000004
+DATA constants<>+380(SB)/4, $0x00000007
 DATA constants<>+384(SB)/4, $0x00000002
-DATA constants<>+388(SB)/4, $0x00000005
-DATA constants<>+392(SB)/4, $0x00000000
-DATA constants<>+396(SB)/4, $0x00000003
-DATA constants<>+400(SB)/4, $0x00000006
-DATA constants<>+404(SB)/4, $0x00000001
-DATA constants<>+408(SB)/4, $0x00000004
-DATA constants<>+412(SB)/4, $0x00000007
-DATA constants<>+416(SB)/4, $0xffffffff
-DATA constants<>+420(SB)/4, $0x00000000
+DATA constants<>+388(SB)/4, $0x00000002
+DATA constants<>+392(SB)/4, $0x00000005
+DATA constants<>+396(SB)/4, $0x00000000
+DATA constants<>+400(SB)/4, $0x00000003
+DATA constants<>+404(SB)/4, $0x00000006
+DATA constants<>+408(SB)/4, $0x00000001
+DATA constants<>+412(SB)/4, $0x00000004
+DATA constants<>+416(SB)/4, $0x00000007
+DATA constants<>+420(SB)/4, $0xffffffff
 DATA constants<>+424(SB)/4, $0x00000000
-DATA constants<>+428(SB)/4, $0xffffffff
-DATA constants<>+432(SB)/4, $0x00000000
+DATA constants<>+428(SB)/4, $0x00000000
+DATA constants<>+432(SB)/4, $0xffffffff
 DATA constants<>+436(SB)/4, $0x00000000
-DATA constants<>+440(SB)/4, $0xffffffff
-DATA constants<>+444(SB)/4, $0x00000000
+DATA constants<>+440(SB)/4, $0x00000000
+DATA constants<>+444(SB)/4, $0xffffffff
 DATA constants<>+448(SB)/4, $0x00000000
-DATA constants<>+452(SB)/4, $0xffffffff
-DATA constants<>+456(SB)/4, $0x00000000
+DATA constants<>+452(SB)/4, $0x00000000
+DATA constants<>+456(SB)/4, $0xffffffff
 DATA constants<>+460(SB)/4, $0x00000000
-DATA constants<>+464(SB)/4, $0xffffffff
-DATA constants<>+468(SB)/4, $0x00000000
+DATA constants<>+464(SB)/4, $0x00000000
+DATA constants<>+468(SB)/4, $0xffffffff
 DATA constants<>+472(SB)/4, $0x00000000
-DATA constants<>+476(SB)/4, $0xffffffff
-DATA constants<>+480(SB)/4, $0x00200000
-DATA constants<>+484(SB)/4, $0x40000000
-DATA constants<>+488(SB)/4, $0x00020002
-DATA constants<>+492(SB)/4, $0x40800000
-DATA constants<>+496(SB)/4, $0xc0800000
-DATA constants<>+500(SB)/4, $0xc0000000
-DATA constants<>+504(SB)/4, $0xfffcfffc
-DATA constants<>+508(SB)/4, $0x00040004
-DATA constants<>+512(SB)/4, $0xfffefffe
-DATA constants<>+516(SB)/4, $0x00060006
-DATA constants<>+520(SB)/4, $0x41000000
-DATA constants<>+524(SB)/4, $0x44100000
-DATA constants<>+528(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $532
+DATA constants<>+476(SB)/4, $0x00000000
+DATA constants<>+480(SB)/4, $0xffffffff
+DATA constants<>+484(SB)/4, $0x00200000
+DATA constants<>+488(SB)/4, $0x40000000
+DATA constants<>+492(SB)/4, $0x00020002
+DATA constants<>+496(SB)/4, $0x40800000
+DATA constants<>+500(SB)/4, $0xc0800000
+DATA constants<>+504(SB)/4, $0xc0000000
+DATA constants<>+508(SB)/4, $0xfffcfffc
+DATA constants<>+512(SB)/4, $0x00040004
+DATA constants<>+516(SB)/4, $0xfffefffe
+DATA constants<>+520(SB)/4, $0x00060006
+DATA constants<>+524(SB)/4, $0x41000000
+DATA constants<>+528(SB)/4, $0x44100000
+DATA constants<>+532(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $536

@@ -83,12 +83,6 @@ func avx512Kernels() kernels {
 			"eq":                    avx512_eq,
 			"lt":                    avx512_lt,
 			"le":                    avx512_le,
-			"add_int32":             avx512_add_int32,
-			"sub_int32":             avx512_sub_int32,
-			"mul_int32":             avx512_mul_int32,
-			"and_int32":             avx512_and_int32,
-			"or_int32":              avx512_or_int32,
-			"xor_int32":             avx512_xor_int32,
 			"select":                avx512_select,
 			"log":                   avx512_log,
 			"near_sin":              avx512_near_sin,
@@ -103,6 +97,17 @@ func avx512Kernels() kernels {
 			"hard_swish":            avx512_hard_swish,
 			"six_hard_swishes":      avx512_six_hard_swishes,
 			"sigmoid":               avx512_sigmoid,
+			"add_int32":             avx512_add_int32,
+			"sub_int32":             avx512_sub_int32,
+			"mul_int32":             avx512_mul_int32,
+			"min_int32":             avx512_min_int32,
+			"max_int32":             avx512_max_int32,
+			"and_int32":             avx512_and_int32,
+			"or_int32":              avx512_or_int32,
+			"xor_int32":             avx512_xor_int32,
+			"eq_int32":              avx512_eq_int32,
+			"le_int32":              avx512_le_int32,
+			"lt_int32":              avx512_lt_int32,
 			"row_add":               avx512_row_add,
 			"log_softmax":           avx512_log_softmax,
 			"row_max":               avx512_row_max,
@@ -122,6 +127,7 @@ func avx512Kernels() kernels {
 			"cast_uint8_int32":      avx512_cast_uint8_int32,
 			"cast_float32_int8":     avx512_cast_float32_int8,
 			"cast_float32_uint8":    avx512_cast_float32_uint8,
+			"cast_float32_int32":    avx512_cast_float32_int32,
 			"widen_int8":            avx512_widen_int8,
 			"widen_uint8":           avx512_widen_uint8,
 			"flip":                  avx512_flip,
@@ -298,12 +304,6 @@ func avx512_round(args *Block)
 func avx512_eq(args *Block)
 func avx512_lt(args *Block)
 func avx512_le(args *Block)
-func avx512_add_int32(args *Block)
-func avx512_sub_int32(args *Block)
-func avx512_mul_int32(args *Block)
-func avx512_and_int32(args *Block)
-func avx512_or_int32(args *Block)
-func avx512_xor_int32(args *Block)
 func avx512_select(args *Block)
 func avx512_log(args *Block)
 func avx512_near_sin(args *Block)
@@ -318,6 +318,17 @@ func avx512_silu(args *Block)
 func avx512_hard_swish(args *Block)
 func avx512_six_hard_swishes(args *Block)
 func avx512_sigmoid(args *Block)
+func avx512_add_int32(args *Block)
+func avx512_sub_int32(args *Block)
+func avx512_mul_int32(args *Block)
+func avx512_min_int32(args *Block)
+func avx512_max_int32(args *Block)
+func avx512_and_int32(args *Block)
+func avx512_or_int32(args *Block)
+func avx512_xor_int32(args *Block)
+func avx512_eq_int32(args *Block)
+func avx512_le_int32(args *Block)
+func avx512_lt_int32(args *Block)
 func avx512_row_add(args *Block)
 func avx512_log_softmax(args *Block)
 func avx512_row_max(args *Block)
@@ -337,6 +348,7 @@ func avx512_cast_int8_int32(args *Block)
 func avx512_cast_uint8_int32(args *Block)
 func avx512_cast_float32_int8(args *Block)
 func avx512_cast_float32_uint8(args *Block)
+func avx512_cast_float32_int32(args *Block)
 func avx512_widen_int8(args *Block)
 func avx512_widen_uint8(args *Block)
 func avx512_flip(args *Block)

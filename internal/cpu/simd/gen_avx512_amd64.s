@@ -10701,318 +10701,6 @@ after_rest4:
 	VZEROUPPER
 	RET
 
-// func avx512_add_int32(args *byte)
-TEXT ·avx512_add_int32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_Rows+0(AX), SI
-
-row1:
-	MOVQ $+0, DI
-	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-15, R8
-	CMPQ DI, R8
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(DI*4), Z0
-	VMOVUPS (BX)(DI*4), Z1
-	VPADDD  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     vector3
-
-after_vector2:
-	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ      Block_Columns+0(AX), R8
-	ANDQ      $+15, R8
-	MOVQ      $-1, R9
-	BZHIQ     R8, R9, R9
-	KMOVW     R9, K1
-	VMOVUPS.Z (DX)(DI*4), K1, Z0
-	VMOVUPS.Z (BX)(DI*4), K1, Z1
-	VPADDD    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(DI*4)
-	ADDQ      $+16, DI
-	CMPQ      DI, Block_Columns+0(AX)
-	JLT       rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_sub_int32(args *byte)
-TEXT ·avx512_sub_int32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_Rows+0(AX), SI
-
-row1:
-	MOVQ $+0, DI
-	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-15, R8
-	CMPQ DI, R8
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(DI*4), Z0
-	VMOVUPS (BX)(DI*4), Z1
-	VPSUBD  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     vector3
-
-after_vector2:
-	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ      Block_Columns+0(AX), R8
-	ANDQ      $+15, R8
-	MOVQ      $-1, R9
-	BZHIQ     R8, R9, R9
-	KMOVW     R9, K1
-	VMOVUPS.Z (DX)(DI*4), K1, Z0
-	VMOVUPS.Z (BX)(DI*4), K1, Z1
-	VPSUBD    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(DI*4)
-	ADDQ      $+16, DI
-	CMPQ      DI, Block_Columns+0(AX)
-	JLT       rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_mul_int32(args *byte)
-TEXT ·avx512_mul_int32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_Rows+0(AX), SI
-
-row1:
-	MOVQ $+0, DI
-	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-15, R8
-	CMPQ DI, R8
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(DI*4), Z0
-	VMOVUPS (BX)(DI*4), Z1
-	VPMULLD Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     vector3
-
-after_vector2:
-	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ      Block_Columns+0(AX), R8
-	ANDQ      $+15, R8
-	MOVQ      $-1, R9
-	BZHIQ     R8, R9, R9
-	KMOVW     R9, K1
-	VMOVUPS.Z (DX)(DI*4), K1, Z0
-	VMOVUPS.Z (BX)(DI*4), K1, Z1
-	VPMULLD   Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(DI*4)
-	ADDQ      $+16, DI
-	CMPQ      DI, Block_Columns+0(AX)
-	JLT       rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_and_int32(args *byte)
-TEXT ·avx512_and_int32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_Rows+0(AX), SI
-
-row1:
-	MOVQ $+0, DI
-	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-15, R8
-	CMPQ DI, R8
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(DI*4), Z0
-	VMOVUPS (BX)(DI*4), Z1
-	VANDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     vector3
-
-after_vector2:
-	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ      Block_Columns+0(AX), R8
-	ANDQ      $+15, R8
-	MOVQ      $-1, R9
-	BZHIQ     R8, R9, R9
-	KMOVW     R9, K1
-	VMOVUPS.Z (DX)(DI*4), K1, Z0
-	VMOVUPS.Z (BX)(DI*4), K1, Z1
-	VANDPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(DI*4)
-	ADDQ      $+16, DI
-	CMPQ      DI, Block_Columns+0(AX)
-	JLT       rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_or_int32(args *byte)
-TEXT ·avx512_or_int32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_Rows+0(AX), SI
-
-row1:
-	MOVQ $+0, DI
-	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-15, R8
-	CMPQ DI, R8
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(DI*4), Z0
-	VMOVUPS (BX)(DI*4), Z1
-	VORPS   Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     vector3
-
-after_vector2:
-	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ      Block_Columns+0(AX), R8
-	ANDQ      $+15, R8
-	MOVQ      $-1, R9
-	BZHIQ     R8, R9, R9
-	KMOVW     R9, K1
-	VMOVUPS.Z (DX)(DI*4), K1, Z0
-	VMOVUPS.Z (BX)(DI*4), K1, Z1
-	VORPS     Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(DI*4)
-	ADDQ      $+16, DI
-	CMPQ      DI, Block_Columns+0(AX)
-	JLT       rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
-// func avx512_xor_int32(args *byte)
-TEXT ·avx512_xor_int32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ Block_Dst+0(AX), CX
-	MOVQ Block_A+0(AX), DX
-	MOVQ Block_B+0(AX), BX
-	MOVQ Block_Rows+0(AX), SI
-
-row1:
-	MOVQ $+0, DI
-	MOVQ Block_Columns+0(AX), R8
-	ADDQ $-15, R8
-	CMPQ DI, R8
-	JGE  after_vector2
-
-vector3:
-	VMOVUPS (DX)(DI*4), Z0
-	VMOVUPS (BX)(DI*4), Z1
-	VXORPS  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     vector3
-
-after_vector2:
-	CMPQ DI, Block_Columns+0(AX)
-	JGE  after_rest4
-
-rest5:
-	MOVQ      Block_Columns+0(AX), R8
-	ANDQ      $+15, R8
-	MOVQ      $-1, R9
-	BZHIQ     R8, R9, R9
-	KMOVW     R9, K1
-	VMOVUPS.Z (DX)(DI*4), K1, Z0
-	VMOVUPS.Z (BX)(DI*4), K1, Z1
-	VXORPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(DI*4)
-	ADDQ      $+16, DI
-	CMPQ      DI, Block_Columns+0(AX)
-	JLT       rest5
-
-after_rest4:
-	ADDQ Block_DstStride+0(AX), CX
-	ADDQ Block_AStride+0(AX), DX
-	ADDQ Block_BStride+0(AX), BX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  row1
-	VZEROUPPER
-	RET
-
 // func avx512_select(args *byte)
 TEXT ·avx512_select(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -13700,6 +13388,618 @@ after_rest6:
 	VZEROUPPER
 	RET
 
+// func avx512_add_int32(args *byte)
+TEXT ·avx512_add_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VPADDD  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VPADDD    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_sub_int32(args *byte)
+TEXT ·avx512_sub_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VPSUBD  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VPSUBD    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_mul_int32(args *byte)
+TEXT ·avx512_mul_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VPMULLD Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VPMULLD   Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_min_int32(args *byte)
+TEXT ·avx512_min_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VPMINSD Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VPMINSD   Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_max_int32(args *byte)
+TEXT ·avx512_max_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VPMAXSD Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VPMAXSD   Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_and_int32(args *byte)
+TEXT ·avx512_and_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VANDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VANDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_or_int32(args *byte)
+TEXT ·avx512_or_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VORPS   Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VORPS     Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_xor_int32(args *byte)
+TEXT ·avx512_xor_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (BX)(DI*4), Z1
+	VXORPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ      Block_Columns+0(AX), R8
+	ANDQ      $+15, R8
+	MOVQ      $-1, R9
+	BZHIQ     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VXORPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, Block_Columns+0(AX)
+	JLT       rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_eq_int32(args *byte)
+TEXT ·avx512_eq_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(DI*4), Z0
+	VMOVUPS      (BX)(DI*4), Z1
+	VXORPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBROADCASTSS constants<>+16(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z0, Z1, K1, Z2
+	VPMOVDB      Z2, (CX)(DI*1)
+	ADDQ         $+16, DI
+	CMPQ         DI, R8
+	JLT          vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), R8
+	ANDQ         $+15, R8
+	MOVQ         $-1, R9
+	BZHIQ        R8, R9, R9
+	KMOVW        R9, K1
+	VMOVUPS.Z    (DX)(DI*4), K1, Z0
+	VMOVUPS.Z    (BX)(DI*4), K1, Z1
+	VXORPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x00, Z1, Z0, K2
+	VBROADCASTSS constants<>+16(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z0, Z1, K2, Z3
+	VPMOVDB      Z3, K1, (CX)(DI*1)
+	ADDQ         $+16, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_le_int32(args *byte)
+TEXT ·avx512_le_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(DI*4), Z0
+	VMOVUPS      (BX)(DI*4), Z1
+	VPMINSD      Z1, Z0, Z1
+	VXORPS       Z0, Z1, Z0
+	VCVTDQ2PS    Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBROADCASTSS constants<>+16(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z0, Z1, K1, Z2
+	VPMOVDB      Z2, (CX)(DI*1)
+	ADDQ         $+16, DI
+	CMPQ         DI, R8
+	JLT          vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), R8
+	ANDQ         $+15, R8
+	MOVQ         $-1, R9
+	BZHIQ        R8, R9, R9
+	KMOVW        R9, K1
+	VMOVUPS.Z    (DX)(DI*4), K1, Z0
+	VMOVUPS.Z    (BX)(DI*4), K1, Z1
+	VPMINSD      Z1, Z0, Z1
+	VXORPS       Z0, Z1, Z0
+	VCVTDQ2PS    Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x00, Z1, Z0, K2
+	VBROADCASTSS constants<>+16(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z0, Z1, K2, Z3
+	VPMOVDB      Z3, K1, (CX)(DI*1)
+	ADDQ         $+16, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
+// func avx512_lt_int32(args *byte)
+TEXT ·avx512_lt_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_B+0(AX), BX
+	MOVQ Block_Rows+0(AX), SI
+
+row1:
+	MOVQ $+0, DI
+	MOVQ Block_Columns+0(AX), R8
+	ADDQ $-15, R8
+	CMPQ DI, R8
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(DI*4), Z0
+	VMOVUPS      (BX)(DI*4), Z1
+	VPMINSD      Z1, Z0, Z0
+	VXORPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x00, Z1, Z0, K1
+	VXORPS       Z0, Z0, Z0
+	VBROADCASTSS constants<>+16(SB), Z1
+	VBLENDMPS    Z0, Z1, K1, Z2
+	VPMOVDB      Z2, (CX)(DI*1)
+	ADDQ         $+16, DI
+	CMPQ         DI, R8
+	JLT          vector3
+
+after_vector2:
+	CMPQ DI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), R8
+	ANDQ         $+15, R8
+	MOVQ         $-1, R9
+	BZHIQ        R8, R9, R9
+	KMOVW        R9, K1
+	VMOVUPS.Z    (DX)(DI*4), K1, Z0
+	VMOVUPS.Z    (BX)(DI*4), K1, Z1
+	VPMINSD      Z1, Z0, Z0
+	VXORPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x00, Z1, Z0, K2
+	VXORPS       Z0, Z0, Z0
+	VBROADCASTSS constants<>+16(SB), Z1
+	VBLENDMPS    Z0, Z1, K2, Z3
+	VPMOVDB      Z3, K1, (CX)(DI*1)
+	ADDQ         $+16, DI
+	CMPQ         DI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ Block_BStride+0(AX), BX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_row_add(args *byte)
 TEXT ·avx512_row_add(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -15606,6 +15906,78 @@ after_rest4:
 	VZEROUPPER
 	RET
 
+// func avx512_cast_float32_int32(args *byte)
+TEXT ·avx512_cast_float32_int32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ Block_Dst+0(AX), CX
+	MOVQ Block_A+0(AX), DX
+	MOVQ Block_Rows+0(AX), BX
+
+row1:
+	MOVQ $+0, SI
+	MOVQ Block_Columns+0(AX), DI
+	ADDQ $-15, DI
+	CMPQ SI, DI
+	JGE  after_vector2
+
+vector3:
+	VMOVUPS      (DX)(SI*4), Z0
+	VBROADCASTSS constants<>+332(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K1
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x11, Z1, Z0, K2
+	VRNDSCALEPS  $0x0a, Z0, Z1
+	VRNDSCALEPS  $0x09, Z0, Z8
+	VBLENDMPS    Z1, Z8, K2, Z2
+	VCVTPS2DQ    Z2, Z1
+	VBROADCASTSS constants<>+72(SB), Z8
+	VBLENDMPS    Z1, Z8, K1, Z3
+	VCMPPS       $0x00, Z0, Z0, K1
+	VXORPS       Z0, Z0, Z0
+	VBLENDMPS    Z3, Z0, K1, Z4
+	VMOVUPS      Z4, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          vector3
+
+after_vector2:
+	CMPQ SI, Block_Columns+0(AX)
+	JGE  after_rest4
+
+rest5:
+	MOVQ         Block_Columns+0(AX), DI
+	ANDQ         $+15, DI
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (DX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+332(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K2
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x11, Z1, Z0, K3
+	VRNDSCALEPS  $0x0a, Z0, Z1
+	VRNDSCALEPS  $0x09, Z0, Z8
+	VBLENDMPS    Z1, Z8, K3, Z5
+	VCVTPS2DQ    Z5, Z1
+	VBROADCASTSS constants<>+72(SB), Z8
+	VBLENDMPS    Z1, Z8, K2, Z6
+	VCMPPS       $0x00, Z0, Z0, K2
+	VXORPS       Z0, Z0, Z0
+	VBLENDMPS    Z6, Z0, K2, Z7
+	VMOVUPS      Z7, K1, (CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, Block_Columns+0(AX)
+	JLT          rest5
+
+after_rest4:
+	ADDQ Block_DstStride+0(AX), CX
+	ADDQ Block_AStride+0(AX), DX
+	ADDQ $-1, BX
+	CMPQ BX, $+0
+	JGT  row1
+	VZEROUPPER
+	RET
+
 // func avx512_widen_int8(args *byte)
 TEXT ·avx512_widen_int8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
@@ -15682,7 +16054,7 @@ row1:
 
 vector3:
 	VMOVUPS      (DX)(SI*4), Z0
-	VBROADCASTSS constants<>+332(SB), Z1
+	VBROADCASTSS constants<>+336(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -15700,7 +16072,7 @@ rest5:
 	BZHIQ        DI, R8, R8
 	KMOVW        R8, K1
 	VMOVUPS.Z    (DX)(SI*4), K1, Z0
-	VBROADCASTSS constants<>+332(SB), Z1
+	VBROADCASTSS constants<>+336(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(SI*4)
 	ADDQ         $+16, SI
@@ -18040,86 +18412,86 @@ vector3:
 	VXORPS       Z3, Z3, Z3
 	VXORPS       Z4, Z4, Z4
 	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+336(SB), Z6
+	VBROADCASTSS constants<>+340(SB), Z6
 	VANDPS       Z6, Z0, Z6
 	VORPS        Z6, Z3, Z3
 	VPSLLD       $0x08, Z1, Z6
-	VBROADCASTSS constants<>+340(SB), Z7
-	VANDPS       Z7, Z6, Z6
-	VORPS        Z6, Z3, Z3
-	VPSLLD       $0x10, Z2, Z6
 	VBROADCASTSS constants<>+344(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z3, Z3
-	VPSLLD       $0x10, Z0, Z6
+	VPSLLD       $0x10, Z2, Z6
 	VBROADCASTSS constants<>+348(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z3, Z3
+	VPSLLD       $0x10, Z0, Z6
+	VBROADCASTSS constants<>+352(SB), Z7
+	VANDPS       Z7, Z6, Z6
+	VORPS        Z6, Z3, Z3
 	VPSRAD       $0x08, Z1, Z6
-	VBROADCASTSS constants<>+336(SB), Z7
+	VBROADCASTSS constants<>+340(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z4, Z4
-	VBROADCASTSS constants<>+340(SB), Z6
+	VBROADCASTSS constants<>+344(SB), Z6
 	VANDPS       Z6, Z2, Z6
 	VORPS        Z6, Z4, Z4
-	VBROADCASTSS constants<>+344(SB), Z6
+	VBROADCASTSS constants<>+348(SB), Z6
 	VANDPS       Z6, Z0, Z6
 	VORPS        Z6, Z4, Z4
 	VPSLLD       $0x08, Z1, Z6
-	VBROADCASTSS constants<>+348(SB), Z7
+	VBROADCASTSS constants<>+352(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z4, Z4
 	VPSRAD       $0x10, Z2, Z6
-	VBROADCASTSS constants<>+336(SB), Z7
+	VBROADCASTSS constants<>+340(SB), Z7
 	VANDPS       Z7, Z6, Z6
 	VORPS        Z6, Z5, Z5
 	VPSRAD       $0x10, Z0, Z0
-	VBROADCASTSS constants<>+340(SB), Z6
+	VBROADCASTSS constants<>+344(SB), Z6
 	VANDPS       Z6, Z0, Z0
 	VORPS        Z0, Z5, Z5
 	VPSRAD       $0x08, Z1, Z0
-	VBROADCASTSS constants<>+344(SB), Z1
+	VBROADCASTSS constants<>+348(SB), Z1
 	VANDPS       Z1, Z0, Z0
 	VORPS        Z0, Z5, Z5
-	VBROADCASTSS constants<>+348(SB), Z0
+	VBROADCASTSS constants<>+352(SB), Z0
 	VANDPS       Z0, Z2, Z0
 	VORPS        Z0, Z5, Z5
-	VMOVUPS      constants<>+352(SB), Z0
+	VMOVUPS      constants<>+356(SB), Z0
 	VPERMD       Z3, Z0, Z0
-	VMOVUPS      constants<>+416(SB), Z1
+	VMOVUPS      constants<>+420(SB), Z1
 	VPERMD       Z4, Z1, Z1
-	VMOVUPS      constants<>+480(SB), Z2
+	VMOVUPS      constants<>+484(SB), Z2
 	VPERMD       Z5, Z2, Z2
 	VXORPS       Z3, Z3, Z3
-	VMOVUPS      constants<>+544(SB), Z4
+	VMOVUPS      constants<>+548(SB), Z4
 	VANDPS       Z4, Z0, Z4
 	VORPS        Z4, Z3, Z3
-	VMOVUPS      constants<>+608(SB), Z4
+	VMOVUPS      constants<>+612(SB), Z4
 	VANDPS       Z4, Z1, Z4
 	VORPS        Z4, Z3, Z3
-	VMOVUPS      constants<>+548(SB), Z4
+	VMOVUPS      constants<>+552(SB), Z4
 	VANDPS       Z4, Z2, Z4
 	VORPS        Z4, Z3, Z3
 	VMOVUPS      Z3, (CX)
 	VXORPS       Z3, Z3, Z3
-	VMOVUPS      constants<>+548(SB), Z4
+	VMOVUPS      constants<>+552(SB), Z4
 	VANDPS       Z4, Z0, Z4
 	VORPS        Z4, Z3, Z3
-	VMOVUPS      constants<>+544(SB), Z4
+	VMOVUPS      constants<>+548(SB), Z4
 	VANDPS       Z4, Z1, Z4
 	VORPS        Z4, Z3, Z3
-	VMOVUPS      constants<>+608(SB), Z4
+	VMOVUPS      constants<>+612(SB), Z4
 	VANDPS       Z4, Z2, Z4
 	VORPS        Z4, Z3, Z3
 	VMOVUPS      Z3, 64(CX)
 	VXORPS       Z3, Z3, Z3
-	VMOVUPS      constants<>+608(SB), Z4
+	VMOVUPS      constants<>+612(SB), Z4
 	VANDPS       Z4, Z0, Z0
 	VORPS        Z0, Z3, Z3
-	VMOVUPS      constants<>+548(SB), Z0
+	VMOVUPS      constants<>+552(SB), Z0
 	VANDPS       Z0, Z1, Z0
 	VORPS        Z0, Z3, Z3
-	VMOVUPS      constants<>+544(SB), Z0
+	VMOVUPS      constants<>+548(SB), Z0
 	VANDPS       Z0, Z2, Z0
 	VORPS        Z0, Z3, Z3
 	VMOVUPS      Z3, 128(CX)
@@ -18159,42 +18531,42 @@ vector3:
 	VMOVUPS (DX)(R8*4), Z0
 	VMOVUPS (BX)(R8*4), Z1
 	VMOVUPS (SI)(R8*4), Z2
-	VMOVUPS constants<>+352(SB), Z3
+	VMOVUPS constants<>+356(SB), Z3
 	VPERMD  Z0, Z3, Z3
-	VMOVUPS constants<>+416(SB), Z0
+	VMOVUPS constants<>+420(SB), Z0
 	VPERMD  Z1, Z0, Z0
-	VMOVUPS constants<>+480(SB), Z1
+	VMOVUPS constants<>+484(SB), Z1
 	VPERMD  Z2, Z1, Z1
 	VXORPS  Z2, Z2, Z2
-	VMOVUPS constants<>+544(SB), Z4
+	VMOVUPS constants<>+548(SB), Z4
 	VANDPS  Z4, Z3, Z4
 	VORPS   Z4, Z2, Z2
-	VMOVUPS constants<>+608(SB), Z4
+	VMOVUPS constants<>+612(SB), Z4
 	VANDPS  Z4, Z0, Z4
 	VORPS   Z4, Z2, Z2
-	VMOVUPS constants<>+548(SB), Z4
+	VMOVUPS constants<>+552(SB), Z4
 	VANDPS  Z4, Z1, Z4
 	VORPS   Z4, Z2, Z2
 	VMOVUPS Z2, (CX)
 	VXORPS  Z2, Z2, Z2
-	VMOVUPS constants<>+548(SB), Z4
+	VMOVUPS constants<>+552(SB), Z4
 	VANDPS  Z4, Z3, Z4
 	VORPS   Z4, Z2, Z2
-	VMOVUPS constants<>+544(SB), Z4
+	VMOVUPS constants<>+548(SB), Z4
 	VANDPS  Z4, Z0, Z4
 	VORPS   Z4, Z2, Z2
-	VMOVUPS constants<>+608(SB), Z4
+	VMOVUPS constants<>+612(SB), Z4
 	VANDPS  Z4, Z1, Z4
 	VORPS   Z4, Z2, Z2
 	VMOVUPS Z2, 64(CX)
 	VXORPS  Z2, Z2, Z2
-	VMOVUPS constants<>+608(SB), Z4
+	VMOVUPS constants<>+612(SB), Z4
 	VANDPS  Z4, Z3, Z3
 	VORPS   Z3, Z2, Z2
-	VMOVUPS constants<>+548(SB), Z3
+	VMOVUPS constants<>+552(SB), Z3
 	VANDPS  Z3, Z0, Z0
 	VORPS   Z0, Z2, Z2
-	VMOVUPS constants<>+544(SB), Z0
+	VMOVUPS constants<>+548(SB), Z0
 	VANDPS  Z0, Z1, Z0
 	VORPS   Z0, Z2, Z2
 	VMOVUPS Z2, 128(CX)
@@ -18225,7 +18597,7 @@ TEXT ·avx512_weigh(SB), NOSPLIT, $16-8
 	JGE  after_vector1
 
 vector2:
-	VBROADCASTSS constants<>+672(SB), Z0
+	VBROADCASTSS constants<>+676(SB), Z0
 	MOVQ         Block_Table+0(AX), DI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), R8
@@ -18263,7 +18635,7 @@ rest5:
 	MOVQ         $-1, SI
 	BZHIQ        DX, SI, SI
 	KMOVW        SI, K1
-	VBROADCASTSS constants<>+672(SB), Z0
+	VBROADCASTSS constants<>+676(SB), Z0
 	MOVQ         Block_Table+0(AX), SI
 	MOVQ         Block_A+0(AX), DX
 	MOVQ         Block_Rows+0(AX), DI
@@ -18313,7 +18685,7 @@ row1:
 	JGE  after_vector2
 
 vector3:
-	VBROADCASTSS constants<>+348(SB), Z0
+	VBROADCASTSS constants<>+352(SB), Z0
 	VPMOVZXBD    (BX)(R9*1), Z1
 	VPMOVZXBD    (SI)(R9*1), Z2
 	VPMOVZXBD    (DI)(R9*1), Z3
@@ -18389,7 +18761,7 @@ rest5:
 	MOVQ         $-1, R11
 	BZHIQ        R10, R11, R11
 	KMOVW        R11, K1
-	VBROADCASTSS constants<>+348(SB), Z0
+	VBROADCASTSS constants<>+352(SB), Z0
 	VPMOVZXBD.Z  (BX)(R9*1), K1, Z1
 	VPMOVZXBD.Z  (SI)(R9*1), K1, Z2
 	VPMOVZXBD.Z  (DI)(R9*1), K1, Z3
@@ -23698,11 +24070,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+676(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -23717,11 +24089,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+676(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -23736,11 +24108,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+676(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -23753,11 +24125,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+676(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23773,11 +24145,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+676(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23793,11 +24165,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+676(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -23813,11 +24185,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VMULPS       Z4, Z0, Z0
 	VADDPS       Z1, Z3, Z4
 	VSUBPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+676(SB), Z3
+	VBROADCASTSS constants<>+680(SB), Z3
 	VMULPS       Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24039,11 +24411,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+680(SB), Z3
+	VBROADCASTSS constants<>+684(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z4, 192(CX)
@@ -24058,11 +24430,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+680(SB), Z3
+	VBROADCASTSS constants<>+684(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z4, 256(CX)
@@ -24077,11 +24449,11 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+680(SB), Z3
+	VBROADCASTSS constants<>+684(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z4, 320(CX)
@@ -24094,11 +24466,11 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+680(SB), Z3
+	VBROADCASTSS constants<>+684(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24114,11 +24486,11 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+680(SB), Z3
+	VBROADCASTSS constants<>+684(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24134,11 +24506,11 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+680(SB), Z3
+	VBROADCASTSS constants<>+684(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24154,11 +24526,11 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+680(SB), Z4
+	VBROADCASTSS constants<>+684(SB), Z4
 	VPMULLW      Z4, Z0, Z0
 	VPADDW       Z1, Z3, Z4
 	VPSUBW       Z1, Z3, Z1
-	VBROADCASTSS constants<>+680(SB), Z3
+	VBROADCASTSS constants<>+684(SB), Z3
 	VPMULLW      Z3, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -24267,7 +24639,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -24489,28 +24861,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+688(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+692(SB), Z8
+	VBROADCASTSS constants<>+696(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+688(SB), Z4
+	VBROADCASTSS constants<>+692(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (CX)
@@ -24533,28 +24905,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+688(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+692(SB), Z8
+	VBROADCASTSS constants<>+696(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+688(SB), Z4
+	VBROADCASTSS constants<>+692(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 64(CX)
@@ -24577,28 +24949,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+688(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+692(SB), Z8
+	VBROADCASTSS constants<>+696(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+688(SB), Z4
+	VBROADCASTSS constants<>+692(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 128(CX)
@@ -24621,28 +24993,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+688(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+692(SB), Z8
+	VBROADCASTSS constants<>+696(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+688(SB), Z4
+	VBROADCASTSS constants<>+692(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 192(CX)
@@ -24665,28 +25037,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+688(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+692(SB), Z8
+	VBROADCASTSS constants<>+696(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+688(SB), Z4
+	VBROADCASTSS constants<>+692(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 256(CX)
@@ -24709,28 +25081,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+688(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+692(SB), Z8
+	VBROADCASTSS constants<>+696(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+688(SB), Z4
+	VBROADCASTSS constants<>+692(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, 320(CX)
@@ -24748,28 +25120,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+688(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+692(SB), Z8
+	VBROADCASTSS constants<>+696(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+688(SB), Z4
+	VBROADCASTSS constants<>+692(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24792,28 +25164,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+688(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+692(SB), Z8
+	VBROADCASTSS constants<>+696(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+688(SB), Z4
+	VBROADCASTSS constants<>+692(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24836,28 +25208,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+688(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+692(SB), Z8
+	VBROADCASTSS constants<>+696(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+688(SB), Z4
+	VBROADCASTSS constants<>+692(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24880,28 +25252,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+688(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+692(SB), Z8
+	VBROADCASTSS constants<>+696(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+688(SB), Z4
+	VBROADCASTSS constants<>+692(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24924,28 +25296,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+688(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+692(SB), Z8
+	VBROADCASTSS constants<>+696(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+688(SB), Z4
+	VBROADCASTSS constants<>+692(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -24968,28 +25340,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+688(SB), Z7
+	VBROADCASTSS constants<>+692(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z3, Z1, Z7
 	VSUBPS       Z2, Z4, Z4
 	VSUBPS       Z1, Z3, Z1
 	VSUBPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+684(SB), Z2
+	VBROADCASTSS constants<>+688(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z4, Z0, Z2
 	VADDPS       Z7, Z6, Z0
 	VSUBPS       Z7, Z6, Z6
-	VBROADCASTSS constants<>+676(SB), Z7
+	VBROADCASTSS constants<>+680(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
-	VBROADCASTSS constants<>+692(SB), Z8
+	VBROADCASTSS constants<>+696(SB), Z8
 	VMOVAPS      Z8, Z8
 	VFMADD213PS  Z4, Z1, Z8
 	VSUBPS       Z3, Z5, Z3
-	VBROADCASTSS constants<>+688(SB), Z4
+	VBROADCASTSS constants<>+692(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z1, Z4
 	VMOVUPS      Z2, (SI)(DX*1)
@@ -25042,21 +25414,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+684(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+676(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+692(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+316(SB), Z1
@@ -25076,21 +25448,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+684(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+676(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+692(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+316(SB), Z1
@@ -25110,21 +25482,21 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+684(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+676(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+692(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+316(SB), Z1
@@ -25142,21 +25514,21 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+684(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+676(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+692(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+316(SB), Z1
@@ -25179,21 +25551,21 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+684(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+676(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+692(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+316(SB), Z1
@@ -25216,21 +25588,21 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+684(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+676(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+692(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+316(SB), Z1
@@ -25253,21 +25625,21 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+684(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+676(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+692(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+316(SB), Z1
@@ -25290,21 +25662,21 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+684(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+676(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+692(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+316(SB), Z1
@@ -25327,21 +25699,21 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VADDPS       Z2, Z0, Z3
-	VBROADCASTSS constants<>+684(SB), Z4
+	VBROADCASTSS constants<>+688(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z0, Z2, Z4
 	VBROADCASTSS constants<>+316(SB), Z5
 	VMULPS       Z5, Z0, Z0
 	VADDPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z5, Z5
 	VSUBPS       Z1, Z3, Z3
-	VBROADCASTSS constants<>+688(SB), Z6
+	VBROADCASTSS constants<>+692(SB), Z6
 	VMULPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+676(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z4, Z1, Z6
-	VBROADCASTSS constants<>+692(SB), Z7
+	VBROADCASTSS constants<>+696(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z4, Z1, Z7
 	VBROADCASTSS constants<>+316(SB), Z1
@@ -25401,28 +25773,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+696(SB), Z7
+	VBROADCASTSS constants<>+700(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+700(SB), Z2
+	VBROADCASTSS constants<>+704(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+680(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+704(SB), Z8
+	VBROADCASTSS constants<>+708(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+696(SB), Z5
+	VBROADCASTSS constants<>+700(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (CX)
@@ -25445,28 +25817,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+696(SB), Z7
+	VBROADCASTSS constants<>+700(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+700(SB), Z2
+	VBROADCASTSS constants<>+704(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+680(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+704(SB), Z8
+	VBROADCASTSS constants<>+708(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+696(SB), Z5
+	VBROADCASTSS constants<>+700(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -25489,28 +25861,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+696(SB), Z7
+	VBROADCASTSS constants<>+700(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+700(SB), Z2
+	VBROADCASTSS constants<>+704(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+680(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+704(SB), Z8
+	VBROADCASTSS constants<>+708(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+696(SB), Z5
+	VBROADCASTSS constants<>+700(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -25533,28 +25905,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+696(SB), Z7
+	VBROADCASTSS constants<>+700(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+700(SB), Z2
+	VBROADCASTSS constants<>+704(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+680(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+704(SB), Z8
+	VBROADCASTSS constants<>+708(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+696(SB), Z5
+	VBROADCASTSS constants<>+700(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -25577,28 +25949,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+696(SB), Z7
+	VBROADCASTSS constants<>+700(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+700(SB), Z2
+	VBROADCASTSS constants<>+704(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+680(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+704(SB), Z8
+	VBROADCASTSS constants<>+708(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+696(SB), Z5
+	VBROADCASTSS constants<>+700(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -25621,28 +25993,28 @@ vector2:
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z5
 	ADDQ         Transform_SrcRow+0(AX), SI
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+696(SB), Z7
+	VBROADCASTSS constants<>+700(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+700(SB), Z2
+	VBROADCASTSS constants<>+704(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+680(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+704(SB), Z8
+	VBROADCASTSS constants<>+708(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+696(SB), Z5
+	VBROADCASTSS constants<>+700(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -25660,28 +26032,28 @@ vector2:
 	VMOVUPS      192(CX), Z3
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+696(SB), Z7
+	VBROADCASTSS constants<>+700(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+700(SB), Z2
+	VBROADCASTSS constants<>+704(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+680(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+704(SB), Z8
+	VBROADCASTSS constants<>+708(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+696(SB), Z5
+	VBROADCASTSS constants<>+700(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25704,28 +26076,28 @@ vector2:
 	VMOVUPS      576(CX), Z3
 	VMOVUPS      640(CX), Z4
 	VMOVUPS      704(CX), Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+696(SB), Z7
+	VBROADCASTSS constants<>+700(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+700(SB), Z2
+	VBROADCASTSS constants<>+704(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+680(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+704(SB), Z8
+	VBROADCASTSS constants<>+708(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+696(SB), Z5
+	VBROADCASTSS constants<>+700(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25748,28 +26120,28 @@ vector2:
 	VMOVUPS      960(CX), Z3
 	VMOVUPS      1024(CX), Z4
 	VMOVUPS      1088(CX), Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+696(SB), Z7
+	VBROADCASTSS constants<>+700(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+700(SB), Z2
+	VBROADCASTSS constants<>+704(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+680(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+704(SB), Z8
+	VBROADCASTSS constants<>+708(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+696(SB), Z5
+	VBROADCASTSS constants<>+700(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25792,28 +26164,28 @@ vector2:
 	VMOVUPS      1344(CX), Z3
 	VMOVUPS      1408(CX), Z4
 	VMOVUPS      1472(CX), Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+696(SB), Z7
+	VBROADCASTSS constants<>+700(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+700(SB), Z2
+	VBROADCASTSS constants<>+704(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+680(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+704(SB), Z8
+	VBROADCASTSS constants<>+708(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+696(SB), Z5
+	VBROADCASTSS constants<>+700(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25836,28 +26208,28 @@ vector2:
 	VMOVUPS      1728(CX), Z3
 	VMOVUPS      1792(CX), Z4
 	VMOVUPS      1856(CX), Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+696(SB), Z7
+	VBROADCASTSS constants<>+700(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+700(SB), Z2
+	VBROADCASTSS constants<>+704(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+680(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+704(SB), Z8
+	VBROADCASTSS constants<>+708(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+696(SB), Z5
+	VBROADCASTSS constants<>+700(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25880,28 +26252,28 @@ vector2:
 	VMOVUPS      2112(CX), Z3
 	VMOVUPS      2176(CX), Z4
 	VMOVUPS      2240(CX), Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z2, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+696(SB), Z7
+	VBROADCASTSS constants<>+700(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z3, Z7
 	VPSUBW       Z2, Z4, Z4
 	VPSUBW       Z1, Z3, Z1
 	VPSUBW       Z2, Z0, Z0
-	VBROADCASTSS constants<>+700(SB), Z2
+	VBROADCASTSS constants<>+704(SB), Z2
 	VPMULLW      Z2, Z0, Z0
 	VPADDW       Z0, Z4, Z0
 	VPADDW       Z7, Z6, Z2
 	VPSUBW       Z7, Z6, Z6
-	VBROADCASTSS constants<>+680(SB), Z7
+	VBROADCASTSS constants<>+684(SB), Z7
 	VPMULLW      Z7, Z1, Z7
 	VPADDW       Z7, Z4, Z7
-	VBROADCASTSS constants<>+704(SB), Z8
+	VBROADCASTSS constants<>+708(SB), Z8
 	VPMULLW      Z8, Z1, Z8
 	VPADDW       Z8, Z4, Z4
 	VPSUBW       Z3, Z5, Z3
-	VBROADCASTSS constants<>+696(SB), Z5
+	VBROADCASTSS constants<>+700(SB), Z5
 	VPMULLW      Z5, Z1, Z1
 	VPADDW       Z1, Z3, Z1
 	VMOVUPS      Z0, (SI)(DX*1)
@@ -25954,24 +26326,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+700(SB), Z4
+	VBROADCASTSS constants<>+704(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+708(SB), Z5
+	VBROADCASTSS constants<>+712(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+680(SB), Z6
+	VBROADCASTSS constants<>+684(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+704(SB), Z7
+	VBROADCASTSS constants<>+708(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+708(SB), Z4
+	VBROADCASTSS constants<>+712(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z5, 192(CX)
@@ -25988,24 +26360,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+700(SB), Z4
+	VBROADCASTSS constants<>+704(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+708(SB), Z5
+	VBROADCASTSS constants<>+712(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+680(SB), Z6
+	VBROADCASTSS constants<>+684(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+704(SB), Z7
+	VBROADCASTSS constants<>+708(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+708(SB), Z4
+	VBROADCASTSS constants<>+712(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 64(CX)
 	VMOVUPS      Z5, 256(CX)
@@ -26022,24 +26394,24 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z2
 	ADDQ         Transform_SrcRow+0(AX), SI
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+700(SB), Z4
+	VBROADCASTSS constants<>+704(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+708(SB), Z5
+	VBROADCASTSS constants<>+712(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+680(SB), Z6
+	VBROADCASTSS constants<>+684(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+704(SB), Z7
+	VBROADCASTSS constants<>+708(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+708(SB), Z4
+	VBROADCASTSS constants<>+712(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, 128(CX)
 	VMOVUPS      Z5, 320(CX)
@@ -26054,24 +26426,24 @@ vector2:
 	VMOVUPS      64(CX), Z1
 	VMOVUPS      128(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+700(SB), Z4
+	VBROADCASTSS constants<>+704(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+708(SB), Z5
+	VBROADCASTSS constants<>+712(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+680(SB), Z6
+	VBROADCASTSS constants<>+684(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+704(SB), Z7
+	VBROADCASTSS constants<>+708(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+708(SB), Z4
+	VBROADCASTSS constants<>+712(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -26091,24 +26463,24 @@ vector2:
 	VMOVUPS      256(CX), Z1
 	VMOVUPS      320(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+700(SB), Z4
+	VBROADCASTSS constants<>+704(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+708(SB), Z5
+	VBROADCASTSS constants<>+712(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+680(SB), Z6
+	VBROADCASTSS constants<>+684(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+704(SB), Z7
+	VBROADCASTSS constants<>+708(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+708(SB), Z4
+	VBROADCASTSS constants<>+712(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -26128,24 +26500,24 @@ vector2:
 	VMOVUPS      448(CX), Z1
 	VMOVUPS      512(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+700(SB), Z4
+	VBROADCASTSS constants<>+704(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+708(SB), Z5
+	VBROADCASTSS constants<>+712(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+680(SB), Z6
+	VBROADCASTSS constants<>+684(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+704(SB), Z7
+	VBROADCASTSS constants<>+708(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+708(SB), Z4
+	VBROADCASTSS constants<>+712(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -26165,24 +26537,24 @@ vector2:
 	VMOVUPS      640(CX), Z1
 	VMOVUPS      704(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+700(SB), Z4
+	VBROADCASTSS constants<>+704(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+708(SB), Z5
+	VBROADCASTSS constants<>+712(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+680(SB), Z6
+	VBROADCASTSS constants<>+684(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+704(SB), Z7
+	VBROADCASTSS constants<>+708(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+708(SB), Z4
+	VBROADCASTSS constants<>+712(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -26202,24 +26574,24 @@ vector2:
 	VMOVUPS      832(CX), Z1
 	VMOVUPS      896(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+700(SB), Z4
+	VBROADCASTSS constants<>+704(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+708(SB), Z5
+	VBROADCASTSS constants<>+712(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+680(SB), Z6
+	VBROADCASTSS constants<>+684(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+704(SB), Z7
+	VBROADCASTSS constants<>+708(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+708(SB), Z4
+	VBROADCASTSS constants<>+712(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -26239,24 +26611,24 @@ vector2:
 	VMOVUPS      1024(CX), Z1
 	VMOVUPS      1088(CX), Z2
 	VPADDW       Z2, Z0, Z3
-	VBROADCASTSS constants<>+700(SB), Z4
+	VBROADCASTSS constants<>+704(SB), Z4
 	VPMULLW      Z4, Z2, Z4
 	VPADDW       Z4, Z0, Z4
-	VBROADCASTSS constants<>+708(SB), Z5
+	VBROADCASTSS constants<>+712(SB), Z5
 	VPMULLW      Z5, Z0, Z0
 	VPADDW       Z1, Z3, Z5
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z5, Z5
 	VPSUBW       Z1, Z3, Z3
-	VBROADCASTSS constants<>+696(SB), Z6
+	VBROADCASTSS constants<>+700(SB), Z6
 	VPMULLW      Z6, Z3, Z3
-	VBROADCASTSS constants<>+680(SB), Z6
+	VBROADCASTSS constants<>+684(SB), Z6
 	VPMULLW      Z6, Z1, Z6
 	VPADDW       Z6, Z4, Z6
-	VBROADCASTSS constants<>+704(SB), Z7
+	VBROADCASTSS constants<>+708(SB), Z7
 	VPMULLW      Z7, Z1, Z1
 	VPADDW       Z1, Z4, Z1
-	VBROADCASTSS constants<>+708(SB), Z4
+	VBROADCASTSS constants<>+712(SB), Z4
 	VPMULLW      Z4, Z2, Z2
 	VMOVUPS      Z0, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
@@ -26319,16 +26691,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+684(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+712(SB), Z2
+	VBROADCASTSS constants<>+716(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+684(SB), Z1
+	VBROADCASTSS constants<>+688(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, (CX)
@@ -26355,16 +26727,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+684(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+712(SB), Z2
+	VBROADCASTSS constants<>+716(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+684(SB), Z1
+	VBROADCASTSS constants<>+688(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 64(CX)
@@ -26391,16 +26763,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+684(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+712(SB), Z2
+	VBROADCASTSS constants<>+716(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+684(SB), Z1
+	VBROADCASTSS constants<>+688(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 128(CX)
@@ -26427,16 +26799,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+684(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+712(SB), Z2
+	VBROADCASTSS constants<>+716(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+684(SB), Z1
+	VBROADCASTSS constants<>+688(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 192(CX)
@@ -26463,16 +26835,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+684(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+712(SB), Z2
+	VBROADCASTSS constants<>+716(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+684(SB), Z1
+	VBROADCASTSS constants<>+688(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 256(CX)
@@ -26499,16 +26871,16 @@ vector2:
 	VSUBPS       Z4, Z3, Z3
 	VADDPS       Z2, Z6, Z4
 	VADDPS       Z0, Z4, Z0
-	VBROADCASTSS constants<>+676(SB), Z4
+	VBROADCASTSS constants<>+680(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+684(SB), Z7
+	VBROADCASTSS constants<>+688(SB), Z7
 	VMOVAPS      Z7, Z7
 	VFMADD213PS  Z6, Z2, Z7
-	VBROADCASTSS constants<>+712(SB), Z2
+	VBROADCASTSS constants<>+716(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD213PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+684(SB), Z1
+	VBROADCASTSS constants<>+688(SB), Z1
 	VMOVAPS      Z1, Z1
 	VFMADD213PS  Z2, Z5, Z1
 	VMOVUPS      Z0, 320(CX)
@@ -26521,7 +26893,7 @@ vector2:
 	VMOVUPS      (SI)(DX*1), Z0
 	MOVQ         Transform_Bias+0(AX), SI
 	VMOVUPS      (SI)(DX*1), Z1
-	VBROADCASTSS constants<>+716(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z2
 	VDIVPS       Z2, Z0, Z0
 	MOVQ         BX, SI
 	VMOVUPS      (CX), Z2
@@ -26536,16 +26908,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+676(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+684(SB), Z9
+	VBROADCASTSS constants<>+688(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+712(SB), Z4
+	VBROADCASTSS constants<>+716(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+684(SB), Z3
+	VBROADCASTSS constants<>+688(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -26578,16 +26950,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+676(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+684(SB), Z9
+	VBROADCASTSS constants<>+688(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+712(SB), Z4
+	VBROADCASTSS constants<>+716(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+684(SB), Z3
+	VBROADCASTSS constants<>+688(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -26620,16 +26992,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+676(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+684(SB), Z9
+	VBROADCASTSS constants<>+688(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+712(SB), Z4
+	VBROADCASTSS constants<>+716(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+684(SB), Z3
+	VBROADCASTSS constants<>+688(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -26662,16 +27034,16 @@ vector2:
 	VSUBPS       Z6, Z5, Z5
 	VADDPS       Z4, Z8, Z6
 	VADDPS       Z2, Z6, Z2
-	VBROADCASTSS constants<>+676(SB), Z6
+	VBROADCASTSS constants<>+680(SB), Z6
 	VMOVAPS      Z6, Z6
 	VFMADD213PS  Z3, Z5, Z6
-	VBROADCASTSS constants<>+684(SB), Z9
+	VBROADCASTSS constants<>+688(SB), Z9
 	VMOVAPS      Z9, Z9
 	VFMADD213PS  Z8, Z4, Z9
-	VBROADCASTSS constants<>+712(SB), Z4
+	VBROADCASTSS constants<>+716(SB), Z4
 	VMOVAPS      Z4, Z4
 	VFMADD213PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+684(SB), Z3
+	VBROADCASTSS constants<>+688(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD213PS  Z4, Z7, Z3
 	VMOVAPS      Z2, Z2
@@ -26938,7 +27310,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+720(SB), Z5
+	VBROADCASTSS constants<>+724(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26946,7 +27318,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+720(SB), Z2
+	VBROADCASTSS constants<>+724(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26954,7 +27326,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+720(SB), Z2
+	VBROADCASTSS constants<>+724(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26962,7 +27334,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+720(SB), Z2
+	VBROADCASTSS constants<>+724(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -26992,7 +27364,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+720(SB), Z5
+	VBROADCASTSS constants<>+724(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -27000,7 +27372,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+720(SB), Z2
+	VBROADCASTSS constants<>+724(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -27008,7 +27380,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+720(SB), Z2
+	VBROADCASTSS constants<>+724(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -27016,7 +27388,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+720(SB), Z2
+	VBROADCASTSS constants<>+724(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -27046,7 +27418,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+720(SB), Z5
+	VBROADCASTSS constants<>+724(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -27054,7 +27426,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+720(SB), Z2
+	VBROADCASTSS constants<>+724(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -27062,7 +27434,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+720(SB), Z2
+	VBROADCASTSS constants<>+724(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -27070,7 +27442,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+720(SB), Z2
+	VBROADCASTSS constants<>+724(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -27100,7 +27472,7 @@ vector2:
 	VPADDD       Z5, Z3, Z3
 	VPSLLD       $0x02, Z7, Z5
 	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+720(SB), Z5
+	VBROADCASTSS constants<>+724(SB), Z5
 	VPMULLD      Z5, Z2, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -27108,7 +27480,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+720(SB), Z2
+	VBROADCASTSS constants<>+724(SB), Z2
 	VPMULLD      Z2, Z6, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -27116,7 +27488,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+720(SB), Z2
+	VBROADCASTSS constants<>+724(SB), Z2
 	VPMULLD      Z2, Z4, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -27124,7 +27496,7 @@ vector2:
 	VFMADD213PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (SI)(DX*1)
 	ADDQ         Transform_DstColumn+0(AX), SI
-	VBROADCASTSS constants<>+720(SB), Z2
+	VBROADCASTSS constants<>+724(SB), Z2
 	VPMULLD      Z2, Z3, Z2
 	VPSRAD       $0x06, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
@@ -27229,102 +27601,103 @@ DATA constants<>+316(SB)/4, $0x40c00000
 DATA constants<>+320(SB)/4, $0xc3000000
 DATA constants<>+324(SB)/4, $0x42fe0000
 DATA constants<>+328(SB)/4, $0x437f0000
-DATA constants<>+332(SB)/4, $0x80808080
-DATA constants<>+336(SB)/4, $0x000000ff
-DATA constants<>+340(SB)/4, $0x0000ff00
-DATA constants<>+344(SB)/4, $0x00ff0000
-DATA constants<>+348(SB)/4, $0xff000000
-DATA constants<>+352(SB)/4, $0x00000000
-DATA constants<>+356(SB)/4, $0x0000000b
-DATA constants<>+360(SB)/4, $0x00000006
-DATA constants<>+364(SB)/4, $0x00000001
-DATA constants<>+368(SB)/4, $0x0000000c
-DATA constants<>+372(SB)/4, $0x00000007
-DATA constants<>+376(SB)/4, $0x00000002
-DATA constants<>+380(SB)/4, $0x0000000d
-DATA constants<>+384(SB)/4, $0x00000008
-DATA constants<>+388(SB)/4, $0x00000003
-DATA constants<>+392(SB)/4, $0x0000000e
-DATA constants<>+396(SB)/4, $0x00000009
-DATA constants<>+400(SB)/4, $0x00000004
-DATA constants<>+404(SB)/4, $0x0000000f
-DATA constants<>+408(SB)/4, $0x0000000a
-DATA constants<>+412(SB)/4, $0x00000005
+DATA constants<>+332(SB)/4, $0x4f000000
+DATA constants<>+336(SB)/4, $0x80808080
+DATA constants<>+340(SB)/4, $0x000000ff
+DATA constants<>+344(SB)/4, $0x0000ff00
+DATA constants<>+348(SB)/4, $0x00ff0000
+DATA constants<>+352(SB)/4, $0xff000000
+DATA constants<>+356(SB)/4, $0x00000000
+DATA constants<>+360(SB)/4, $0x0000000b
+DATA constants<>+364(SB)/4, $0x00000006
+DATA constants<>+368(SB)/4, $0x00000001
+DATA constants<>+372(SB)/4, $0x0000000c
+DATA constants<>+376(SB)/4, $0x00000007
+DATA constants<>+380(SB)/4, $0x00000002
+DATA constants<>+384(SB)/4, $0x0000000d
+DATA constants<>+388(SB)/4, $0x00000008
+DATA constants<>+392(SB)/4, $0x00000003
+DATA constants<>+396(SB)/4, $0x0000000e
+DATA constants<>+400(SB)/4, $0x00000009
+DATA constants<>+404(SB)/4, $0x00000004
+DATA constants<>+408(SB)/4, $0x0000000f
+DATA constants<>+412(SB)/4, $0x0000000a
 DATA constants<>+416(SB)/4, $0x00000005
-DATA constants<>+420(SB)/4, $0x00000000
-DATA constants<>+424(SB)/4, $0x0000000b
-DATA constants<>+428(SB)/4, $0x00000006
-DATA constants<>+432(SB)/4, $0x00000001
-DATA constants<>+436(SB)/4, $0x0000000c
-DATA constants<>+440(SB)/4, $0x00000007
-DATA constants<>+444(SB)/4, $0x00000002
-DATA constants<>+448(SB)/4, $0x0000000d
-DATA constants<>+452(SB)/4, $0x00000008
-DATA constants<>+456(SB)/4, $0x00000003
-DATA constants<>+460(SB)/4, $0x0000000e
-DATA constants<>+464(SB)/4, $0x00000009
-DATA constants<>+468(SB)/4, $0x00000004
-DATA constants<>+472(SB)/4, $0x0000000f
-DATA constants<>+476(SB)/4, $0x0000000a
+DATA constants<>+420(SB)/4, $0x00000005
+DATA constants<>+424(SB)/4, $0x00000000
+DATA constants<>+428(SB)/4, $0x0000000b
+DATA constants<>+432(SB)/4, $0x00000006
+DATA constants<>+436(SB)/4, $0x00000001
+DATA constants<>+440(SB)/4, $0x0000000c
+DATA constants<>+444(SB)/4, $0x00000007
+DATA constants<>+448(SB)/4, $0x00000002
+DATA constants<>+452(SB)/4, $0x0000000d
+DATA constants<>+456(SB)/4, $0x00000008
+DATA constants<>+460(SB)/4, $0x00000003
+DATA constants<>+464(SB)/4, $0x0000000e
+DATA constants<>+468(SB)/4, $0x00000009
+DATA constants<>+472(SB)/4, $0x00000004
+DATA constants<>+476(SB)/4, $0x0000000f
 DATA constants<>+480(SB)/4, $0x0000000a
-DATA constants<>+484(SB)/4, $0x00000005
-DATA constants<>+488(SB)/4, $0x00000000
-DATA constants<>+492(SB)/4, $0x0000000b
-DATA constants<>+496(SB)/4, $0x00000006
-DATA constants<>+500(SB)/4, $0x00000001
-DATA constants<>+504(SB)/4, $0x0000000c
-DATA constants<>+508(SB)/4, $0x00000007
-DATA constants<>+512(SB)/4, $0x00000002
-DATA constants<>+516(SB)/4, $0x0000000d
-DATA constants<>+520(SB)/4, $0x00000008
-DATA constants<>+524(SB)/4, $0x00000003
-DATA constants<>+528(SB)/4, $0x0000000e
-DATA constants<>+532(SB)/4, $0x00000009
-DATA constants<>+536(SB)/4, $0x00000004
-DATA constants<>+540(SB)/4, $0x0000000f
-DATA constants<>+544(SB)/4, $0xffffffff
-DATA constants<>+548(SB)/4, $0x00000000
+DATA constants<>+484(SB)/4, $0x0000000a
+DATA constants<>+488(SB)/4, $0x00000005
+DATA constants<>+492(SB)/4, $0x00000000
+DATA constants<>+496(SB)/4, $0x0000000b
+DATA constants<>+500(SB)/4, $0x00000006
+DATA constants<>+504(SB)/4, $0x00000001
+DATA constants<>+508(SB)/4, $0x0000000c
+DATA constants<>+512(SB)/4, $0x00000007
+DATA constants<>+516(SB)/4, $0x00000002
+DATA constants<>+520(SB)/4, $0x0000000d
+DATA constants<>+524(SB)/4, $0x00000008
+DATA constants<>+528(SB)/4, $0x00000003
+DATA constants<>+532(SB)/4, $0x0000000e
+DATA constants<>+536(SB)/4, $0x00000009
+DATA constants<>+540(SB)/4, $0x00000004
+DATA constants<>+544(SB)/4, $0x0000000f
+DATA constants<>+548(SB)/4, $0xffffffff
 DATA constants<>+552(SB)/4, $0x00000000
-DATA constants<>+556(SB)/4, $0xffffffff
-DATA constants<>+560(SB)/4, $0x00000000
+DATA constants<>+556(SB)/4, $0x00000000
+DATA constants<>+560(SB)/4, $0xffffffff
 DATA constants<>+564(SB)/4, $0x00000000
-DATA constants<>+568(SB)/4, $0xffffffff
-DATA constants<>+572(SB)/4, $0x00000000
+DATA constants<>+568(SB)/4, $0x00000000
+DATA constants<>+572(SB)/4, $0xffffffff
 DATA constants<>+576(SB)/4, $0x00000000
-DATA constants<>+580(SB)/4, $0xffffffff
-DATA constants<>+584(SB)/4, $0x00000000
+DATA constants<>+580(SB)/4, $0x00000000
+DATA constants<>+584(SB)/4, $0xffffffff
 DATA constants<>+588(SB)/4, $0x00000000
-DATA constants<>+592(SB)/4, $0xffffffff
-DATA constants<>+596(SB)/4, $0x00000000
+DATA constants<>+592(SB)/4, $0x00000000
+DATA constants<>+596(SB)/4, $0xffffffff
 DATA constants<>+600(SB)/4, $0x00000000
-DATA constants<>+604(SB)/4, $0xffffffff
-DATA constants<>+608(SB)/4, $0x00000000
-DATA constants<>+612(SB)/4, $0xffffffff
-DATA constants<>+616(SB)/4, $0x00000000
+DATA constants<>+604(SB)/4, $0x00000000
+DATA constants<>+608(SB)/4, $0xffffffff
+DATA constants<>+612(SB)/4, $0x00000000
+DATA constants<>+616(SB)/4, $0xffffffff
 DATA constants<>+620(SB)/4, $0x00000000
-DATA constants<>+624(SB)/4, $0xffffffff
-DATA constants<>+628(SB)/4, $0x00000000
+DATA constants<>+624(SB)/4, $0x00000000
+DATA constants<>+628(SB)/4, $0xffffffff
 DATA constants<>+632(SB)/4, $0x00000000
-DATA constants<>+636(SB)/4, $0xffffffff
-DATA constants<>+640(SB)/4, $0x00000000
+DATA constants<>+636(SB)/4, $0x00000000
+DATA constants<>+640(SB)/4, $0xffffffff
 DATA constants<>+644(SB)/4, $0x00000000
-DATA constants<>+648(SB)/4, $0xffffffff
-DATA constants<>+652(SB)/4, $0x00000000
+DATA constants<>+648(SB)/4, $0x00000000
+DATA constants<>+652(SB)/4, $0xffffffff
 DATA constants<>+656(SB)/4, $0x00000000
-DATA constants<>+660(SB)/4, $0xffffffff
-DATA constants<>+664(SB)/4, $0x00000000
+DATA constants<>+660(SB)/4, $0x00000000
+DATA constants<>+664(SB)/4, $0xffffffff
 DATA constants<>+668(SB)/4, $0x00000000
-DATA constants<>+672(SB)/4, $0x00200000
-DATA constants<>+676(SB)/4, $0x40000000
-DATA constants<>+680(SB)/4, $0x00020002
-DATA constants<>+684(SB)/4, $0x40800000
-DATA constants<>+688(SB)/4, $0xc0800000
-DATA constants<>+692(SB)/4, $0xc0000000
-DATA constants<>+696(SB)/4, $0xfffcfffc
-DATA constants<>+700(SB)/4, $0x00040004
-DATA constants<>+704(SB)/4, $0xfffefffe
-DATA constants<>+708(SB)/4, $0x00060006
-DATA constants<>+712(SB)/4, $0x41000000
-DATA constants<>+716(SB)/4, $0x44100000
-DATA constants<>+720(SB)/4, $0x38e38e39
-GLOBL constants<>(SB), RODATA|NOPTR, $724
+DATA constants<>+672(SB)/4, $0x00000000
+DATA constants<>+676(SB)/4, $0x00200000
+DATA constants<>+680(SB)/4, $0x40000000
+DATA constants<>+684(SB)/4, $0x00020002
+DATA constants<>+688(SB)/4, $0x40800000
+DATA constants<>+692(SB)/4, $0xc0800000
+DATA constants<>+696(SB)/4, $0xc0000000
+DATA constants<>+700(SB)/4, $0xfffcfffc
+DATA constants<>+704(SB)/4, $0x00040004
+DATA constants<>+708(SB)/4, $0xfffefffe
+DATA constants<>+712(SB)/4, $0x00060006
+DATA constants<>+716(SB)/4, $0x41000000
+DATA constants<>+720(SB)/4, $0x44100000
+DATA constants<>+724(SB)/4, $0x38e38e39
+GLOBL constants<>(SB), RODATA|NOPTR, $728

@@ -83,12 +83,6 @@ func neonKernels() kernels {
 			"eq":                    neon_eq,
 			"lt":                    neon_lt,
 			"le":                    neon_le,
-			"add_int32":             neon_add_int32,
-			"sub_int32":             neon_sub_int32,
-			"mul_int32":             neon_mul_int32,
-			"and_int32":             neon_and_int32,
-			"or_int32":              neon_or_int32,
-			"xor_int32":             neon_xor_int32,
 			"select":                neon_select,
 			"log":                   neon_log,
 			"near_sin":              neon_near_sin,
@@ -103,6 +97,17 @@ func neonKernels() kernels {
 			"hard_swish":            neon_hard_swish,
 			"six_hard_swishes":      neon_six_hard_swishes,
 			"sigmoid":               neon_sigmoid,
+			"add_int32":             neon_add_int32,
+			"sub_int32":             neon_sub_int32,
+			"mul_int32":             neon_mul_int32,
+			"min_int32":             neon_min_int32,
+			"max_int32":             neon_max_int32,
+			"and_int32":             neon_and_int32,
+			"or_int32":              neon_or_int32,
+			"xor_int32":             neon_xor_int32,
+			"eq_int32":              neon_eq_int32,
+			"le_int32":              neon_le_int32,
+			"lt_int32":              neon_lt_int32,
 			"row_add":               neon_row_add,
 			"log_softmax":           neon_log_softmax,
 			"row_max":               neon_row_max,
@@ -122,6 +127,7 @@ func neonKernels() kernels {
 			"cast_uint8_int32":      neon_cast_uint8_int32,
 			"cast_float32_int8":     neon_cast_float32_int8,
 			"cast_float32_uint8":    neon_cast_float32_uint8,
+			"cast_float32_int32":    neon_cast_float32_int32,
 			"widen_int8":            neon_widen_int8,
 			"widen_uint8":           neon_widen_uint8,
 			"flip":                  neon_flip,
@@ -298,12 +304,6 @@ func neon_round(args *Block)
 func neon_eq(args *Block)
 func neon_lt(args *Block)
 func neon_le(args *Block)
-func neon_add_int32(args *Block)
-func neon_sub_int32(args *Block)
-func neon_mul_int32(args *Block)
-func neon_and_int32(args *Block)
-func neon_or_int32(args *Block)
-func neon_xor_int32(args *Block)
 func neon_select(args *Block)
 func neon_log(args *Block)
 func neon_near_sin(args *Block)
@@ -318,6 +318,17 @@ func neon_silu(args *Block)
 func neon_hard_swish(args *Block)
 func neon_six_hard_swishes(args *Block)
 func neon_sigmoid(args *Block)
+func neon_add_int32(args *Block)
+func neon_sub_int32(args *Block)
+func neon_mul_int32(args *Block)
+func neon_min_int32(args *Block)
+func neon_max_int32(args *Block)
+func neon_and_int32(args *Block)
+func neon_or_int32(args *Block)
+func neon_xor_int32(args *Block)
+func neon_eq_int32(args *Block)
+func neon_le_int32(args *Block)
+func neon_lt_int32(args *Block)
 func neon_row_add(args *Block)
 func neon_log_softmax(args *Block)
 func neon_row_max(args *Block)
@@ -337,6 +348,7 @@ func neon_cast_int8_int32(args *Block)
 func neon_cast_uint8_int32(args *Block)
 func neon_cast_float32_int8(args *Block)
 func neon_cast_float32_uint8(args *Block)
+func neon_cast_float32_int32(args *Block)
 func neon_widen_int8(args *Block)
 func neon_widen_uint8(args *Block)
 func neon_flip(args *Block)

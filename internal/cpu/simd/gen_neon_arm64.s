@@ -12495,312 +12495,6 @@ after_rest4:
 	BGT row1
 	RET
 
-TEXT ·neon_add_int32(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD Block_Dst(R0), R1
-	MOVD Block_A(R0), R2
-	MOVD Block_B(R0), R3
-	MOVD Block_Rows(R0), R4
-row1:
-	MOVD $0, R5
-	MOVD Block_Columns(R0), R6
-	ADD $-3, R6
-	CMP R6, R5
-	BGE after_vector2
-vector3:
-	ADD R5<<2, R2, R7
-	FMOVQ 0(R7), F0
-	ADD R5<<2, R3, R7
-	FMOVQ 0(R7), F1
-	WORD $0x4ea18400 // add.4s F0 F0 F1
-	ADD R5<<2, R1, R7
-	FMOVQ F0, 0(R7)
-	ADD $4, R5
-	CMP R6, R5
-	BLT vector3
-after_vector2:
-	MOVD Block_Columns(R0), R6
-	CMP R6, R5
-	BGE after_rest4
-rest5:
-	ADD R5<<2, R2, R6
-	FMOVS 0(R6), F0
-	ADD R5<<2, R3, R6
-	FMOVS 0(R6), F1
-	WORD $0x4ea18400 // add.4s F0 F0 F1
-	ADD R5<<2, R1, R6
-	FMOVS F0, 0(R6)
-	ADD $1, R5
-	MOVD Block_Columns(R0), R6
-	CMP R6, R5
-	BLT rest5
-after_rest4:
-	MOVD Block_DstStride(R0), R5
-	ADD R5, R1
-	MOVD Block_AStride(R0), R5
-	ADD R5, R2
-	MOVD Block_BStride(R0), R5
-	ADD R5, R3
-	ADD $-1, R4
-	CMP $0, R4
-	BGT row1
-	RET
-
-TEXT ·neon_sub_int32(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD Block_Dst(R0), R1
-	MOVD Block_A(R0), R2
-	MOVD Block_B(R0), R3
-	MOVD Block_Rows(R0), R4
-row1:
-	MOVD $0, R5
-	MOVD Block_Columns(R0), R6
-	ADD $-3, R6
-	CMP R6, R5
-	BGE after_vector2
-vector3:
-	ADD R5<<2, R2, R7
-	FMOVQ 0(R7), F0
-	ADD R5<<2, R3, R7
-	FMOVQ 0(R7), F1
-	WORD $0x6ea18400 // sub.4s F0 F0 F1
-	ADD R5<<2, R1, R7
-	FMOVQ F0, 0(R7)
-	ADD $4, R5
-	CMP R6, R5
-	BLT vector3
-after_vector2:
-	MOVD Block_Columns(R0), R6
-	CMP R6, R5
-	BGE after_rest4
-rest5:
-	ADD R5<<2, R2, R6
-	FMOVS 0(R6), F0
-	ADD R5<<2, R3, R6
-	FMOVS 0(R6), F1
-	WORD $0x6ea18400 // sub.4s F0 F0 F1
-	ADD R5<<2, R1, R6
-	FMOVS F0, 0(R6)
-	ADD $1, R5
-	MOVD Block_Columns(R0), R6
-	CMP R6, R5
-	BLT rest5
-after_rest4:
-	MOVD Block_DstStride(R0), R5
-	ADD R5, R1
-	MOVD Block_AStride(R0), R5
-	ADD R5, R2
-	MOVD Block_BStride(R0), R5
-	ADD R5, R3
-	ADD $-1, R4
-	CMP $0, R4
-	BGT row1
-	RET
-
-TEXT ·neon_mul_int32(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD Block_Dst(R0), R1
-	MOVD Block_A(R0), R2
-	MOVD Block_B(R0), R3
-	MOVD Block_Rows(R0), R4
-row1:
-	MOVD $0, R5
-	MOVD Block_Columns(R0), R6
-	ADD $-3, R6
-	CMP R6, R5
-	BGE after_vector2
-vector3:
-	ADD R5<<2, R2, R7
-	FMOVQ 0(R7), F0
-	ADD R5<<2, R3, R7
-	FMOVQ 0(R7), F1
-	WORD $0x4ea19c00 // mul.4s F0 F0 F1
-	ADD R5<<2, R1, R7
-	FMOVQ F0, 0(R7)
-	ADD $4, R5
-	CMP R6, R5
-	BLT vector3
-after_vector2:
-	MOVD Block_Columns(R0), R6
-	CMP R6, R5
-	BGE after_rest4
-rest5:
-	ADD R5<<2, R2, R6
-	FMOVS 0(R6), F0
-	ADD R5<<2, R3, R6
-	FMOVS 0(R6), F1
-	WORD $0x4ea19c00 // mul.4s F0 F0 F1
-	ADD R5<<2, R1, R6
-	FMOVS F0, 0(R6)
-	ADD $1, R5
-	MOVD Block_Columns(R0), R6
-	CMP R6, R5
-	BLT rest5
-after_rest4:
-	MOVD Block_DstStride(R0), R5
-	ADD R5, R1
-	MOVD Block_AStride(R0), R5
-	ADD R5, R2
-	MOVD Block_BStride(R0), R5
-	ADD R5, R3
-	ADD $-1, R4
-	CMP $0, R4
-	BGT row1
-	RET
-
-TEXT ·neon_and_int32(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD Block_Dst(R0), R1
-	MOVD Block_A(R0), R2
-	MOVD Block_B(R0), R3
-	MOVD Block_Rows(R0), R4
-row1:
-	MOVD $0, R5
-	MOVD Block_Columns(R0), R6
-	ADD $-3, R6
-	CMP R6, R5
-	BGE after_vector2
-vector3:
-	ADD R5<<2, R2, R7
-	FMOVQ 0(R7), F0
-	ADD R5<<2, R3, R7
-	FMOVQ 0(R7), F1
-	WORD $0x4e211c00 // and F0 F0 F1
-	ADD R5<<2, R1, R7
-	FMOVQ F0, 0(R7)
-	ADD $4, R5
-	CMP R6, R5
-	BLT vector3
-after_vector2:
-	MOVD Block_Columns(R0), R6
-	CMP R6, R5
-	BGE after_rest4
-rest5:
-	ADD R5<<2, R2, R6
-	FMOVS 0(R6), F0
-	ADD R5<<2, R3, R6
-	FMOVS 0(R6), F1
-	WORD $0x4e211c00 // and F0 F0 F1
-	ADD R5<<2, R1, R6
-	FMOVS F0, 0(R6)
-	ADD $1, R5
-	MOVD Block_Columns(R0), R6
-	CMP R6, R5
-	BLT rest5
-after_rest4:
-	MOVD Block_DstStride(R0), R5
-	ADD R5, R1
-	MOVD Block_AStride(R0), R5
-	ADD R5, R2
-	MOVD Block_BStride(R0), R5
-	ADD R5, R3
-	ADD $-1, R4
-	CMP $0, R4
-	BGT row1
-	RET
-
-TEXT ·neon_or_int32(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD Block_Dst(R0), R1
-	MOVD Block_A(R0), R2
-	MOVD Block_B(R0), R3
-	MOVD Block_Rows(R0), R4
-row1:
-	MOVD $0, R5
-	MOVD Block_Columns(R0), R6
-	ADD $-3, R6
-	CMP R6, R5
-	BGE after_vector2
-vector3:
-	ADD R5<<2, R2, R7
-	FMOVQ 0(R7), F0
-	ADD R5<<2, R3, R7
-	FMOVQ 0(R7), F1
-	WORD $0x4ea11c00 // orr F0 F0 F1
-	ADD R5<<2, R1, R7
-	FMOVQ F0, 0(R7)
-	ADD $4, R5
-	CMP R6, R5
-	BLT vector3
-after_vector2:
-	MOVD Block_Columns(R0), R6
-	CMP R6, R5
-	BGE after_rest4
-rest5:
-	ADD R5<<2, R2, R6
-	FMOVS 0(R6), F0
-	ADD R5<<2, R3, R6
-	FMOVS 0(R6), F1
-	WORD $0x4ea11c00 // orr F0 F0 F1
-	ADD R5<<2, R1, R6
-	FMOVS F0, 0(R6)
-	ADD $1, R5
-	MOVD Block_Columns(R0), R6
-	CMP R6, R5
-	BLT rest5
-after_rest4:
-	MOVD Block_DstStride(R0), R5
-	ADD R5, R1
-	MOVD Block_AStride(R0), R5
-	ADD R5, R2
-	MOVD Block_BStride(R0), R5
-	ADD R5, R3
-	ADD $-1, R4
-	CMP $0, R4
-	BGT row1
-	RET
-
-TEXT ·neon_xor_int32(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD Block_Dst(R0), R1
-	MOVD Block_A(R0), R2
-	MOVD Block_B(R0), R3
-	MOVD Block_Rows(R0), R4
-row1:
-	MOVD $0, R5
-	MOVD Block_Columns(R0), R6
-	ADD $-3, R6
-	CMP R6, R5
-	BGE after_vector2
-vector3:
-	ADD R5<<2, R2, R7
-	FMOVQ 0(R7), F0
-	ADD R5<<2, R3, R7
-	FMOVQ 0(R7), F1
-	WORD $0x6e211c00 // eor F0 F0 F1
-	ADD R5<<2, R1, R7
-	FMOVQ F0, 0(R7)
-	ADD $4, R5
-	CMP R6, R5
-	BLT vector3
-after_vector2:
-	MOVD Block_Columns(R0), R6
-	CMP R6, R5
-	BGE after_rest4
-rest5:
-	ADD R5<<2, R2, R6
-	FMOVS 0(R6), F0
-	ADD R5<<2, R3, R6
-	FMOVS 0(R6), F1
-	WORD $0x6e211c00 // eor F0 F0 F1
-	ADD R5<<2, R1, R6
-	FMOVS F0, 0(R6)
-	ADD $1, R5
-	MOVD Block_Columns(R0), R6
-	CMP R6, R5
-	BLT rest5
-after_rest4:
-	MOVD Block_DstStride(R0), R5
-	ADD R5, R1
-	MOVD Block_AStride(R0), R5
-	ADD R5, R2
-	MOVD Block_BStride(R0), R5
-	ADD R5, R3
-	ADD $-1, R4
-	CMP $0, R4
-	BGT row1
-	RET
-
 TEXT ·neon_select(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD Block_Dst(R0), R1
@@ -15964,6 +15658,634 @@ after_rest6:
 	BGT row1
 	RET
 
+TEXT ·neon_add_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ea18400 // add.4s F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x4ea18400 // add.4s F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_sub_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x6ea18400 // sub.4s F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x6ea18400 // sub.4s F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_mul_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ea19c00 // mul.4s F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x4ea19c00 // mul.4s F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_min_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ea16c00 // smin.4s F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x4ea16c00 // smin.4s F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_max_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ea16400 // smax.4s F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x4ea16400 // smax.4s F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_and_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4e211c00 // and F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x4e211c00 // and F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_or_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ea11c00 // orr F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x4ea11c00 // orr F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_xor_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x6e211c00 // eor F0 F0 F1
+	ADD R5<<2, R1, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x6e211c00 // eor F0 F0 F1
+	ADD R5<<2, R1, R6
+	FMOVS F0, 0(R6)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_eq_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x6e211c00 // eor F0 F0 F1
+	WORD $0x4e21d800 // scvtf F0 F0
+	WORD $0x6f00e401 // movi 0 F1
+	WORD $0x4e21e400 // fcmeq F0 F0 F1
+	MOVD $1, R7
+	WORD $0x4e040ce1 // dup from scalar F1 R7
+	WORD $0x6f00e402 // movi 0 F2
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x6e621c20 // bsl F0 F1 F2
+	WORD $0x0e612800 // xtn.4h F0 F0
+	WORD $0x0e212800 // xtn.8b F0 F0
+	ADD R5<<0, R1, R7
+	FMOVS F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x6e211c00 // eor F0 F0 F1
+	WORD $0x4e21d800 // scvtf F0 F0
+	WORD $0x6f00e401 // movi 0 F1
+	WORD $0x4e21e400 // fcmeq F0 F0 F1
+	MOVD $1, R6
+	WORD $0x4e040cc1 // dup from scalar F1 R6
+	WORD $0x6f00e402 // movi 0 F2
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x6e621c20 // bsl F0 F1 F2
+	WORD $0x0e612800 // xtn.4h F0 F0
+	WORD $0x0e212800 // xtn.8b F0 F0
+	FMOVS F0, R6
+	ADD R5<<0, R1, R7
+	MOVB R6, 0(R7)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_le_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ea16c01 // smin.4s F1 F0 F1
+	WORD $0x6e201c20 // eor F0 F1 F0
+	WORD $0x4e21d800 // scvtf F0 F0
+	WORD $0x6f00e401 // movi 0 F1
+	WORD $0x4e21e400 // fcmeq F0 F0 F1
+	MOVD $1, R7
+	WORD $0x4e040ce1 // dup from scalar F1 R7
+	WORD $0x6f00e402 // movi 0 F2
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x6e621c20 // bsl F0 F1 F2
+	WORD $0x0e612800 // xtn.4h F0 F0
+	WORD $0x0e212800 // xtn.8b F0 F0
+	ADD R5<<0, R1, R7
+	FMOVS F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x4ea16c01 // smin.4s F1 F0 F1
+	WORD $0x6e201c20 // eor F0 F1 F0
+	WORD $0x4e21d800 // scvtf F0 F0
+	WORD $0x6f00e401 // movi 0 F1
+	WORD $0x4e21e400 // fcmeq F0 F0 F1
+	MOVD $1, R6
+	WORD $0x4e040cc1 // dup from scalar F1 R6
+	WORD $0x6f00e402 // movi 0 F2
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x6e621c20 // bsl F0 F1 F2
+	WORD $0x0e612800 // xtn.4h F0 F0
+	WORD $0x0e212800 // xtn.8b F0 F0
+	FMOVS F0, R6
+	ADD R5<<0, R1, R7
+	MOVB R6, 0(R7)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
+TEXT ·neon_lt_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_B(R0), R3
+	MOVD Block_Rows(R0), R4
+row1:
+	MOVD $0, R5
+	MOVD Block_Columns(R0), R6
+	ADD $-3, R6
+	CMP R6, R5
+	BGE after_vector2
+vector3:
+	ADD R5<<2, R2, R7
+	FMOVQ 0(R7), F0
+	ADD R5<<2, R3, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ea16c00 // smin.4s F0 F0 F1
+	WORD $0x6e211c00 // eor F0 F0 F1
+	WORD $0x4e21d800 // scvtf F0 F0
+	WORD $0x6f00e401 // movi 0 F1
+	WORD $0x4e21e400 // fcmeq F0 F0 F1
+	WORD $0x6f00e401 // movi 0 F1
+	MOVD $1, R7
+	WORD $0x4e040ce2 // dup from scalar F2 R7
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x6e621c20 // bsl F0 F1 F2
+	WORD $0x0e612800 // xtn.4h F0 F0
+	WORD $0x0e212800 // xtn.8b F0 F0
+	ADD R5<<0, R1, R7
+	FMOVS F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BGE after_rest4
+rest5:
+	ADD R5<<2, R2, R6
+	FMOVS 0(R6), F0
+	ADD R5<<2, R3, R6
+	FMOVS 0(R6), F1
+	WORD $0x4ea16c00 // smin.4s F0 F0 F1
+	WORD $0x6e211c00 // eor F0 F0 F1
+	WORD $0x4e21d800 // scvtf F0 F0
+	WORD $0x6f00e401 // movi 0 F1
+	WORD $0x4e21e400 // fcmeq F0 F0 F1
+	WORD $0x6f00e401 // movi 0 F1
+	MOVD $1, R6
+	WORD $0x4e040cc2 // dup from scalar F2 R6
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x6e621c20 // bsl F0 F1 F2
+	WORD $0x0e612800 // xtn.4h F0 F0
+	WORD $0x0e212800 // xtn.8b F0 F0
+	FMOVS F0, R6
+	ADD R5<<0, R1, R7
+	MOVB R6, 0(R7)
+	ADD $1, R5
+	MOVD Block_Columns(R0), R6
+	CMP R6, R5
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R5
+	ADD R5, R1
+	MOVD Block_AStride(R0), R5
+	ADD R5, R2
+	MOVD Block_BStride(R0), R5
+	ADD R5, R3
+	ADD $-1, R4
+	CMP $0, R4
+	BGT row1
+	RET
+
 TEXT ·neon_row_add(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD Block_Dst(R0), R1
@@ -17819,6 +18141,84 @@ rest5:
 	FMOVS F0, R5
 	ADD R4<<0, R1, R6
 	MOVB R5, 0(R6)
+	ADD $1, R4
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BLT rest5
+after_rest4:
+	MOVD Block_DstStride(R0), R4
+	ADD R4, R1
+	MOVD Block_AStride(R0), R4
+	ADD R4, R2
+	ADD $-1, R3
+	CMP $0, R3
+	BGT row1
+	RET
+
+TEXT ·neon_cast_float32_int32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD Block_Dst(R0), R1
+	MOVD Block_A(R0), R2
+	MOVD Block_Rows(R0), R3
+row1:
+	MOVD $0, R4
+	MOVD Block_Columns(R0), R5
+	ADD $-3, R5
+	CMP R5, R4
+	BGE after_vector2
+vector3:
+	ADD R4<<2, R2, R6
+	FMOVQ 0(R6), F0
+	MOVD $1325400064, R6
+	WORD $0x4e040cc1 // dup from scalar F1 R6
+	WORD $0x6ea0e421 // fcmgt F1 F1 F0
+	WORD $0x6f00e402 // movi 0 F2
+	WORD $0x6ea0e442 // fcmgt F2 F2 F0
+	WORD $0x4ea18803 // frintp F3 F0
+	WORD $0x4e219804 // frintm F4 F0
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x6e641c62 // bsl F2 F3 F4
+	WORD $0x4e21a842 // fcvtns F2 F2
+	MOVD $2147483647, R6
+	WORD $0x4e040cc3 // dup from scalar F3 R6
+	WORD $0x4ea11c21 // orr F1 F1 F1
+	WORD $0x6e631c41 // bsl F1 F2 F3
+	WORD $0x4e20e400 // fcmeq F0 F0 F0
+	WORD $0x6f00e402 // movi 0 F2
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x6e621c20 // bsl F0 F1 F2
+	ADD R4<<2, R1, R6
+	FMOVQ F0, 0(R6)
+	ADD $4, R4
+	CMP R5, R4
+	BLT vector3
+after_vector2:
+	MOVD Block_Columns(R0), R5
+	CMP R5, R4
+	BGE after_rest4
+rest5:
+	ADD R4<<2, R2, R5
+	FMOVS 0(R5), F0
+	MOVD $1325400064, R5
+	WORD $0x4e040ca1 // dup from scalar F1 R5
+	WORD $0x6ea0e421 // fcmgt F1 F1 F0
+	WORD $0x6f00e402 // movi 0 F2
+	WORD $0x6ea0e442 // fcmgt F2 F2 F0
+	WORD $0x4ea18803 // frintp F3 F0
+	WORD $0x4e219804 // frintm F4 F0
+	WORD $0x4ea21c42 // orr F2 F2 F2
+	WORD $0x6e641c62 // bsl F2 F3 F4
+	WORD $0x4e21a842 // fcvtns F2 F2
+	MOVD $2147483647, R5
+	WORD $0x4e040ca3 // dup from scalar F3 R5
+	WORD $0x4ea11c21 // orr F1 F1 F1
+	WORD $0x6e631c41 // bsl F1 F2 F3
+	WORD $0x4e20e400 // fcmeq F0 F0 F0
+	WORD $0x6f00e402 // movi 0 F2
+	WORD $0x4ea01c00 // orr F0 F0 F0
+	WORD $0x6e621c20 // bsl F0 F1 F2
+	ADD R4<<2, R1, R5
+	FMOVS F0, 0(R5)
 	ADD $1, R4
 	MOVD Block_Columns(R0), R5
 	CMP R5, R4

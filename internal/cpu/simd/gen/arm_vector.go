@@ -19,6 +19,7 @@ var neonOperations = map[operation]neon{
 	isEqual: {"fcmeq", 0x4e20e400}, isLess: {"fcmgt", 0x6ea0e400}, isLessOrEqual: {"fcmge", 0x6e20e400},
 	and: {"and", 0x4e201c00}, or: {"orr", 0x4ea01c00}, xor: {"eor", 0x6e201c00},
 	addInt: {"add.4s", 0x4ea08400}, subInt: {"sub.4s", 0x6ea08400}, mulInt: {"mul.4s", 0x4ea09c00},
+	minInt: {"smin.4s", 0x4ea06c00}, maxInt: {"smax.4s", 0x4ea06400},
 	addInt16: {"add.8h", 0x4e608400}, subInt16: {"sub.8h", 0x6e608400}, mulInt16: {"mul.8h", 0x4e609c00},
 	toFloat: {"scvtf", 0x4e21d800}, toInt: {"fcvtns", 0x4e21a800}, maxInt8: {"smax.16b", 0x4e206400}, maxUint8: {"umax.16b", 0x6e206400},
 }

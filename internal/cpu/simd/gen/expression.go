@@ -19,14 +19,15 @@ var (
 		expr.OpEq: isEqual, expr.OpLt: isLess, expr.OpLe: isLessOrEqual, expr.OpSelect: choose,
 	}
 	intOperations = map[expr.Prim]operation{
-		expr.OpAdd: addInt, expr.OpSub: subInt, expr.OpMul: mulInt, expr.OpAnd: and, expr.OpOr: or, expr.OpXor: xor, expr.OpCast: toFloat,
+		expr.OpAdd: addInt, expr.OpSub: subInt, expr.OpMul: mulInt, expr.OpMin: minInt, expr.OpMax: maxInt,
+		expr.OpAnd: and, expr.OpOr: or, expr.OpXor: xor, expr.OpCast: toFloat,
 	}
 	// cheaperWithConstant serve where the second operand is a constant.
 	cheaperWithConstant = map[expr.Prim]operation{expr.OpMin: atMost, expr.OpMax: atLeast}
 	shifts              = map[expr.Prim]operation{expr.OpShl: shiftLeft, expr.OpShr: shiftRight}
 )
 
-// primitives emits the float32 and some int32 primitives of package expr, under their names there, and the fused functions.
+// primitives emits the float32 primitives of package expr, under their names there, and the fused functions.
 func (b *builder) primitives() {
 	x := []*expr.Expr{expr.Arg(0, tensor.Float32), expr.Arg(1, tensor.Float32), expr.Arg(2, tensor.Float32)}
 	for _, op := range []expr.Prim{
@@ -34,9 +35,6 @@ func (b *builder) primitives() {
 		expr.OpFloor, expr.OpCeil, expr.OpRound, expr.OpEq, expr.OpLt, expr.OpLe,
 	} {
 		b.function(op.String(), expr.Apply(op, x[:op.Arity()]...))
-	}
-	for _, op := range []expr.Prim{expr.OpAdd, expr.OpSub, expr.OpMul, expr.OpAnd, expr.OpOr, expr.OpXor} {
-		b.elementwise(op.String()+"_int32", []element{s32, s32, s32}, func(x ...vector) vector { return b.Apply(intOperations[op], x...) })
 	}
 	b.elementwise("select", []element{f32, b8, f32, f32}, func(x ...vector) vector {
 		return b.Apply(choose, b.Apply(isEqual, b.Apply(toFloat, x[0]), b.Bits(0)), x[2], x[1])
@@ -52,6 +50,21 @@ func (b *builder) primitives() {
 			b.function(f.Name, f.Expr)
 		}
 	})
+}
+
+// intPrimitives emits the int32 primitives that arithmetic on indices and hashing need.
+func (b *builder) intPrimitives() {
+	for _, op := range []expr.Prim{expr.OpAdd, expr.OpSub, expr.OpMul, expr.OpMin, expr.OpMax, expr.OpAnd, expr.OpOr, expr.OpXor} {
+		b.elementwise(op.String()+"_int32", []element{s32, s32, s32}, func(x ...vector) vector { return b.Apply(intOperations[op], x...) })
+	}
+	// The machines compare only floats, and a difference in the bits is never a float of zero.
+	ifEqual := func(x, y vector, then uint32) vector {
+		return b.Apply(choose, b.Apply(isEqual, b.Apply(toFloat, b.Apply(xor, x, y)), b.Bits(0)), b.Bits(then), b.Bits(1-then))
+	}
+	types := []element{b8, s32, s32}
+	b.elementwise(expr.OpEq.String()+"_int32", types, func(x ...vector) vector { return ifEqual(x[0], x[1], 1) })
+	b.elementwise(expr.OpLe.String()+"_int32", types, func(x ...vector) vector { return ifEqual(b.Apply(minInt, x...), x[0], 1) })
+	b.elementwise(expr.OpLt.String()+"_int32", types, func(x ...vector) vector { return ifEqual(b.Apply(minInt, x...), x[1], 0) })
 }
 
 func (b *builder) function(name string, e *expr.Expr) {

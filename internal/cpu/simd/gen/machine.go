@@ -132,6 +132,8 @@ const (
 	addInt
 	subInt
 	mulInt
+	minInt
+	maxInt
 	toFloat
 	toInt // to nearest even; the low byte of a NaN's result is zero
 	shiftLeft

@@ -60,6 +60,7 @@ func (b *builder) kernels() {
 		return
 	}
 	b.primitives()
+	b.intPrimitives()
 	b.statistics()
 	b.conversions()
 	b.chains()

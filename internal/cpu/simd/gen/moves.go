@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// conversions emits the casts that lose nothing, those to codes, and the moves that staging needs.
+// conversions emits the casts that lose nothing, those from float32 to integers, and the moves that staging needs.
 func (b *builder) conversions() {
 	same := func(x ...vector) vector { return x[0] }
 	float := func(x ...vector) vector { return b.Apply(toFloat, x[0]) }
@@ -18,17 +18,21 @@ func (b *builder) conversions() {
 	cast(f32, float, s8, u8, b8, s32)
 	cast(s16, same, s8, u8)
 	cast(s32, same, s8, u8)
-	truncated := func(lo, hi float64) func(...vector) vector {
-		return func(x ...vector) vector {
-			y := b.clamp(x[0], b.number(lo), b.number(hi))
-			return b.Apply(toInt, b.Apply(choose, b.Apply(isLess, y, b.Bits(0)), b.Apply(ceil, y), b.Apply(floor, y)))
-		}
-	}
-	cast(s8, truncated(math.MinInt8, math.MaxInt8), f32)
-	cast(u8, truncated(0, math.MaxUint8), f32)
+	cast(s8, func(x ...vector) vector {
+		return b.truncate(b.clamp(x[0], b.number(math.MinInt8), b.number(math.MaxInt8)))
+	}, f32)
+	cast(u8, func(x ...vector) vector { return b.truncate(b.clamp(x[0], b.number(0), b.number(math.MaxUint8))) }, f32)
+	cast(s32, func(x ...vector) vector {
+		saturated := b.Apply(choose, b.Apply(isLess, x[0], b.number(1<<31)), b.truncate(x[0]), b.Bits(math.MaxInt32))
+		return b.Apply(choose, b.Apply(isEqual, x[0], x[0]), saturated, b.Bits(0))
+	}, f32)
 	b.widen(s8, bytePairs)
 	b.widen(u8, unsignedBytePairs)
 	b.elementwise("flip", []element{s32, s32}, func(x ...vector) vector { return b.Apply(xor, x[0], b.Bits(0x80808080)) })
+}
+
+func (b *builder) truncate(x vector) vector {
+	return b.Apply(toInt, b.Apply(choose, b.Apply(isLess, x, b.Bits(0)), b.Apply(ceil, x), b.Apply(floor, x)))
 }
 
 // widen emits a cast of whole vectors of pairs to int16.

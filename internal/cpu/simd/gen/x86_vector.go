@@ -95,6 +95,7 @@ func (m *x86) compute(dst reg.VecVirtual, op operation, args []vector) {
 		map[operation]func(...operand.Op){
 			add: a.VADDPS, sub: a.VSUBPS, mul: a.VMULPS, div: a.VDIVPS, sqrt: a.VSQRTPS,
 			and: a.VANDPS, or: a.VORPS, xor: a.VXORPS, addInt: a.VPADDD, subInt: a.VPSUBD, mulInt: a.VPMULLD,
+			minInt: a.VPMINSD, maxInt: a.VPMAXSD,
 			toFloat: a.VCVTDQ2PS, toInt: a.VCVTPS2DQ, maxInt8: a.VPMAXSB, maxUint8: a.VPMAXUB,
 			addInt16: a.VPADDW, subInt16: a.VPSUBW, mulInt16: a.VPMULLW,
 		}[op](operands...)
