@@ -38,6 +38,7 @@ var passes = []pass{
 	{"sink transposes", rewriting(sinkTranspose)}, // brings convolutions next to what they absorb
 	{"raise maps", raiseMaps},
 	{"fold padding", rewriting(foldPad)},
+	{"drop idle taps", rewriting(dropIdleTaps)},
 	{"fold scale and shift", rewriting(foldAffine)}, // before fusion hides them in larger expressions
 	{"raise averages", rewriting(raiseAverage)},
 	{"share subexpressions again", shareSubexpressions},

@@ -38,7 +38,11 @@ func chooseInnerAxes(g *graph.Graph) map[*graph.Value]int {
 		}
 		inner[to] = axis
 	}
+	final := finalResamples(g)
 	for _, node := range g.Nodes {
+		if final[node] {
+			continue
+		}
 		transpose, _ := node.Op.(ops.Transpose)
 		for _, in := range layoutSources(node) {
 			if len(transpose.Perm) > 0 {
@@ -55,6 +59,22 @@ func chooseInnerAxes(g *graph.Graph) map[*graph.Value]int {
 		}
 	}
 	return inner
+}
+
+// finalResamples finds those that enlarge what becomes an output, as a segmentation network's
+// last steps do. They leave channels-last at once, while there is least to transpose.
+func finalResamples(g *graph.Graph) map[*graph.Node]bool {
+	final := map[*graph.Node]bool{}
+	for _, out := range g.Outputs {
+		for v := out.Value; v.Node != nil && len(v.Node.Inputs) > 0; v = v.Node.Inputs[0] {
+			if _, resamples := v.Node.Op.(ops.Resample); resamples && v.Shape.Size() > v.Node.Inputs[0].Shape.Size() {
+				final[v.Node] = true
+			} else if _, maps := v.Node.Op.(ops.Map); !maps || len(v.Node.Inputs) > 1 {
+				break
+			}
+		}
+	}
+	return final
 }
 
 // layoutSources lists the inputs whose axes mean what the result's do.

@@ -164,6 +164,26 @@ func TestStepsThatNeedNoKernelAreLeftOut(t *testing.T) {
 	}
 }
 
+func TestAnOutputIsEnlargedInItsOwnLayout(t *testing.T) {
+	double := func(n network, x *graph.Value, axis int) *graph.Value {
+		table := tensor.Shape{2 * x.Shape[axis], 2}
+		return n.Add(ops.Resample{Axis: axis}, x, n.Const(tensor.New(tensor.Int32, table)), n.Const(tensor.New(tensor.Float32, table)))
+	}
+	for _, final := range []bool{true, false} {
+		g := build(t, tensor.Shape{1, 4, 5, 5}, func(n network, x *graph.Value) *graph.Value {
+			if x = double(n, double(n, n.conv(x, 8, 1), 3), 2); !final {
+				x = n.conv(x, 8, 1)
+			}
+			return x
+		})
+		steps := lower(t, g, fusing).Steps
+		first := steps[slices.IndexFunc(steps, func(s *plan.Step) bool { return graph.OpName(s.Op) == "Resample" })]
+		if first.Out[0].IsRowMajor() != final {
+			t.Errorf("final is %v, but the first enlargement is %v", final, first)
+		}
+	}
+}
+
 // liveBytes is the most scratch memory that holds data at any one step.
 func liveBytes(p *plan.Program) (most int) {
 	first, last := map[*plan.Buffer]int{}, map[*plan.Buffer]int{}
