@@ -31,26 +31,33 @@ func (MatMul) Infer(in []graph.Info) ([]graph.Info, error) {
 // Eval implements graph.Op.
 func (MatMul) Eval(in []*tensor.Tensor, out []graph.Info) ([]*tensor.Tensor, error) {
 	y := tensor.New(out[0].DType, out[0].Shape)
-	last, depth := len(y.Shape())-1, in[0].Shape()[len(in[0].Shape())-1]
-	a := tensor.RowMajor(in[0].Shape()).Broadcast(y.Shape().With(last, depth))
-	b := tensor.RowMajor(in[1].Shape()).Broadcast(y.Shape().With(last-1, depth))
-	for flat, index := range y.Shape().Indices() {
-		batch := index[:last-1]
-		row, column := a.At(batch)+index[last-1]*a.Strides[last-1], b.At(batch)+index[last]*b.Strides[last]
-		sum, exact := 0.0, int64(0)
-		for k := range depth {
-			i, j := row+k*a.Strides[last], column+k*b.Strides[last-1]
-			if y.DType().IsFloat() {
-				sum += in[0].Float(i) * in[1].Float(j)
-			} else {
-				exact += in[0].Int(i) * in[1].Int(j)
-			}
-		}
-		if y.DType().IsFloat() {
-			y.SetFloat(flat, sum)
-		} else {
-			y.SetInt(flat, exact)
-		}
+	if y.DType().IsFloat() {
+		multiply(in, y.Shape(), floats(in[0]), floats(in[1]), y.SetFloat)
+	} else {
+		integers := func(t *tensor.Tensor) []int64 { return tensor.Data[int64](t.Convert(tensor.Int64)) }
+		multiply(in, y.Shape(), integers(in[0]), integers(in[1]), y.SetInt)
 	}
 	return only(y)
+}
+
+// multiply goes a row of the result at a time, which is quick enough to fold a transformer's products of constants.
+func multiply[T float64 | int64](in []*tensor.Tensor, shape tensor.Shape, left, right []T, set func(int, T)) {
+	last, depth := len(shape)-1, in[0].Shape()[len(in[0].Shape())-1]
+	a := tensor.RowMajor(in[0].Shape()).Broadcast(shape.With(last, depth))
+	b := tensor.RowMajor(in[1].Shape()).Broadcast(shape.With(last-1, depth))
+	if shape.Size() == 0 {
+		return
+	}
+	sums := make([]T, shape[last])
+	for row, index := range shape[:last].Indices() {
+		clear(sums)
+		for k, x := range left[a.At(index):][:depth] {
+			for j, w := range right[b.At(index[:last-1])+k*len(sums):][:len(sums)] {
+				sums[j] += x * w
+			}
+		}
+		for j, sum := range sums {
+			set(row*len(sums)+j, sum)
+		}
+	}
 }
