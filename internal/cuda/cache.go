@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
+	"time"
 
 	"github.com/octane/octane/internal/atomicfile"
 )
@@ -29,8 +31,33 @@ func CacheDir() string {
 // diskCache holds one file for each entry, so processes share it without locks.
 // An entry that cannot be read or written, or is damaged, only costs the time to make it again.
 type diskCache struct {
-	dir string
-	gpu string // the model and the driver, which are part of every key
+	dir  string
+	gpu  string // the model and the driver, which are part of every key
+	trim func() // removes the stale entries, once
+}
+
+// staleAfter is how long an entry is kept without being used. Each new driver or release leaves all behind.
+const staleAfter = 30 * 24 * time.Hour
+
+func newDiskCache(dir, gpu string) diskCache {
+	return diskCache{dir, gpu, sync.OnceFunc(func() {
+		removeStale(filepath.Join(dir, cachedKernels))
+		removeStale(filepath.Join(dir, cachedTimings))
+	})}
+}
+
+// removeStale touches only files that are named as entries are, since the folder may be anybody's.
+func removeStale(folder string) {
+	files, _ := os.ReadDir(folder)
+	for _, file := range files {
+		digest, err := hex.DecodeString(file.Name())
+		if err != nil || len(digest) != sha256.Size {
+			continue
+		}
+		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > staleAfter {
+			_ = os.Remove(filepath.Join(folder, file.Name()))
+		}
+	}
 }
 
 // The cache's folders.
@@ -59,6 +86,7 @@ func (c diskCache) get(folder, key string) ([]byte, bool) {
 	if err != nil || len(data) < sha256.Size {
 		return nil, false
 	}
+	_ = os.Chtimes(path, time.Time{}, time.Now())
 	sum, content := data[:sha256.Size], data[sha256.Size:]
 	return content, bytes.Equal(sum, checksum(path, content))
 }
@@ -67,6 +95,7 @@ func (c diskCache) put(folder, key string, content []byte) {
 	if c.dir == "" || os.MkdirAll(filepath.Join(c.dir, folder), 0o700) != nil {
 		return
 	}
+	c.trim()
 	path := c.path(folder, key)
 	_ = atomicfile.Write(path, func(w io.Writer) error {
 		_, err := w.Write(append(checksum(path, content), content...))

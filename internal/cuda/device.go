@@ -58,7 +58,7 @@ func Open(index int) (backend.GPU, error) {
 // New returns a device that runs on gpu. It keeps kernels and timings in cacheDir, unless that is empty.
 func New(gpu driver.Device, index int, cacheDir string) backend.GPU {
 	p := gpu.Properties()
-	return &device{gpu, index, diskCache{cacheDir, fmt.Sprint(p.Name, p.Capability, p.Multiprocessors, p.DriverVersion)}}
+	return &device{gpu, index, newDiskCache(cacheDir, fmt.Sprint(p.Name, p.Capability, p.Multiprocessors, p.DriverVersion))}
 }
 
 func (d *device) Name() string { return fmt.Sprint("cuda:", d.index) }
