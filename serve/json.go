@@ -65,6 +65,9 @@ func jsonTensorOf(t *pb.Tensor) jsonTensor {
 type list[T any] []T
 
 func (l *list[T]) UnmarshalJSON(text []byte) error {
+	if len(text) <= maxListed { // too short to need counting, which takes twice as long
+		return json.Unmarshal(text, (*[]T)(l))
+	}
 	items := json.NewDecoder(bytes.NewReader(text))
 	if start, err := items.Token(); err != nil || start != nil && start != json.Delim('[') {
 		return fmt.Errorf("%.40s is not an array", text)
