@@ -1,8 +1,10 @@
 package serve
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/octane/octane"
@@ -56,4 +58,26 @@ func TestLaneGivesEachPartItsOwnRows(t *testing.T) {
 			t.Errorf("%d rows: got %v, %v", len(want), outputs, err)
 		}
 	}
+}
+
+// A request's body is reused as soon as it is staged, which must not show in any answer.
+func TestStagedRequestsKeepTheirOwnInputs(t *testing.T) {
+	f := newFixture(t, Options{}, map[string]*onnx.Graph{"m/1": echo(octane.Uint8)})
+	load := f.models.open
+	f.models.open = func(ctx context.Context, at location) (*model, error) {
+		m := must(load(ctx, at))
+		m.queue.staging = &staging{tensors: octane.Tensors{"x": must(octane.Zeros(octane.Uint8, octane.Shape{5, 3}))}, used: make([]bool, 5)}
+		return m, nil
+	}
+	f.start()
+	var clients sync.WaitGroup
+	for client := range 8 {
+		clients.Go(func() {
+			for i := range 50 {
+				data := fmt.Sprintf("%d%02d", client, i)
+				expect(t, f.call(t.Context(), inferPath, binaryRequest+data, fmt.Sprint(jsonLengthHeader, ": ", len(binaryRequest))), "}]}"+data)
+			}
+		})
+	}
+	clients.Wait()
 }
