@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -126,14 +127,16 @@ func (c *compiler) upload(pack func() []byte) (_ driver.Pointer, err error) {
 // inParallel does each item on one of the host's cores, and stops at the first error.
 func inParallel[T any](ctx context.Context, items []T, do func(T) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, item := range items {
+	var taken atomic.Int64 // a goroutine for each item would spend longer growing its stack than many items take
+	for range min(runtime.GOMAXPROCS(0), len(items)) {
 		group.Go(func() (err error) {
 			defer panics.Catch(&err)
-			if err := ctx.Err(); err != nil {
-				return err
+			for i := taken.Add(1) - 1; int(i) < len(items) && err == nil; i = taken.Add(1) - 1 {
+				if err = ctx.Err(); err == nil {
+					err = do(items[i])
+				}
 			}
-			return do(item)
+			return err
 		})
 	}
 	return group.Wait()
