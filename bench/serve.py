@@ -16,7 +16,7 @@ import numpy as np
 from engines import Octane
 from networks import NETWORKS
 
-SETTINGS = ["64 --max-batch=1", "64", "256", "640 --max-queue=64"]
+SETTINGS = ["64 --max-batch=1", "64", "256 --max-batch=1", "256", "2560"]
 
 
 def prepare(octane: Octane, folder: Path) -> float:
