@@ -4,15 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/octane/octane/internal/cuda/driver"
 	"github.com/octane/octane/internal/cuda/kernel"
 	"github.com/octane/octane/internal/panics"
+	"github.com/octane/octane/internal/parallel"
 	"github.com/octane/octane/internal/plan"
 )
 
@@ -126,18 +124,24 @@ func (c *compiler) upload(pack func() []byte) (_ driver.Pointer, err error) {
 
 // inParallel does each item on one of the host's cores, and stops at the first error.
 func inParallel[T any](ctx context.Context, items []T, do func(T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	var taken atomic.Int64 // a goroutine for each item would spend longer growing its stack than many items take
-	for range min(runtime.GOMAXPROCS(0), len(items)) {
-		group.Go(func() (err error) {
-			defer panics.Catch(&err)
-			for i := taken.Add(1) - 1; int(i) < len(items) && err == nil; i = taken.Add(1) - 1 {
-				if err = ctx.Err(); err == nil {
-					err = do(items[i])
-				}
-			}
+	var first atomic.Pointer[error]
+	attempt := func(item T) (err error) {
+		defer panics.Catch(&err)
+		if err := ctx.Err(); err != nil {
 			return err
-		})
+		}
+		return do(item)
 	}
-	return group.Wait()
+	parallel.ForEach(len(items), func(i int) {
+		if first.Load() != nil {
+			return
+		}
+		if err := attempt(items[i]); err != nil {
+			first.CompareAndSwap(nil, new(err))
+		}
+	})
+	if err := first.Load(); err != nil {
+		return *err
+	}
+	return nil
 }

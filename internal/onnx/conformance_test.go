@@ -3,14 +3,12 @@ package onnx_test
 import (
 	"io/fs"
 	"regexp"
-	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/octane/octane"
+	"github.com/octane/octane/internal/parallel"
 )
 
 // refusal matches the errors by which a case may be turned down.
@@ -31,16 +29,10 @@ func disputed(name string) string {
 
 // eachCase runs a subtest for each case, on all cores: on a GPU most of the time goes to compiling. It returns their number.
 func eachCase(t *testing.T, archive fs.FS, test func(t *testing.T, name string)) int {
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
 	entries := must(fs.ReadDir(archive, "."))
-	for _, entry := range entries {
-		group.Go(func() error {
-			t.Run(entry.Name(), func(t *testing.T) { test(t, entry.Name()) })
-			return nil
-		})
-	}
-	_ = group.Wait() // the subtests report their own failures
+	parallel.ForEach(len(entries), func(i int) {
+		t.Run(entries[i].Name(), func(t *testing.T) { test(t, entries[i].Name()) })
+	})
 	return len(entries)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/octane/octane/internal/exec"
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/parallel"
 	"github.com/octane/octane/internal/tensor"
 )
 
@@ -152,7 +153,7 @@ func (c *calibration) add(ctx context.Context, session *exec.Session, inputs []*
 	}
 	watched, fed := len(c.harness.watched), len(c.harness.fed)
 	samples := countSamples(inputs, c.outputs[:watched])
-	forEach(len(c.observed), func(i int) {
+	parallel.ForEach(len(c.observed), func(i int) {
 		t, parts := c.outputs[watched+fed+i], samples
 		if len(t.Shape()) < 2 || t.Shape()[0] != samples {
 			parts = 1

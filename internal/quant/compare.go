@@ -10,6 +10,7 @@ import (
 
 	"github.com/octane/octane/internal/exec"
 	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/parallel"
 	"github.com/octane/octane/internal/tensor"
 )
 
@@ -156,7 +157,7 @@ func (c *comparer) run(ctx context.Context, o *Options, float, narrow *exec.Sess
 		for i := range c.outputs {
 			c.outputs[i].add(got[i], want[i], samples)
 		}
-		forEach(len(c.twins), func(i int) { c.twins[i].add(got[count+i], want[count+i], samples) })
+		parallel.ForEach(len(c.twins), func(i int) { c.twins[i].add(got[count+i], want[count+i], samples) })
 		c.samples += samples
 		o.Progress("comparing", c.samples, 0)
 	}

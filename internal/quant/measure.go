@@ -8,6 +8,7 @@ import (
 
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/parallel"
 	"github.com/octane/octane/internal/tensor"
 )
 
@@ -53,7 +54,7 @@ func (c *conversion) applyStatistics(coded []*graph.Value) {
 		}
 	}
 	spans := make([]span, len(coded))
-	forEach(len(coded), func(i int) {
+	parallel.ForEach(len(coded), func(i int) {
 		if seen := c.recipe.seen[coded[i]]; seen.magnitudes.finite() {
 			lo, hi := seen.extremes()
 			_, steps := codeType(lo < 0 || c.Signed)

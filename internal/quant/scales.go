@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/parallel"
 )
 
 // minScale stands in for a range of zero, and keeps products of scales within float32.
@@ -82,7 +83,7 @@ func (c *conversion) chooseCodings(s *storage) {
 	}
 	families := s.families()
 	chosen := make([][]*Coding, len(families))
-	forEach(len(families), func(i int) {
+	parallel.ForEach(len(families), func(i int) {
 		f := families[i]
 		if pinned := f.pinRanges(c.spans, c.pinnedRanges); pinned != nil {
 			chosen[i] = f.plainCodings(pinned)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/ops"
+	"github.com/octane/octane/internal/parallel"
 	"github.com/octane/octane/internal/tensor"
 	"github.com/x448/float16"
 )
@@ -39,7 +40,7 @@ type codedWeights struct {
 // chooseWeights fills in the recipe's weights for every INT8 layer.
 func (c *conversion) chooseWeights(s *storage) {
 	chosen := make([]*codedWeights, len(s.layers))
-	forEach(len(chosen), func(i int) {
+	parallel.ForEach(len(chosen), func(i int) {
 		layer := s.layers[i]
 		data := layer.Inputs[ops.InData]
 		seen := c.recipe.seen[data]
@@ -77,7 +78,7 @@ func quantizeWeights(layer *graph.Node, data *Coding, seen *statistics) *codedWe
 		across = feedbackFor(seen, data)
 	}
 	within := roundingFor(layer)
-	forEach(f.count, func(k int) {
+	parallel.ForEach(f.count, func(k int) {
 		filter, first := f.at(k)
 		rounded, greatest := tensor.Data[int8](w.codes)[k*len(filter):], float32(0)
 		for c, step := range steps[first:][:f.depth] {
@@ -111,7 +112,7 @@ func halves(t *tensor.Tensor) *tensor.Tensor {
 	const chunk = 1 << 16
 	out := tensor.New(tensor.Float16, t.Shape())
 	from, to := tensor.Data[float32](t), tensor.Data[tensor.Half](out)
-	forEach((len(from)+chunk-1)/chunk, func(part int) {
+	parallel.ForEach((len(from)+chunk-1)/chunk, func(part int) {
 		for i := part * chunk; i < min(len(from), (part+1)*chunk); i++ {
 			to[i] = float16.Fromfloat32(from[i])
 		}

@@ -1,4 +1,5 @@
-package quant
+// Package parallel spreads the work of a build over the cores.
+package parallel
 
 import (
 	"runtime"
@@ -6,8 +7,8 @@ import (
 	"sync/atomic"
 )
 
-// forEach calls work for each number below count, on every core. A panic reaches the caller.
-func forEach(count int, work func(i int)) {
+// ForEach calls work for each number below count, on every core. A panic reaches the caller.
+func ForEach(count int, work func(i int)) {
 	var next atomic.Int64
 	var failure atomic.Pointer[any]
 	var workers sync.WaitGroup
