@@ -118,6 +118,15 @@ func TestCopiesAreChecked(t *testing.T) {
 	})
 }
 
+func TestOnlyAGPUsPinnedMemoryServesAnotherGPU(t *testing.T) {
+	r, host, other := onGPU(t), onCPU(t), Device{Name: "cuda:1"}
+	pinned := keep(r, must(r.AllocPinned(Float32, Shape{4})))
+	r.ok(pinned.check(other, "it"))
+	r.refused(pinned.check(host.Device, "it"), "belongs to cuda:0")
+	r.refused(r.buffer(Float32, 4).check(other, "it"), "belongs to cuda:0")
+	r.refused(keep(host, must(host.AllocPinned(Float32, Shape{4}))).check(other, "it"), "belongs to cpu")
+}
+
 func TestContextRunFillsTheCallersTensors(t *testing.T) {
 	onEachDevice(t, func(r rig) {
 		m := classifier()

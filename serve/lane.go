@@ -32,7 +32,6 @@ func plainRun(engine *octane.Engine) runFunc {
 // of a few sizes, which are all tuned before the first request.
 type lane struct {
 	engine          *octane.Engine
-	staging         *staging
 	sizes           []int
 	context         *octane.Context
 	stream          *octane.Stream
@@ -72,14 +71,14 @@ func newLane(ctx context.Context, engine *octane.Engine, staging *staging, most 
 			least = max(least, in.Profile.Min[0])
 		}
 	}
-	l := &lane{engine: engine, staging: staging, sizes: batchSizes(least, max(least, most))}
-	if err := l.open(ctx); err != nil {
+	l := &lane{engine: engine, sizes: batchSizes(least, max(least, most))}
+	if err := l.open(ctx, staging); err != nil {
 		return nil, errors.Join(err, l.close())
 	}
 	return l, nil
 }
 
-func (l *lane) open(ctx context.Context) (err error) {
+func (l *lane) open(ctx context.Context, staging *staging) (err error) {
 	if l.context, err = l.engine.NewContext(); err != nil {
 		return err
 	}
@@ -93,7 +92,7 @@ func (l *lane) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if l.inputs, err = l.bind(l.context.Inputs(), l.staging.buffers); err != nil {
+	if l.inputs, err = l.bind(l.context.Inputs(), staging.buffers); err != nil {
 		return err
 	}
 	if l.outputs, err = l.bind(outputs, nil); err != nil {

@@ -51,8 +51,9 @@ func multiply[T float64 | int64](in []*tensor.Tensor, shape tensor.Shape, left, 
 	sums := make([]T, shape[last])
 	for row, index := range shape[:last].Indices() {
 		clear(sums)
+		matrix := right[b.At(index[:last-1]):]
 		for k, x := range left[a.At(index):][:depth] {
-			for j, w := range right[b.At(index[:last-1])+k*len(sums):][:len(sums)] {
+			for j, w := range matrix[k*len(sums):][:len(sums)] {
 				sums[j] += x * w
 			}
 		}

@@ -54,6 +54,8 @@ var examples = []struct {
 	{ops.Conv{Window: pair, Groups: 1}, "uint8 1x1x2: 255 255; int8 1x1x2: 127 127; float32 1: 1; float32 1: 0.5", "float32 1x1x1: 32386"},
 	{ops.Dense{}, "int8 1x2: -128 3; int8 2x2: 1 1 -128 0; int32 2: 1 2", "int32 1x2: -124 16386"},
 	{ops.MatMul{}, "float16 2x1x2: 1 2 3 4; float16 2x1: 10 1", "float32 2x1x1: 12 34"},
+	{ops.MatMul{}, "int32 1x2: 1 2; int32 2x2x2: 1 2 3 4 5 6 7 8", "int32 2x1x2: 7 10 19 22"},
+	{ops.MatMul{}, "float32 2x1x0:; float32 2x0x2:", "float32 2x1x2: 0 0 0 0"},
 	{ops.Pool{Window: ops.Window{Kernel: []int{2}, Strides: []int{2}, Ceil: true}}, "int8 1x1x3: -5 -7 -9", "int8 1x1x2: -5 -9"},
 	{ops.Pool{Window: ops.Window{Kernel: []int{2}, Padding: ops.PadSameLower}, Average: true}, "float32 1x1x2: 2 4", "float32 1x1x2: 2 3"},
 	{ops.Pool{Window: ops.Window{Kernel: []int{2}, Padding: ops.PadSameUpper}, Average: true, CountPadding: true}, "uint8 1x1x2: 2 4", "float32 1x1x2: 3 2"},
