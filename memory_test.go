@@ -30,7 +30,7 @@ func (r rig) usage() (u usage) {
 // staysFlat repeats work, after enough of it to fill the caches. A simulated GPU does a fiftieth.
 func (r rig) staysFlat(warmUp, repeats int, work func(i int)) {
 	const slack = 64 << 10 // less than a byte for each of 100,000 inferences
-	// The scheduler keeps some 30 KB of ended goroutines for each processor, and takes hundreds of loads to collect them.
+	// With many processors, the runtime's own caches go on growing for a thousand loads before they level off.
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	if r.simulated() {
 		repeats /= 50
