@@ -26,7 +26,11 @@ func TestTrainedClassifiers(t *testing.T) {
 			if err := errors.Join(os.Symlink(data, "data"), os.Symlink(models, "models")); err != nil {
 				t.Fatal(err)
 			}
-			build := "build " + network.folder + "/" + network.name + ".onnx --preprocess " + network.preprocess
+			model := network.folder + "/" + network.name + ".onnx"
+			if _, err := os.Stat(model); err != nil {
+				t.Skip(err)
+			}
+			build := "build " + model + " --preprocess " + network.preprocess
 			succeed(t, build+" -o fp32.engine --precision fp32")
 			succeed(t, build+" -o fp16.engine --precision fp16")
 			succeed(t, build+" -o int8.engine --calib data/imagenet/calib")
