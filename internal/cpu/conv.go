@@ -20,6 +20,17 @@ type arithmetic struct {
 
 func (a arithmetic) perWord() int { return wordBytes / a.data.Size() }
 
+// padding is what stands for the pixels outside the data.
+func (a arithmetic) padding(op ops.Conv) (pad []tensor.Bits) {
+	for _, code := range op.Fill {
+		pad = append(pad, a.data.FromInt(int64(code+a.shift)))
+	}
+	if pad == nil {
+		return []tensor.Bits{a.data.FromInt(int64(a.shift))}
+	}
+	return pad
+}
+
 func (b *builder) arithmetic(x tensor.DType, pixels int) arithmetic {
 	const fewPixels = 16 // so that fetching the weights takes longer than multiplying
 	switch {
@@ -53,7 +64,7 @@ func (b *builder) convolution(op ops.Conv) *kernel {
 	if k := b.dots(s, op.Groups); k != nil {
 		return k
 	}
-	pack, stepWords := b.direct(s, op.Groups)
+	pack, stepWords := b.direct(s, op)
 	if k := b.planWinograd(op, s.axes); k != nil && (k.cycles < s.cycles || b.forceWinograd) {
 		return b.winograd(k, s.result)
 	}
@@ -66,9 +77,9 @@ func (b *builder) convolution(op ops.Conv) *kernel {
 }
 
 // direct sets s up for the plain sum over taps and channels. It returns the packing and the size of a step along the depth.
-func (b *builder) direct(s *sliding, groups int) (packing, int) {
+func (b *builder) direct(s *sliding, op ops.Conv) (packing, int) {
 	const fewestTiledPixels, fewestTiledWeights = 8, 24
-	x, w, out := b.step.In[ops.InData], b.step.In[ops.InWeights], b.step.Out[0]
+	x, w, out, groups := b.step.In[ops.InData], b.step.In[ops.InWeights], b.step.Out[0], op.Groups
 	pixels, channels, filters := out.Shape.Size()/out.Shape[1], w.Shape[1], w.Shape[0]/groups
 	merged := max(1, min(groups, b.set.Lanes/filters)) // so many groups act as one, with zeros between them
 	for groups%merged != 0 {
@@ -93,7 +104,7 @@ func (b *builder) direct(s *sliding, groups int) (packing, int) {
 	// Only scratch memory may be read past its end: those codes meet weights of zero.
 	overreads := (ragged || s.tiling != nil) && (x.Buffer.Kind != plan.Scratch || pack.runTaps > 1)
 	if x.DType != a.data || overreads || slices.ContainsFunc(s.axes, pixelAxis.isPadded) {
-		s.staging = &staging{b.set.Cast(x.DType, a.data), x.DType, a.data, a.data.FromInt(int64(a.shift)), channels * a.data.Size()}
+		s.staging = &staging{b.set.Cast(x.DType, a.data), x.DType, a.data, a.padding(op), channels * a.data.Size()}
 		if a.shift != 0 {
 			s.staging.convert = b.set.Flip()
 		}

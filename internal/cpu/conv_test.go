@@ -32,6 +32,7 @@ type layer struct {
 	data            tensor.DType
 	residual        bool
 	variable        bool // the weights are an input
+	fill            []int
 }
 
 func (l layer) describe(b *backendtest.Builder) *graph.Value {
@@ -52,7 +53,7 @@ func (l layer) describe(b *backendtest.Builder) *graph.Value {
 		inputs[ops.InWeights] = parameter(s8, shape...)
 		inputs = append(inputs, b.Narrow(b.Fixed(f32, l.filters), 0.02/float64(shape[1:].Size()), f32))
 	}
-	operands := []*graph.Value{b.Add(ops.Conv{Window: l.window, Groups: l.groups}, inputs...)}
+	operands := []*graph.Value{b.Add(ops.Conv{Window: l.window, Groups: l.groups, Fill: l.fill}, inputs...)}
 	if l.residual {
 		chain.Residual, chain.ResidualType, chain.Factor = 1, l.data, 0.3
 		operands = append(operands, input(l.data, operands[0].Shape...))
@@ -91,6 +92,23 @@ func convolutionCases() (cases []backendtest.Case) {
 		}
 	}
 	return cases
+}
+
+func TestFilledPadding(t *testing.T) {
+	r, cases := rand.New(rand.NewPCG(9, 1)), []backendtest.Case(nil)
+	for i := range 24 {
+		l := layer{window: square(7, 2, 3), input: tensor.Shape{1, 3, 30, 37}, filters: 1 + r.IntN(40), groups: 1, data: []tensor.DType{u8, s8}[i%2]}
+		if i >= 2 {
+			window, sizes := randomWindow(r)
+			l.window, l.input = window, append(tensor.Shape{2, 1 + r.IntN(ops.MaxFilledChannels)}, sizes...)
+		}
+		least, _ := l.data.Limits()
+		for range l.input[1] {
+			l.fill = append(l.fill, int(least)+r.IntN(256))
+		}
+		cases = append(cases, l.testCase())
+	}
+	check(t, cases)
 }
 
 func randomWindow(r *rand.Rand) (ops.Window, tensor.Shape) {

@@ -21,7 +21,7 @@ func (b *builder) dots(s *sliding, groups int) *kernel {
 	s.form, s.depth = simd.Floats, filters*(words/lanes+summingWords)
 	s.groups = []group{{span{0, channels}, b.panels(simd.Lanewise, span{0, filters}, lanes)}}
 	if x.DType != tensor.Float32 || slices.ContainsFunc(s.axes, pixelAxis.isPadded) {
-		s.staging = &staging{b.set.Cast(x.DType, tensor.Float32), x.DType, tensor.Float32, 0, channels * wordBytes}
+		s.staging = &staging{b.set.Cast(x.DType, tensor.Float32), x.DType, tensor.Float32, nil, channels * wordBytes}
 	}
 
 	// Each filter is a vector that holds its bias in one lane, and then its weights.

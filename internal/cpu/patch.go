@@ -14,7 +14,7 @@ import (
 type staging struct {
 	convert    simd.Kernel
 	from, to   tensor.DType
-	pad        tensor.Bits
+	pad        []tensor.Bits // for all channels, or for each
 	pixelBytes int
 }
 
@@ -74,8 +74,12 @@ func (b *builder) patch(x plan.View, boxes boxing, s *staging) *patch {
 		bytes = p.layout[axis].bytes()
 	}
 	p.memory = b.reserve(bytes + cacheLine) // the last word may reach past the last pixel
-	if s.pad != 0 {
-		p.padding = repeated(s.to, s.pad, tileColumns)
+	if slices.ContainsFunc(s.pad, func(bits tensor.Bits) bool { return bits != 0 }) {
+		pixel := tensor.New(s.to, tensor.Shape{len(s.pad)})
+		for c, bits := range s.pad {
+			pixel.SetBits(c, bits)
+		}
+		p.padding = slices.Repeat(pixel.Bytes(), tileColumns/len(s.pad))
 	}
 	return p
 }

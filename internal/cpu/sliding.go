@@ -52,7 +52,7 @@ func (b *builder) channelwise(s *sliding, x plan.View, as tensor.DType, pad tens
 		s.groups = append(s.groups, group{p.channels, []panel{p}})
 	}
 	if x.DType != as || channels%perVector != 0 || slices.ContainsFunc(s.axes, pixelAxis.isPadded) {
-		s.staging = &staging{b.set.Cast(x.DType, as), x.DType, as, pad, s.widest().rowBytes}
+		s.staging = &staging{b.set.Cast(x.DType, as), x.DType, as, []tensor.Bits{pad}, s.widest().rowBytes}
 	}
 }
 

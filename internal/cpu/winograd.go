@@ -125,7 +125,7 @@ func (k *winograd) taskCycles(boxes boxing, share int) (cycles float64, fits boo
 func (b *builder) winograd(k *winograd, result *expr.Expr) *kernel {
 	x, out, tiles, rowBytes := b.step.In[ops.InData], b.step.Out[0], k.boxes.pixels(), k.panels[0].rowBytes
 	k.packed = b.packWinograd(k)
-	k.patch = b.patch(x, k.boxes, &staging{b.set.Cast(x.DType, k.data), x.DType, k.data, 0, k.pixelBytes})
+	k.patch = b.patch(x, k.boxes, &staging{b.set.Cast(x.DType, k.data), x.DType, k.data, nil, k.pixelBytes})
 	k.rows, k.words = axes{{tiles, k.pixelBytes}}.offsets(), axes{{k.depth, wordBytes}}.offsets()
 	// An odd number of cache lines between the points spreads them over the cache's sets.
 	k.dataStep, k.sumStep = plan.RoundUp(tiles*k.pixelBytes, cacheLine)|cacheLine, plan.RoundUp(tiles*rowBytes, cacheLine)|cacheLine

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/graph"
@@ -27,6 +28,31 @@ const (
 type Conv struct {
 	Window
 	Groups int
+	// Fill is, for each channel, the code that taps outside the data read; nil means zeros.
+	// Only the codes of an image can have one: a single group of at most MaxFilledChannels.
+	Fill []int `json:",omitempty"`
+}
+
+// MaxFilledChannels is the most channels that a Conv with a Fill may read.
+const MaxFilledChannels = 4
+
+// CanFill reports whether the convolution may have a Fill, given weights of this shape.
+func (c Conv) CanFill(weights tensor.Shape) bool {
+	return c.Groups == 1 && weights[1] <= MaxFilledChannels
+}
+
+// FillCodes is the Fill as a tensor of the data's type.
+func (c Conv) FillCodes(data tensor.DType) *tensor.Tensor {
+	return tensor.OfInts(c.Fill...).Convert(data)
+}
+
+// FillSums is each filter's sum over a window that lies wholly in the padding.
+func (c Conv) FillSums(weights *tensor.Tensor) []float64 {
+	sums, area := make([]float64, weights.Shape()[0]), tensor.Shape(c.Kernel).Size()
+	for i := range len(sums) * len(c.Fill) * area {
+		sums[i/area/len(c.Fill)] += weights.Float(i) * float64(c.Fill[i/area%len(c.Fill)])
+	}
+	return sums
 }
 
 // Infer implements graph.Op.
@@ -42,6 +68,10 @@ func (c Conv) Infer(in []graph.Info) ([]graph.Info, error) {
 	if c.Groups < 1 || c.Groups > w[0] || w[0]%c.Groups != 0 || !w[2:].Equal(c.Kernel) || !agree(x[1], w[1]*c.Groups) {
 		return nil, fmt.Errorf("weights of shape %v in %d groups do not suit data of shape %v", w, c.Groups, x)
 	}
+	if data := in[InData].DType; c.Fill != nil &&
+		(!data.IsQuantized() || !c.CanFill(w) || len(c.Fill) != w[1] || !slices.Equal(c.FillCodes(data).Convert(tensor.Int64).Ints(), c.Fill)) {
+		return nil, fmt.Errorf("%v cannot be padded with the codes %v", in[InData], c.Fill)
+	}
 	return result(in[InBias].DType, sweptShape(x[0], w[0], sweeps))
 }
 
@@ -56,14 +86,18 @@ func (c Conv) Eval(in []*tensor.Tensor, out []graph.Info) ([]*tensor.Tensor, err
 	x, w := floats(in[InData]), floats(in[InWeights])
 	filters, depth, area := y.Shape()[1], shape[1]/c.Groups, tensor.Shape(c.Kernel).Size()
 	inPlane, outPlane := shape[2:].Size(), y.Shape()[2:].Size()
+	filled, fill := c.FillSums(in[InWeights]), make([]float64, depth)
+	for ch, code := range c.Fill {
+		fill[ch] = float64(code)
+	}
 	for pixel, position := range y.Shape()[2:].Indices() {
-		sums := make([]float64, shape[0]*filters)
+		sums := slices.Repeat(filled, shape[0])
 		for tap, place := range c.taps(sweeps, position) {
 			for i := range sums {
 				n, k := i/filters, i%filters
 				first := n*shape[1] + k/(filters/c.Groups)*depth
 				for ch := range depth {
-					sums[i] += x[(first+ch)*inPlane+place] * w[(k*depth+ch)*area+tap]
+					sums[i] += (x[(first+ch)*inPlane+place] - fill[ch]) * w[(k*depth+ch)*area+tap]
 				}
 			}
 		}

@@ -51,6 +51,7 @@ var examples = []struct {
 }{
 	{ops.Map{Expr: expr.Arg(0, tensor.Int8).Add(expr.Arg(1, tensor.Int8))}, "int8 2x1: 127 1; int8 2: 1 2", "int8 2x2: -128 -127 2 3"},
 	{ops.Conv{Window: ops.Window{Kernel: []int{2}, Pads: []int{1, 0}}, Groups: 2}, "float32 1x2x2: 1 2 3 4; float32 2x1x2: 1 10 2 0; float32 2: 0.5 0", "float32 1x2x2: 10.5 21.5 0 6"},
+	{ops.Conv{Window: ops.Window{Kernel: []int{2}, Pads: []int{1, 0}}, Groups: 1, Fill: []int{7, 200}}, "uint8 1x2x2: 1 2 3 4; int8 1x2x2: 1 10 -2 0; int32 1: 5", "int32 1x1x2: -378 20"},
 	{ops.Conv{Window: pair, Groups: 1}, "uint8 1x1x2: 255 255; int8 1x1x2: 127 127; float32 1: 1; float32 1: 0.5", "float32 1x1x1: 32386"},
 	{ops.Dense{}, "int8 1x2: -128 3; int8 2x2: 1 1 -128 0; int32 2: 1 2", "int32 1x2: -124 16386"},
 	{ops.MatMul{}, "float16 2x1x2: 1 2 3 4; float16 2x1: 10 1", "float32 2x1x1: 12 34"},

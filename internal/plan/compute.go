@@ -110,7 +110,7 @@ func (l *lowering) suits(node *graph.Node, operand int, v View) bool {
 
 func (l *lowering) suitable(node *graph.Node, operand int, info graph.Info) View {
 	if axis, convolves := channelAxis(node); convolves && operand <= 0 {
-		return l.channelsLast(info.DType, info.Shape, axis)
+		return NewChannelsLast(info.DType, info.Shape, axis, l.target.PitchAlign)
 	}
 	return NewScratch(info.DType, info.Shape)
 }

@@ -97,9 +97,9 @@ func NewScratch(dtype tensor.DType, shape tensor.Shape) View {
 	return newScratch(dtype, tensor.RowMajor(shape), shape.Size())
 }
 
-// channelsLast returns a view of a new buffer in which axis is innermost and each pixel is aligned.
-func (l *lowering) channelsLast(dtype tensor.DType, shape tensor.Shape, axis int) View {
-	pitch := RoundUp(shape[axis], max(1, l.target.PitchAlign/dtype.Size()))
+// NewChannelsLast returns a view of a new buffer in which axis is innermost and each pixel is aligned to so many bytes.
+func NewChannelsLast(dtype tensor.DType, shape tensor.Shape, axis, align int) View {
+	pitch := RoundUp(shape[axis], max(1, align/dtype.Size()))
 	pixels := shape.With(axis, 1)
 	strides := pixels.Strides()
 	for i := range strides {
@@ -124,7 +124,7 @@ func (l *lowering) home(v *graph.Value) View {
 	view, ok := l.wanted(v)
 	if !ok {
 		if axis, ok := l.inner[v]; ok {
-			view = l.channelsLast(v.DType, v.Shape, axis)
+			view = NewChannelsLast(v.DType, v.Shape, axis, l.target.PitchAlign)
 		} else {
 			view = NewScratch(v.DType, v.Shape)
 		}

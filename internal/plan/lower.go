@@ -121,10 +121,15 @@ func (l *lowering) emit(step *Step) {
 	}
 }
 
-// copy moves or broadcasts elements, unless they are there already.
+// Copy is the step that moves or broadcasts elements.
+func Copy(name string, to, from View) *Step {
+	return &Step{Name: name, Op: ops.Map{Expr: expr.Arg(0, to.DType)}, In: []View{from.With(from.Broadcast(to.Shape))}, Out: []View{to}}
+}
+
+// copy emits a Copy, unless the elements are there already.
 func (l *lowering) copy(name string, to, from View) View {
 	if !to.Same(from) {
-		l.emit(&Step{Name: name, Op: ops.Map{Expr: expr.Arg(0, to.DType)}, In: []View{from.With(from.Broadcast(to.Shape))}, Out: []View{to}})
+		l.emit(Copy(name, to, from))
 	}
 	return to
 }

@@ -184,7 +184,7 @@ func (e *emitter) move(node *graph.Node) {
 func (e *emitter) compute(node *graph.Node) []stored {
 	e.b.NodeName = node.Name
 	if isLayer(node) && e.works[node].form == codes {
-		return []stored{{Value: e.codedLayer(node, realCoding)}}
+		return []stored{{Value: e.codedLayer(node, realCoding, noOffsets)}}
 	}
 	var coding *Coding
 	inputs := make([]*graph.Value, len(node.Inputs))

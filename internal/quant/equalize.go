@@ -16,6 +16,8 @@ type equalizer struct {
 	models []*noiseModel // one for each member
 	plain  []*Coding
 	free   bool // every member is stored by a kernel that can fold its scales
+	// fixedZero marks the regions that cannot have a zero point, or would gain nothing by one.
+	fixedZero []bool
 }
 
 // balance says how a channel's scale follows its range and its weights.
@@ -29,8 +31,9 @@ type balance struct {
 const unfoldedGain = 1.5
 
 func newEqualizer(s *storage, f *family, spans map[*graph.Value]span, seen map[*graph.Value]*statistics) *equalizer {
-	e := &equalizer{family: f, plain: f.plainCodings(spans), free: true}
-	for _, m := range f.members {
+	e := &equalizer{family: f, plain: f.plainCodings(spans), free: true, fixedZero: make([]bool, f.regions)}
+	for i, m := range f.members {
+		e.fixedZero[m.region] = e.fixedZero[m.region] || m.anchored || e.plain[i].Type != tensor.Int8
 		model := newNoiseModel(m, seen[m.Value], spans[m.Value])
 		chain, _, chained := s.chain(m.Value)
 		if chained && len(f.members) == 1 && chain.Lo == 0 {
@@ -53,8 +56,7 @@ func (e *equalizer) balances(mayShift bool) []balance {
 			}
 		}
 	}
-	anchored := slices.ContainsFunc(e.members, func(m *member) bool { return m.anchored })
-	if mayShift && e.regions == 1 && !anchored && e.plain[0].Type == tensor.Int8 {
+	if mayShift && slices.Contains(e.fixedZero, false) {
 		for _, b := range slices.Clone(balances) {
 			b.shifted = true
 			balances = append(balances, b)
@@ -100,15 +102,18 @@ func (e *equalizer) codings(b balance) []*Coding {
 		}
 		whole[m.region] = whole[m.region].union(e.models[i].span)
 	}
-	width := span.peak
-	if b.shifted {
-		width = func(s span) float64 { return s.hi - s.lo }
+	shifted := func(region int) bool { return b.shifted && !e.fixedZero[region] }
+	width := func(region int, s span) float64 {
+		if shifted(region) {
+			return s.hi - s.lo
+		}
+		return s.peak()
 	}
 	shares, strongest := make([]float64, e.strands), slices.Max(strength)
 	for strand := range shares {
 		share := minShare
 		for region := range spans {
-			share = max(share, width(spans[region][strand])/width(whole[region]))
+			share = max(share, width(region, spans[region][strand])/width(region, whole[region]))
 		}
 		shares[strand] = math.Pow(share, b.ranges) / math.Pow(max(math.Sqrt(strength[strand]/strongest), 1.0/16), b.weights)
 	}
@@ -118,12 +123,12 @@ func (e *equalizer) codings(b balance) []*Coding {
 			if b.ranges == 0 {
 				s = whole[region]
 			}
-			gains[region] = max(gains[region], b.headroom*width(s)/shares[strand])
+			gains[region] = max(gains[region], b.headroom*width(region, s)/shares[strand])
 		}
 	}
 	codings := make([]*Coding, len(e.members))
 	for i, m := range e.members {
-		dtype, steps := codeType(e.plain[i].Type == tensor.Int8 && !b.shifted)
+		dtype, steps := codeType(e.plain[i].Type == tensor.Int8 && !shifted(m.region))
 		count, spanOf := len(m.strands), func(c int) span { return spans[m.region][m.strands[c]] }
 		if b.ranges == 0 {
 			count, spanOf = 1, func(int) span { return whole[m.region] }
@@ -131,7 +136,7 @@ func (e *equalizer) codings(b balance) []*Coding {
 		codings[i] = &Coding{Type: dtype, Axis: m.axis, Scale: tabulate(count, func(c int) float64 {
 			return min(gains[m.region]*shares[m.strands[c]], e.models[i].bound) / steps
 		})}
-		if b.shifted {
+		if shifted(m.region) {
 			codings[i].Zero = tabulate(count, func(c int) float64 { return zeroPoint(spanOf(c), steps) })
 		}
 	}

@@ -143,7 +143,7 @@ func (k *kinship) family(values []*graph.Value) *family {
 		for _, user := range k.uses[v] {
 			switch {
 			case isLayer(user) && k.works[user].form == codes:
-				m.layers, m.anchored = append(m.layers, user), m.anchored || pads(user)
+				m.layers, m.anchored = append(m.layers, user), m.anchored || pads(user) && !canFill(user)
 			case user == nil || k.form(v) != codes:
 			case len(operands(user, averages)) > 0:
 				m.anchored, m.computedOn = true, true
@@ -164,6 +164,12 @@ func (k *kinship) onlyPassesOn(v *graph.Value) bool {
 }
 
 func isConstant(v *graph.Value) bool { return v.Const != nil }
+
+// canFill reports whether a layer can pad its data with the data's zero point.
+func canFill(layer *graph.Node) bool {
+	conv, ok := layer.Op.(ops.Conv)
+	return ok && conv.CanFill(layer.Inputs[ops.InWeights].Shape)
+}
 
 func pads(layer *graph.Node) bool {
 	conv, ok := layer.Op.(ops.Conv)

@@ -5,9 +5,14 @@ import "slices"
 // feedbackBlock is how many channels make up for each other's rounding errors. The work grows with it.
 const feedbackBlock = 64
 
-// feedback says, for each channel of a block, how much of each earlier one's rounding error its weights take on.
-// Channels that vary together can stand in for each other, so the errors then cancel in the sum.
-type feedback [][]float32
+// feedback has an entry for each channel. Channels that vary together can stand in for
+// each other, so one's weights can take on another's rounding errors, which then cancel in the sum.
+type feedback []channelFeedback
+
+type channelFeedback struct {
+	shares []float32 // of the errors of the earlier channels in its block
+	unique float32   // the part of its variance for which no later channel can stand in
+}
 
 // feedbackFor works the feedback out for all channels, from the specimens of the data. It is nil if those are too few.
 func feedbackFor(seen *statistics, coding *Coding) feedback {
@@ -49,11 +54,11 @@ func (s *statistics) covariance(first, count int, coding *Coding) [][]float64 {
 	return sums
 }
 
-// factorize takes a symmetric matrix apart as Lᵀ D L, and returns what lies below L's diagonal of ones.
+// factorize takes a symmetric matrix apart as Lᵀ D L. The shares lie below L's diagonal of ones, and D holds the unique variances.
 func factorize(lower [][]float64) feedback {
 	f := make(feedback, len(lower))
 	for i, row := range slices.Backward(lower) {
-		f[i] = tabulate(i, func(j int) float64 { return row[j] / row[i] })
+		f[i] = channelFeedback{tabulate(i, func(j int) float64 { return row[j] / row[i] }), float32(row[i])}
 		for j := range i {
 			for k := range lower[j] {
 				lower[j][k] -= row[j] * row[k] / row[i]
@@ -68,9 +73,18 @@ func (f feedback) carried(c int, errors []float32) (sum float32) {
 	if f == nil {
 		return 0
 	}
-	errors = errors[c-len(f[c]):][:len(f[c])]
-	for i, share := range f[c] {
+	shares := f[c].shares
+	errors = errors[c-len(shares):][:len(shares)]
+	for i, share := range shares {
 		sum += share * errors[i]
 	}
 	return sum
+}
+
+// harm is how much an error counts that is left in channel c.
+func (f feedback) harm(c int) float32 {
+	if f == nil {
+		return 1
+	}
+	return f[c].unique
 }

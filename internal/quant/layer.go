@@ -13,16 +13,32 @@ import (
 // realCoding is that of floats, which stand for themselves.
 var realCoding = &Coding{Scale: []float32{1}}
 
-// codedLayer adds an INT8 layer whose float32 result is in units of the given coding.
-func (e *emitter) codedLayer(layer *graph.Node, units *Coding) *graph.Value {
+var noOffsets = []float32{0}
+
+// codedLayer adds an INT8 layer whose float32 result is in units of the given coding, plus offsets.
+func (e *emitter) codedLayer(layer *graph.Node, units *Coding, offsets []float32) *graph.Value {
 	e.b.NodeName = layer.Name
 	x, w := e.get(layer.Inputs[ops.InData], codes), e.weights[layer]
 	perFilter := func(f func(k int) float64) *graph.Value {
 		return e.b.Const(tensor.Of(tensor.Shape{len(w.scale)}, tabulate(len(w.scale), f)))
 	}
-	bias := perFilter(func(k int) float64 { return w.bias[k]/units.scale(k) + units.zero(k) })
+	bias := perFilter(func(k int) float64 {
+		return w.bias[k]/units.scale(k) + units.zero(k) + float64(offsets[k%len(offsets)])
+	})
 	scale := perFilter(func(k int) float64 { return w.scale[k] / units.scale(k) })
-	return e.b.Add(layer.Op, x.Value, e.b.Const(w.codes), bias, scale)
+	return e.b.Add(filled(layer, x.coding), x.Value, e.b.Const(w.codes), bias, scale)
+}
+
+// filled returns a layer's operator, padding with the zero point of the given coding.
+func filled(layer *graph.Node, data *Coding) graph.Op {
+	if len(data.Zero) == 0 || !pads(layer) {
+		return layer.Op
+	}
+	conv := layer.Op.(ops.Conv)
+	for c := range dataChannels(layer).count {
+		conv.Fill = append(conv.Fill, int(math.Round(data.zero(c))))
+	}
+	return conv
 }
 
 // chained adds the INT8 layer that stores v, if all scales can be folded so that its epilogue is an expr.Chain.
@@ -46,14 +62,17 @@ func (e *emitter) chained(v *graph.Value) bool {
 	if !units.suits(resultChannels(layer)) || !rescaleBounds(&chain, units) {
 		return false
 	}
-	var added stored
+	added, offsets := stored{}, noOffsets
 	if residual != nil {
 		if added = e.read(residual); len(residual.Shape) != len(v.Shape) || !rescaleResidual(&chain, added, units) {
 			return false
 		}
+		if from := added.coding; from != nil {
+			offsets = from.each(func(c int) float64 { return -float64(chain.Factor) * from.zero(c) })
+		}
 	}
 	f := formula{b: e.b}
-	if f.operand(e.codedLayer(layer, units)); residual != nil {
+	if f.operand(e.codedLayer(layer, units, offsets)); residual != nil {
 		f.operand(added.Value)
 	}
 	e.b.NodeName = v.Node.Name
@@ -99,7 +118,7 @@ func rescaleResidual(chain *expr.Chain, residual stored, units *Coding) (ok bool
 		from = realCoding
 	}
 	count := max(from.count(), units.count())
-	if len(from.Zero) > 0 || !from.suits(channels{axis: units.Axis, count: count}) {
+	if !from.suits(channels{axis: units.Axis, count: count}) {
 		return false
 	}
 	chain.ResidualType = residual.DType

@@ -91,6 +91,9 @@ func (c *conversion) constrain() error {
 		if adopted && c.Data == nil && c.Table == nil {
 			l = l.atLeast(limit{half, "the model leaves it in float"})
 		}
+		if c.isLightClassifier(layer) {
+			l = l.atLeast(limit{half, classifierReason})
+		}
 		if c.base < full {
 			l = l.atLeast(constantLimit(weights))
 		}
@@ -109,4 +112,24 @@ func (n *network) isThinProjection(v *graph.Value) bool {
 	conv, ok := graph.ProducedBy[ops.Conv](v)
 	return ok && len(n.uses[v]) == 1 && conv.Groups == 1 && v.Node.Inputs[ops.InWeights].Shape[1:].Size() <= maxDepth &&
 		!slices.ContainsFunc(conv.Strides, func(stride int) bool { return stride > 1 })
+}
+
+const classifierReason = "a small classifier"
+
+// isLightClassifier reports whether a layer turns pooled features into results, with few of the network's weights.
+// It does next to no work, but in INT8 it would add as much noise as a dozen others.
+func (n *network) isLightClassifier(layer *graph.Node) bool {
+	const leastRatio = 8 // of all weights to its own
+	data := layer.Inputs[ops.InData]
+	for _, ok := graph.ProducedBy[ops.Reshaper](data); ok; _, ok = graph.ProducedBy[ops.Reshaper](data) {
+		data = data.Node.Inputs[0]
+	}
+	if pool, ok := graph.ProducedBy[ops.Reduce](data); !ok || pool.Kind != ops.Mean || n.feeds[layer.Outputs[0]] {
+		return false
+	}
+	spare := -leastRatio * layer.Inputs[ops.InWeights].Shape.Size()
+	for _, other := range n.layers {
+		spare += other.Inputs[ops.InWeights].Shape.Size()
+	}
+	return spare >= 0
 }

@@ -25,7 +25,7 @@ func TestConvertedNetworksStayClose(t *testing.T) {
 				if err := errorOf(t, converted, g); !(err < bound) {
 					t.Errorf("%s: the error is %g, want less than %g\n%v", precision, err, bound, converted)
 				}
-				if slices.ContainsFunc(report.Layers, func(l Layer) bool { return l.Precision != precision }) {
+				if slices.ContainsFunc(report.Layers, func(l Layer) bool { return l.Precision != precision && l.Reason != classifierReason }) {
 					t.Errorf("%s: layers are %v", precision, report.Layers)
 				}
 			}
@@ -63,20 +63,31 @@ func kernels(t *testing.T, g *graph.Graph) []string {
 	return lines
 }
 
+func TestOnlyALightClassifierIsWidened(t *testing.T) {
+	for filters, want := range map[int]Precision{3: FP16, 4: INT8} { // beside 27 weights a channel in the stem
+		g := build(t, func(n net) *graph.Value {
+			return n.dense("fc", n.Add(ops.Squeeze{Axes: []int{2, 3}}, n.mean(n.conv("stem", n.input(open, 3, 8, 8), 8, 3))), filters)
+		})
+		if _, report := convert(t, g, Options{Precision: INT8}); report.Layers[1].Precision != want {
+			t.Errorf("with %d classes the layers are %v", filters, report.Layers)
+		}
+	}
+}
+
 func TestCanonicalForm(t *testing.T) {
 	for _, test := range []struct {
 		network   string
 		precision Precision
 		want      string
 	}{
-		{"residual", INT8, `Map float32>int8, Conv int8>uint8, Pool uint8>uint8, Conv uint8>uint8, Conv uint8>float16,
-			Conv uint8>uint8 +float16, Conv uint8>uint8, Conv uint8>int8, Conv uint8>uint8 +int8,
-			Conv uint8>uint8, Conv uint8>uint8 +uint8, Reduce uint8>uint8, Conv uint8>float32`},
+		{"residual", INT8, `Map float32>uint8, Conv uint8>uint8, Pool uint8>uint8, Conv uint8>uint8, Conv uint8>float16,
+			Conv uint8>uint8 +float16, Conv uint8>uint8, Conv uint8>uint8, Conv uint8>uint8 +uint8,
+			Conv uint8>uint8, Conv uint8>uint8 +uint8, Reduce uint8>float16, Conv float16>float32`},
 		{"residual", FP16, `Map float32>float16, Conv float16>float16, Pool float16>float16, Conv float16>float16, Conv float16>float16,
 			Conv float16>float16 +float16, Conv float16>float16, Conv float16>float16,
 			Conv float16>float16 +float16, Conv float16>float16, Conv float16>float16 +float16, Reduce float16>float16, Conv float16>float32`},
 		{"fire", INT8, `Map float32>uint8, Conv uint8>uint8, Conv uint8>uint8, Conv uint8>uint8, Pool uint8>uint8, Map uint8>uint8, Conv uint8>float32`},
-		{"mobile", INT8, `Map float32>int8, Conv int8>int8, Conv int8>uint8, Conv uint8>uint8, Conv uint8>int8 +int8, Reduce int8>uint8, Conv uint8>float32`},
+		{"mobile", INT8, `Map float32>uint8, Conv uint8>uint8, Conv uint8>uint8, Conv uint8>uint8, Conv uint8>int8 +uint8, Reduce int8>float16, Conv float16>float32`},
 		{"transformer", INT8, `Map float32>uint8, Conv uint8>float16, Normalize float16>uint8, Conv uint8>float16, Attention float16>uint8,
 			Conv uint8>float16 +float16, Normalize float16>float16, Map float16>int8, Conv int8>uint8 unchained, Conv uint8>float32 +float16,
 			Normalize float32>float32`},

@@ -88,7 +88,7 @@ func (c *conversion) chooseCodings(s *storage) {
 		if pinned := f.pinRanges(c.spans, c.pinnedRanges); pinned != nil {
 			chosen[i] = f.plainCodings(pinned)
 		} else if c.Method == LeastError && c.Table == nil && c.Data != nil {
-			chosen[i] = newEqualizer(s, f, c.spans, c.recipe.seen).best(!c.Signed)
+			chosen[i] = c.leastErrorCodings(s, f)
 		} else {
 			chosen[i] = f.plainCodings(c.spans)
 		}
@@ -98,4 +98,11 @@ func (c *conversion) chooseCodings(s *storage) {
 			c.recipe.codings[m.Value] = chosen[i][j]
 		}
 	}
+}
+
+func (c *conversion) leastErrorCodings(s *storage, f *family) []*Coding {
+	if exact := f.pixelCodings(c.recipe.seen); exact != nil && !c.Signed {
+		return exact
+	}
+	return newEqualizer(s, f, c.spans, c.recipe.seen).best(!c.Signed)
 }

@@ -127,6 +127,26 @@ func TestRoundingErrorsCancelOnSmoothData(t *testing.T) {
 	}
 }
 
+func TestShortFiltersGetTheScaleThatSuitsThem(t *testing.T) {
+	random, rounder := rand.New(rand.NewPCG(5, 6)), filterRounder{within: rounding{3, neighbourCorrelation}, taps: 9}
+	var finest, chosen float64
+	for range 1000 {
+		filter, codes := tensor.Data[float32](normal(random, 1, 9)), make([]int8, 9)
+		lost := func(scale float32) (sum float64) {
+			for i, code := range codes {
+				sum += float64(filter[i] - scale*float32(code))
+			}
+			return square(sum)
+		}
+		chosen += lost(rounder.round(codes, filter))
+		rounder.roundAt(peak(filter)/127, codes, filter)
+		finest += lost(peak(filter) / 127)
+	}
+	if chosen > finest/4 {
+		t.Errorf("the sums of filters are off by %g, and by %g at the finest scale", chosen, finest)
+	}
+}
+
 func TestRoundingErrorsCancelAcrossAlikeChannels(t *testing.T) {
 	g := build(t, func(n net) *graph.Value { return n.dense("layer", n.input(1, 32), 64) })
 	layer, seen, random := g.Nodes[0], newStatistics(32), rand.New(rand.NewPCG(7, 8))

@@ -206,6 +206,9 @@ func (s *storage) pass(node *graph.Node) {
 			if role == computes && stretched(in, result) { // a gate is small, and its error touches much
 				suits = max(suits, half)
 			}
+			if _, pools := node.Op.(ops.Reduce); pools && suits == half { // a mean damps the noise of codes
+				suits = codes
+			}
 			d.needs[s.between] = d.needs[s.between] || role == normalizes && s.depth[in] > 0
 			d.suits = max(d.suits, suits)
 			s.demand[in] = d

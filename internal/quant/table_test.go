@@ -114,7 +114,7 @@ func TestTableWithGaps(t *testing.T) {
 	table.Entries = append(slices.DeleteFunc(table.Entries, func(e TableEntry) bool { return e.Name == "block1.a/out" }), TableEntry{"stray", 1})
 	converted, report := convert(t, g, Options{Precision: INT8, Table: table})
 	if !slices.Equal(report.Unmatched, []string{"stray"}) || !slices.Equal(report.Missing, []string{"block1.a/out"}) ||
-		!slices.Equal(layersIn(report, FP16), []string{"block1.b"}) {
+		!slices.Equal(layersIn(report, FP16), []string{"block1.b", "fc"}) {
 		t.Errorf("the report is:\n%v", report)
 	}
 	if err := errorOf(t, converted, g); !(err < 0.05) {

@@ -1,8 +1,6 @@
 package quant
 
 import (
-	"math"
-
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/parallel"
@@ -73,36 +71,27 @@ func quantizeWeights(layer *graph.Node, data *Coding, seen *statistics) *codedWe
 		}
 		means = tabulate(count, func(c int) float64 { return seen.mean(c) / data.scale(c) })
 	}
-	var across feedback
+	rounder := filterRounder{within: roundingFor(layer), taps: f.taps}
 	if seen != nil && f.groups == 1 {
-		across = feedbackFor(seen, data)
+		rounder.across = feedbackFor(seen, data)
 	}
-	within := roundingFor(layer)
 	parallel.ForEach(f.count, func(k int) {
 		filter, first := f.at(k)
-		rounded, greatest := tensor.Data[int8](w.codes)[k*len(filter):], float32(0)
+		folded, codes := make([]float32, len(filter)), tensor.Data[int8](w.codes)[k*len(filter):][:len(filter)]
 		for c, step := range steps[first:][:f.depth] {
-			greatest = max(greatest, step*peak(filter[c*f.taps:][:f.taps]))
-		}
-		if greatest < minScale {
-			greatest = 1
-		}
-		var offset float64
-		errors, wanted := make([]float32, len(filter)), make([]float32, f.taps) // the former by tap, then by channel
-		for c, step := range steps[first:][:f.depth] {
-			taps, factor := filter[c*f.taps:][:f.taps], step/greatest*math.MaxInt8
-			for t, tap := range taps {
-				wanted[t] = tap*factor + across.carried(c, errors[t*f.depth:])
-			}
-			within.round(wanted)
-			for t, code := range wanted {
-				lost := taps[t]*factor - code
-				rounded[c*f.taps+t], errors[t*f.depth+c] = int8(code), lost
-				offset += float64(lost*means[first+c]) - float64(code*zeros[first+c])
+			for i := c * f.taps; i < (c+1)*f.taps; i++ {
+				folded[i] = filter[i] * step
 			}
 		}
-		w.scale[k] = float64(greatest) / math.MaxInt8
-		w.bias[k] = bias.Float(k) + offset*w.scale[k]
+		scale := rounder.round(codes, folded)
+		w.scale[k], w.bias[k] = float64(scale), bias.Float(k)
+		for c := range f.depth {
+			var lost, sum float32
+			for i := c * f.taps; i < (c+1)*f.taps; i++ {
+				lost, sum = lost+(folded[i]-scale*float32(codes[i])), sum+float32(codes[i])
+			}
+			w.bias[k] += float64(lost*means[first+c]) - float64(sum)*float64(zeros[first+c])*w.scale[k]
+		}
 	})
 	return w
 }

@@ -20,7 +20,7 @@ func Fuse(program *plan.Program, target kernel.Target) {
 	for _, step := range program.Steps {
 		if p, ok := newProblem(step); ok && f.untouched(step) {
 			step.OwnsPadding = f.ownsPadding(p)
-			_ = f.fuseStem(p) || f.gatherPatches(p) || f.fuseChain(p)
+			_ = f.fuseStem(p) || f.padFirst(p) || f.gatherPatches(p) || f.fuseChain(p)
 		}
 	}
 	var steps []*plan.Step
@@ -81,6 +81,27 @@ func (f *fuser) source(p *problem) (*plan.Step, bool) {
 	}
 	m, ok := writer.Op.(ops.Map)
 	return writer, ok && kernel.Computes(m.Expr)
+}
+
+// padFirst gives a convolution that has a fill a padded copy of its data, since the general kernels pad with zeros.
+func (f *fuser) padFirst(p *problem) bool {
+	if p.fill == nil {
+		return false
+	}
+	op, shape, widths := p.Op.(ops.Conv), slices.Clone(p.in.Shape), make([]int, 2*len(p.in.Shape))
+	for i, s := range p.sweeps {
+		shape[2+i] = (s.Out-1)*s.Stride + s.Extent()
+		widths[2+i], widths[len(shape)+2+i] = s.Before, shape[2+i]-s.Before-s.In
+	}
+	padded, fill := plan.NewChannelsLast(p.in.DType, shape, 1, vectorBytes), plan.ConstantView(op.FillCodes(p.in.DType))
+	fill.Shape, fill.Strides = shape, make([]int, len(shape))
+	fill.Strides[1] = 1
+	to, from := ops.Pad{}.Overlap(padded.Layout, p.in.Layout, widths)
+	multiply := *p.Step
+	op.Pads, op.Padding, op.Ceil, op.Fill = nil, ops.PadExplicit, false, nil
+	multiply.Op, multiply.In = op, slices.Concat([]plan.View{padded}, p.In[1:])
+	f.replace([]*plan.Step{p.Step}, plan.Copy(p.Name, padded, fill), plan.Copy(p.Name, padded.With(to), p.in.With(from)), &multiply)
+	return true
 }
 
 // gatherPatches turns a convolution of few channels whose windows do not overlap into a

@@ -35,15 +35,24 @@ func (n network) image(shape ...int) *graph.Value {
 
 // conv is followed by a ReLU. It may add one residual.
 func (n network) conv(x *graph.Value, filters int, window ops.Window, residual ...*graph.Value) *graph.Value {
+	return n.layer(x, filters, ops.Conv{Window: window, Groups: 1}, residual...)
+}
+
+// filled pads an image of codes with others than zero.
+func (n network) filled(x *graph.Value, filters int, window ops.Window) *graph.Value {
+	return n.layer(x, filters, ops.Conv{Window: window, Groups: 1, Fill: []int{-128, 37, 127, -5}[:x.Shape[1]]})
+}
+
+func (n network) layer(x *graph.Value, filters int, op ops.Conv, residual ...*graph.Value) *graph.Value {
 	inputs := []*graph.Value{x}
-	for _, c := range randomConstants(n.random, x.DType, append(tensor.Shape{filters, x.Shape[1]}, window.Kernel...)) {
+	for _, c := range randomConstants(n.random, x.DType, append(tensor.Shape{filters, x.Shape[1]}, op.Kernel...)) {
 		inputs = append(inputs, n.Const(c))
 	}
 	chain := expr.Chain{Hi: float32(math.Inf(1)), Type: n.data, Factor: 0.3}
 	if len(residual) > 0 {
 		chain.Residual, chain.ResidualType = 1, residual[0].DType
 	}
-	return n.Add(ops.Map{Expr: chain.Expr()}, append([]*graph.Value{n.Add(ops.Conv{Window: window, Groups: 1}, inputs...)}, residual...)...)
+	return n.Add(ops.Map{Expr: chain.Expr()}, append([]*graph.Value{n.Add(op, inputs...)}, residual...)...)
 }
 
 func (n network) features(shape ...int) *graph.Value {
@@ -57,7 +66,7 @@ var fusions = []struct {
 	name       string
 	parts      int
 	hopperOnly bool
-	bytesOnly  bool // the weights would not fit as float16
+	bytesOnly  bool // float16 takes no fill, or its weights would not fit
 	describe   func(n network) *graph.Value
 }{
 	{name: "stem and pool of 3", parts: 3, describe: func(n network) *graph.Value {
@@ -72,6 +81,10 @@ var fusions = []struct {
 		return n.Add(ops.Pool{Window: square(2, 2, 0)}, n.conv(n.image(1, 1, 9, 70), 20, square(5, 1, 2)))
 	}},
 	{name: "stem", parts: 2, describe: func(n network) *graph.Value { return n.conv(n.image(2, 4, 9, 67), 33, spatial) }},
+	{name: "filled stem and pool", parts: 3, bytesOnly: true, describe: func(n network) *graph.Value {
+		return n.Add(ops.Pool{Window: square(3, 2, 1)}, n.filled(n.image(2, 3, 19, 131), 64, square(7, 2, 3)))
+	}},
+	{name: "filled stem", parts: 2, bytesOnly: true, describe: func(n network) *graph.Value { return n.filled(n.image(1, 4, 9, 67), 32, spatial) }},
 	{name: "bottleneck", parts: 3, hopperOnly: true, describe: func(n network) *graph.Value {
 		wide := n.conv(n.conv(n.features(2, 64, 17, 19), 64, spatial), 256, pointwise, n.features(2, 256, 17, 19))
 		n.Output("wide", wide)
@@ -131,8 +144,8 @@ func TestMergedStepsAgreeWithTheirParts(t *testing.T) {
 	}
 }
 
-func TestGatheredPatchesGiveTheSameResult(t *testing.T) {
-	program := lower(t, tensor.Int8, func(n network) *graph.Value { return n.conv(n.image(2, 3, 10, 15), 130, square(5, 5, 0)) })
+// checkRewrite fuses a program for a card, and requires the same result by the reference. It returns the convolution's data.
+func checkRewrite(t *testing.T, program *plan.Program, capability int) plan.View {
 	image := cudatest.Random(rand.New(rand.NewPCG(7, 8)), tensor.Float32, program.Inputs[0].Shape, 1)
 	evaluate := func() []byte {
 		memory := map[*plan.Buffer][]byte{program.Inputs[0].Buffer: image.Bytes()}
@@ -152,11 +165,23 @@ func TestGatheredPatchesGiveTheSameResult(t *testing.T) {
 		return memory[program.Outputs[0].Buffer]
 	}
 	want := evaluate()
-	conv.Fuse(program, cudatest.Target(cudatest.Device(t, 90)))
-	if channels := program.Steps[1].In[ops.InData].Shape[1]; channels != 75 {
-		t.Fatalf("the convolution reads %d channels, want a whole window's 75", channels)
-	}
+	conv.Fuse(program, cudatest.Target(cudatest.Device(t, capability)))
 	if !bytes.Equal(evaluate(), want) {
 		t.Error("the result changed")
+	}
+	return program.Steps[len(program.Steps)-2].In[ops.InData]
+}
+
+func TestGatheredPatchesGiveTheSameResult(t *testing.T) {
+	program := lower(t, tensor.Int8, func(n network) *graph.Value { return n.conv(n.image(2, 3, 10, 15), 130, square(5, 5, 0)) })
+	if channels := checkRewrite(t, program, 90).Shape[1]; channels != 75 {
+		t.Errorf("the convolution reads %d channels, want a whole window's 75", channels)
+	}
+}
+
+func TestAFillWithoutAStemIsCopiedIn(t *testing.T) {
+	program := lower(t, tensor.Int8, func(n network) *graph.Value { return n.filled(n.image(2, 3, 10, 15), 20, square(7, 2, 3)) })
+	if shape := checkRewrite(t, program, 75).Shape; !shape.Equal(tensor.Shape{2, 3, 15, 21}) {
+		t.Errorf("the convolution reads %v", shape)
 	}
 }

@@ -26,7 +26,7 @@ func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 		return stemTactics(merged.Parts, target)
 	}
 	p, ok := anyProblem(step)
-	if !ok {
+	if !ok || p.fill != nil { // Fuse leaves a fill to the stem alone
 		return nil
 	}
 	var tactics []kernel.Tactic
@@ -44,6 +44,7 @@ type problem struct {
 	*plan.Step
 	in, out plan.View
 	sweeps  []ops.Sweep
+	fill    []int
 
 	images, pixels            int // pixels counts the outputs of all images
 	channels, filters, groups int
@@ -71,7 +72,7 @@ func anyProblem(step *plan.Step) (*problem, bool) {
 	in, out := step.In[ops.InData], step.Out[0]
 	sweeps, err := op.Sweeps(in.Shape)
 	p := &problem{
-		Step: step, in: in, out: out, sweeps: sweeps,
+		Step: step, in: in, out: out, sweeps: sweeps, fill: op.Fill,
 		images: in.Shape[0], pixels: out.Shape.Size() / out.Shape[1],
 		channels: in.Shape[1], filters: out.Shape[1], groups: op.Groups, taps: tensor.Shape(op.Kernel).Size(),
 	}

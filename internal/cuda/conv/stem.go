@@ -191,6 +191,15 @@ func (t stemTiling) sharedBytes() int {
 	return t.patchOffset() + t.patchHeight()*t.patchWidth()*t.pixelBytes()
 }
 
+// paddingWord holds the fill's codes, a byte for each channel.
+func (t stemTiling) paddingWord() int {
+	var word int32
+	for c, code := range t.fill {
+		word |= int32(uint8(code)) << (8 * c)
+	}
+	return int(word)
+}
+
 // packedWeights lists the pieces of the filter in order, each for all columns.
 func (t stemTiling) packedWeights() kernel.Memory {
 	w := t.In[ops.InWeights]

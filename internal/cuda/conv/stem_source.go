@@ -19,6 +19,7 @@ type stemSource struct {
 
 	corner, extent [2]ptx.Value // of the patch in the image, and of the image
 	height         ptx.Value    // of the patch
+	padding        ptx.Value    // a word of a pixel outside the image
 }
 
 type sourceInput struct {
@@ -28,7 +29,7 @@ type sourceInput struct {
 }
 
 func (k *stemKernel) declareSource() *stemSource {
-	s := &stemSource{stemKernel: k, height: k.Int(stemTiling.patchHeight)}
+	s := &stemSource{stemKernel: k, height: k.Int(stemTiling.patchHeight), padding: k.Int(stemTiling.paddingWord)}
 	for i, kind := range k.Inputs {
 		if !kind.Type.Valid() {
 			break
@@ -107,10 +108,10 @@ func (s *stemSource) columnReader(in sourceInput, across ptx.Value) func(down pt
 	return read
 }
 
-// padPixel zeroes a pixel that lies in the padding. Its spare channels meet weights of zero.
+// padPixel replaces a pixel that lies in the padding. Its spare channels meet weights of zero.
 func (s *stemSource) padPixel(words []ptx.Value, inside ptx.Value) []ptx.Value {
 	for i, word := range words {
-		words[i] = inside.Select(word, 0)
+		words[i] = inside.Select(word, s.padding)
 	}
 	if len(words) < s.pixelBytes()/4 {
 		words = append(words, s.Var(ptx.U32, 0))

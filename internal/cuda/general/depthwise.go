@@ -139,7 +139,7 @@ func (c depthwiseConfig) pack(in []plan.View, patterns []pattern) *kernel.Packed
 func depthwiseTactics(step *plan.Step, op ops.Conv, target kernel.Target) (tactics []kernel.Tactic) {
 	data, out := step.In[ops.InData], step.Out[0]
 	sweeps, err := op.Sweeps(data.Shape)
-	if err != nil || len(sweeps) != 2 || op.Groups != data.Shape[1] || op.Groups != out.Shape[1] ||
+	if err != nil || len(sweeps) != 2 || op.Fill != nil || op.Groups != data.Shape[1] || op.Groups != out.Shape[1] ||
 		tensor.Shape(op.Kernel).Size() > maxDepthwiseTaps || step.In[ops.InBias].DType != tensor.Float32 ||
 		slices.ContainsFunc(step.In[ops.InWeights:], func(v plan.View) bool { return v.Buffer.Kind != plan.Constant }) {
 		return nil

@@ -77,9 +77,27 @@ func (w *writer) layer(node *graph.Node) string {
 	if !convolves {
 		return w.add("Add", nil, w.add("MatMul", nil, x, weights), bias)
 	}
+	if conv.Fill != nil {
+		if x, bias = w.subtractFill(conv, x, in); x == "" {
+			return ""
+		}
+	}
 	a := windowAttributes(conv.Window)
 	a["group"] = conv.Groups
 	return w.add("Conv", a, x, weights, bias)
+}
+
+// subtractFill moves a convolution's fill from its data into its bias, since ONNX pads with zeros.
+func (w *writer) subtractFill(conv ops.Conv, x string, in []*graph.Value) (data, bias string) {
+	if slices.ContainsFunc(in[ops.InWeights:], func(v *graph.Value) bool { return v.Const == nil }) {
+		return "", ""
+	}
+	biases := in[ops.InBias].Const.Clone()
+	for k, sum := range conv.FillSums(in[ops.InWeights].Const) {
+		tensor.Data[float32](biases)[k] += float32(sum * in[ops.InScale].Const.Float(k))
+	}
+	shape := tensor.Shape(slices.Repeat([]int{1}, 1+len(conv.Kernel))).With(0, len(conv.Fill))
+	return w.add("Sub", nil, x, w.constant(tensor.Of(shape, tensor.Data[float32](conv.FillCodes(tensor.Float32))))), w.constant(biases)
 }
 
 func (w *writer) pool(op ops.Pool, x *graph.Value) string {
