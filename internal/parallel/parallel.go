@@ -8,7 +8,10 @@ import (
 )
 
 // ForEach calls work for each number below count, on every core. A panic reaches the caller.
-func ForEach(count int, work func(i int)) {
+func ForEach(count int, work func(i int)) { Start(count, work)() }
+
+// Start begins a ForEach, and returns the function that waits for it.
+func Start(count int, work func(i int)) (wait func()) {
 	var next atomic.Int64
 	var failure atomic.Pointer[any]
 	var workers sync.WaitGroup
@@ -24,8 +27,10 @@ func ForEach(count int, work func(i int)) {
 			}
 		})
 	}
-	workers.Wait()
-	if r := failure.Load(); r != nil {
-		panic(*r)
+	return func() {
+		workers.Wait()
+		if r := failure.Swap(nil); r != nil {
+			panic(*r)
+		}
 	}
 }

@@ -48,6 +48,8 @@ type calibration struct {
 	outputs    []*tensor.Tensor // the harness's watched values, its fed ones, and then the observed
 	shapes     []tensor.Shape   // of the last batch
 	sizesVary  bool             // with the values of such a batch, so that the outputs cannot be reused
+	counted    []*tensor.Tensor // the outputs of the batch before, while the statistics take them in
+	await      func()           // returns when they have
 	trialBytes int
 }
 
@@ -59,7 +61,9 @@ func (c *conversion) calibrate(ctx context.Context, observed []*graph.Value) err
 	for _, v := range observed {
 		c.recipe.seen[v] = newStatistics(max(c.channels[v].count, 1))
 	}
-	run := calibration{conversion: c, observed: observed, outputs: make([]*tensor.Tensor, len(g.Outputs))}
+	run := calibration{conversion: c, observed: observed, await: func() {}}
+	run.outputs, run.counted = make([]*tensor.Tensor, len(g.Outputs)), make([]*tensor.Tensor, len(g.Outputs))
+	defer func() { run.await() }()
 	err = c.withSession(ctx, g, func(session *exec.Session) error {
 		batches := 0
 		for inputs, err := range c.Data {
@@ -144,7 +148,9 @@ func (c *calibration) add(ctx context.Context, session *exec.Session, inputs []*
 		for _, shape := range c.shapesAt(shapes) {
 			c.sizesVary = c.sizesVary || !shape.Static()
 		}
+		c.await()
 		clear(c.outputs)
+		clear(c.counted)
 	} else if c.sizesVary {
 		clear(c.outputs)
 	}
@@ -153,8 +159,22 @@ func (c *calibration) add(ctx context.Context, session *exec.Session, inputs []*
 	}
 	watched, fed := len(c.harness.watched), len(c.harness.fed)
 	samples := countSamples(inputs, c.outputs[:watched])
-	parallel.ForEach(len(c.observed), func(i int) {
-		t, parts := c.outputs[watched+fed+i], samples
+	if c.report.Samples < maxTrialSamples && c.trialBytes < maxTrialBytes {
+		c.trials = append(c.trials, trial{c.keep(slices.Concat(inputs, c.outputs[watched:][:fed])), c.keep(c.outputs[:watched]), samples})
+	}
+	c.report.Samples += samples
+	c.count(c.outputs[watched+fed:], samples)
+	return nil
+}
+
+// maxOverlappedBytes limits the second set of outputs that a GPU fills while the first is counted.
+const maxOverlappedBytes = 256 << 20
+
+// count adds a batch of the observed values to their statistics.
+func (c *calibration) count(observed []*tensor.Tensor, samples int) {
+	c.await()
+	c.await = parallel.Start(len(observed), func(i int) {
+		t, parts := observed[i], samples
 		if len(t.Shape()) < 2 || t.Shape()[0] != samples {
 			parts = 1
 		}
@@ -162,11 +182,15 @@ func (c *calibration) add(ctx context.Context, session *exec.Session, inputs []*
 			c.recipe.seen[c.observed[i]].add(sample)
 		}
 	})
-	if c.report.Samples < maxTrialSamples && c.trialBytes < maxTrialBytes {
-		c.trials = append(c.trials, trial{c.keep(slices.Concat(inputs, c.outputs[watched:][:fed])), c.keep(c.outputs[:watched]), samples})
+	bytes := 0
+	for _, t := range observed {
+		bytes += len(t.Bytes())
 	}
-	c.report.Samples += samples
-	return nil
+	if _, onGPU := c.Device.(backend.GPU); onGPU && bytes <= maxOverlappedBytes {
+		c.outputs, c.counted = c.counted, c.outputs
+	} else {
+		c.await()
+	}
 }
 
 func (c *calibration) keep(tensors []*tensor.Tensor) []*tensor.Tensor {
