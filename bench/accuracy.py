@@ -1,6 +1,6 @@
 """INT8 accuracy of trained networks: Octane's defaults beside ONNX Runtime's static quantisation.
 
-usage: accuracy.py IMAGES WORK [NAME...] [--octane PROGRAM] [--squeezenet FILE]
+usage: accuracy.py IMAGES WORK [NAME...] [--octane PROGRAM] [--squeezenet FILE] [--orders N]
 
 IMAGES holds calib/, val/, and val.txt with "FILE CLASS" lines. Both engines get the same
 tensors. Models (from Hugging Face), tensors and ONNX Runtime's results are kept in WORK, so a
@@ -9,6 +9,7 @@ second run only repeats Octane's part. The result is a Markdown table.
 
 import argparse
 import json
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -231,10 +232,18 @@ class Experiment:
             },
         )
 
-    def octane(self, octane: Octane) -> tuple[Array, float]:
+    def reordered(self, octane: Octane, seed: int) -> Array:
+        """The outputs after calibration on the same samples in another order."""
+        paths = sorted(self.calib.iterdir())
+        with tempfile.TemporaryDirectory() as temporary:
+            for place, i in enumerate(np.random.default_rng(seed).permutation(len(paths))):
+                Path(temporary, paths[place].name).symlink_to(paths[i].resolve())
+            return self.octane(octane, Path(temporary))[0]
+
+    def octane(self, octane: Octane, calib: Path) -> tuple[Array, float]:
         """The outputs, and the share of the multiply-adds in INT8."""
         engine, batch, results = (self.folder / name for name in ("int8.engine", "x.npy", "y.npz"))
-        octane.call("build", self.model, "--calib", self.calib, "-o", engine, timeout=1800)
+        octane.call("build", self.model, "--calib", calib, "-o", engine, timeout=1800)
         report = json.loads(Octane(octane.binary).call("inspect", engine, "--json"))["report"]
         samples, outputs = [feed[self.input] for feed in self.feeds(self.val)], []
         for start in range(0, len(samples), BATCH):
@@ -246,13 +255,14 @@ class Experiment:
 
 
 def score(outputs: Array, exact: Array, labels: Array | None) -> tuple[float, str]:
-    """How close outputs are to the float ones, and that as two cells of the table."""
+    """How close outputs are to the float ones, and that as three cells of the table."""
+    error = np.sqrt(np.mean(np.var(outputs - exact, 1))) / exact.std()
     if labels is None:
         cosine = float(np.mean(np.sum(outputs * exact, 1)))  # the embeddings have length one
-        return cosine, f" | cosine {cosine:.4f}"
+        return cosine, f" | cosine {cosine:.4f} | {error:.3f}"
     top = outputs.argmax(1)
     same = float(np.mean(top == exact.argmax(1)))
-    return same, f"{np.mean(top == labels):.1%} | {same:.1%}"
+    return same, f"{np.mean(top == labels):.1%} | {same:.1%} | {error:.3f}"
 
 
 def main() -> None:
@@ -263,12 +273,13 @@ def main() -> None:
     parser.add_argument("--octane", type=Path, default=Path("octane"), help="the program")
     parser.add_argument("--squeezenet", type=Path, default=Path("squeezenet_fp16.onnx"))
     parser.add_argument("--methods", nargs="+", default=["MinMax", "Entropy", "Percentile"])
+    parser.add_argument("--orders", type=int, default=0, help="further orders of the samples")
     args = parser.parse_intermixed_args()
     lines = sorted(line.split() for line in (args.images / "val.txt").read_text().splitlines())
     classes = np.array([int(label) for _, label in lines])
     known = subjects(args.squeezenet)
-    print("| Network | FP32 | Octane | agrees | in INT8 | ONNX Runtime | agrees | by |")
-    print("|---" * 8 + "|")
+    print("| Network | FP32 | Octane | agrees | error | INT8 | Peer | agrees | error | by |")
+    print("|---" * 10 + "|")
     for name in args.names or known:
         experiment = Experiment(name, known[name], args.images, args.work)
         labels = classes if isinstance(known[name].samples, Pictures) else None
@@ -277,10 +288,13 @@ def main() -> None:
             (score(experiment.onnxruntime(method), exact, labels), method)
             for method in args.methods
         )
-        outputs, share = experiment.octane(Octane(args.octane))
+        outputs, share = experiment.octane(Octane(args.octane), experiment.calib)
         top1 = score(exact, exact, labels)[1].partition(" |")[0]
         ours = score(outputs, exact, labels)[1]
         print(f"| {name} | {top1} | {ours} | {share:.1%} | {theirs} | {method} |", flush=True)
+        for seed in range(args.orders):
+            reordered = experiment.reordered(Octane(args.octane), seed)
+            print(f"| order {seed + 1} | | {score(reordered, exact, labels)[1]} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -119,12 +119,20 @@ type Turn func(number Value, carried []Value) (goOn Value, next, collected []Val
 // Loop takes at most the given number of turns. It returns the last carried
 // values, and the collected ones stacked along a new first axis.
 func (b *Builder) Loop(turns, begin Value, carried []Value, turn Turn) (last, stacked []Value) {
+	return b.loop(turns, begin, carried, nil, turn)
+}
+
+// loop hands each turn its slices of the sequences, after the carried values.
+func (b *Builder) loop(turns, begin Value, carried, sequences []Value, turn Turn) (last, stacked []Value) {
 	infos := graph.Infos(unwrap(carried))
 	for {
 		loop, err := b.enclose(func() []Value {
 			number, inputs := b.Wrap(b.Graph.Input("turn", tensor.Int64, nil)), make([]Value, len(infos))
 			for i, info := range infos {
 				inputs[i] = b.Wrap(b.Graph.Input(carried[i].Name(), info.DType, info.Shape))
+			}
+			for _, sequence := range sequences {
+				inputs = append(inputs, b.Wrap(b.Graph.Input(sequence.Name(), sequence.DType, sequence.Shape[1:])))
 			}
 			goOn, next, collected := turn(number, inputs)
 			return slices.Concat([]Value{goOn}, next, collected)
@@ -133,7 +141,8 @@ func (b *Builder) Loop(turns, begin Value, carried []Value, turn Turn) (last, st
 			b.Failf("%w", err)
 		}
 		if !loosen(infos, loop.Outputs[1:]) {
-			results := b.AddN(ops.Loop{Body: loop.Graph, Carried: len(carried)}, slices.Concat([]Value{turns, begin}, carried, loop.captured)...)
+			op := ops.Loop{Body: loop.Graph, Carried: len(carried), Sliced: len(sequences)}
+			results := b.AddN(op, slices.Concat([]Value{turns, begin}, carried, sequences, loop.captured)...)
 			return results[:len(carried)], results[len(carried):]
 		}
 	}
@@ -154,6 +163,15 @@ func (b *Builder) Repeat(turns Value, carried []Value, turn func(number Value, c
 	always := b.Scalar(tensor.Bool, 1)
 	return b.Loop(turns, always, carried, func(number Value, carried []Value) (Value, []Value, []Value) {
 		next, collected := turn(number, carried)
+		return always, next, collected
+	})
+}
+
+// Scan takes a turn for each element along the first axis of some sequences, which are not scalars.
+func (b *Builder) Scan(state, sequences []Value, step func(state, slices []Value) (next, collected []Value)) (last, stacked []Value) {
+	always := b.Scalar(tensor.Bool, 1)
+	return b.loop(sequences[0].Dim(0), always, state, sequences, func(_ Value, given []Value) (Value, []Value, []Value) {
+		next, collected := step(slices.Clip(given[:len(state)]), given[len(state):])
 		return always, next, collected
 	})
 }

@@ -70,3 +70,45 @@ func TestNestedBranchesOnSizesAreDecided(t *testing.T) {
 	settles(t, g, tensor.OfInts(1, 2), 2, 1)
 	settles(t, g, tensor.OfInts(1, 2, 3), 2)
 }
+
+func TestLongLoopsTakeTheirTurnsInBlocks(t *testing.T) {
+	scan := build(t, func(b *compose.Builder, x compose.Value) compose.Value {
+		last, sums := b.Scan([]compose.Value{b.Scalar(tensor.Int64, 10)}, []compose.Value{x}, func(sum, element []compose.Value) (_, _ []compose.Value) {
+			next := []compose.Value{sum[0].Add(element[0])}
+			return next, next
+		})
+		return sums[0].Add(last[0].Mul(0))
+	})
+	counted := build(t, func(b *compose.Builder, x compose.Value) compose.Value {
+		_, sums := b.Repeat(x.Dim(0), []compose.Value{b.Scalar(tensor.Int64, 10)}, func(turn compose.Value, sum []compose.Value) (_, _ []compose.Value) {
+			next := []compose.Value{sum[0].Add(x.Gather(0, turn))}
+			return next, next
+		})
+		return sums[0]
+	})
+	for _, g := range []*graph.Graph{scan, counted} {
+		for _, length := range []int{0, 3, 1700, 1701, 2345} {
+			elements, want, sum := make([]int, length), make([]int, length), 10
+			for i := range elements {
+				elements[i] = i * i % 97
+				sum += elements[i]
+				want[i] = sum
+			}
+			x := tensor.OfInts(elements...)
+			settled, err := graph.Specialize(g, []tensor.Shape{x.Shape()})
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, node := range settled.Nodes {
+				if _, ok := node.Op.(graph.Controller); ok && node.Inputs[0].Const.Int(0) > 20 {
+					t.Errorf("%d elements take %v turns", length, node.Inputs[0].Const)
+				}
+			}
+			for _, form := range []*graph.Graph{g, settled} {
+				if y, err := graph.Evaluate(form, x); err != nil || !slices.Equal(y[0].Ints(), want) {
+					t.Errorf("the sums of %d elements are wrong, or fail with %v", length, err)
+				}
+			}
+		}
+	}
+}

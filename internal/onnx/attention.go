@@ -176,7 +176,7 @@ func linearAttention(n *node) []value {
 	for i, x := range sequences {
 		sequences[i] = x.Move(2, 0).Unsqueeze(3) // each step is a row for every head
 	}
-	last, stacked := n.fold([]value{state}, sequences, func(state, step []value) (next, collected []value) {
+	last, stacked := n.Scan([]value{state}, sequences, func(state, step []value) (next, collected []value) {
 		memory, q, k, update := state[0], step[0], step[1], step[2]
 		if gated {
 			memory = memory.Mul(step[3].Map(exp).T())

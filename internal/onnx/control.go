@@ -90,20 +90,6 @@ func loop(n *node) []value {
 	return body.yield(slices.Concat(last, stacked))
 }
 
-// step maps a state, and one slice of each sequence, to the next state and values to collect.
-type step func(state, slices []value) (next, collected []value)
-
-// fold applies a step along the first axis of some sequences.
-func (n *node) fold(state, sequences []value, apply step) (last, stacked []value) {
-	return n.Repeat(sequences[0].Dim(0), state, func(turn value, state []value) (next, collected []value) {
-		parts := make([]value, len(sequences))
-		for i, sequence := range sequences {
-			parts[i] = sequence.Gather(0, turn)
-		}
-		return apply(state, parts)
-	})
-}
-
 func scan(n *node) []value {
 	body, count, first := n.nested("body"), n.count("num_scan_inputs", 0), 0
 	if n.opset < 9 {
@@ -128,7 +114,7 @@ func scan(n *node) []value {
 				sequences[i] = sequences[i].Reverse(0)
 			}
 		}
-		last, stacked := n.fold(inputs[:states], sequences, func(state, parts []value) (next, collected []value) {
+		last, stacked := n.Scan(inputs[:states], sequences, func(state, parts []value) (next, collected []value) {
 			out := body.apply(slices.Concat(state, parts)...)
 			return out[:states], out[states:]
 		})
@@ -145,7 +131,7 @@ func scan(n *node) []value {
 	}
 	// In opset 8 everything has a batch axis in front.
 	n.ranked(1, 1, tensor.MaxRank)
-	_, stacked := n.fold(nil, inputs, func(_, sample []value) (next, collected []value) { return nil, run(sample) })
+	_, stacked := n.Scan(nil, inputs, func(_, sample []value) (next, collected []value) { return nil, run(sample) })
 	return body.yield(stacked)
 }
 
@@ -164,7 +150,7 @@ func logCumSumExp(n *node) value {
 	axis := n.axis(n.int("axis", 0), x.Rank())
 	x = x.Move(axis, 0)
 	nothing := n.Scalar(x.DType, negativeInfinity).Expand(x.Dims(1, x.Rank()))
-	_, sums := n.fold([]value{nothing}, []value{x}, func(sum, term []value) (next, collected []value) {
+	_, sums := n.Scan([]value{nothing}, []value{x}, func(sum, term []value) (next, collected []value) {
 		next = []value{n.Map(logAddExp, sum[0], term[0])}
 		return next, next
 	})

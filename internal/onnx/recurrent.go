@@ -143,7 +143,7 @@ func (n *node) sweep(inputs value, state []value, backward bool, advance func(in
 	if lengths.Given() {
 		sequences = append(sequences, inputs.Positions(0).Less(n.ranked(rnnLengths, 1, 1).Cast(tensor.Int64).Unsqueeze(1)))
 	}
-	last, stacked := n.fold(state, sequences, func(state, step []value) (next, collected []value) {
+	last, stacked := n.Scan(state, sequences, func(state, step []value) (next, collected []value) {
 		next = advance(step[0], state)
 		if !lengths.Given() {
 			return next, next[:1]

@@ -51,8 +51,11 @@ var passes = []pass{
 
 // Simplify returns a graph that computes what g does, apart from rounding, with less work.
 func Simplify(g *graph.Graph) (*graph.Graph, error) {
+	g, err := simplifyBodies(g)
+	if err != nil {
+		return nil, err
+	}
 	for _, p := range passes {
-		var err error
 		if g, err = p.run(g); err != nil {
 			return nil, fmt.Errorf("pass %q: %w", p.name, err)
 		}

@@ -38,7 +38,7 @@ func (f *family) pixelCodings(seen map[*graph.Value]*statistics) []*Coding {
 // lattice finds evenly spaced codes that hold all of a channel's values, and zero. The step is zero if there are none.
 func (s *statistics) lattice(channel int) (step, zero float32) {
 	const (
-		fewestLevels = 128  // with fewer, it is a mask or a count, whose coarse step would cost the weights their precision
+		fewestLevels = 128  // any coarser lattice lies on one of these
 		slack        = 0.01 // of a step, for the rounding of float32
 	)
 	lo, hi := s.channels[channel].lo[0], s.channels[channel].hi[0]
