@@ -23,9 +23,11 @@ func uniqueNames(values []*graph.Value) map[*graph.Value][]string {
 			}
 		}
 	}
+	parts := map[string]int{}
 	for _, v := range values {
-		for i := 1; len(names[v]) == 0; i++ {
-			if name := fmt.Sprintf("%s (part %d)", v.Name(), i); !taken[name] {
+		for len(names[v]) == 0 {
+			parts[v.Name()]++
+			if name := fmt.Sprintf("%s (part %d)", v.Name(), parts[v.Name()]); !taken[name] {
 				names[v], taken[name] = []string{name}, true
 			}
 		}
