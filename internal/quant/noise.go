@@ -108,7 +108,7 @@ func (m *noiseModel) noise(coding *Coding, exponent float64) (noise float64) {
 	return noise
 }
 
-// overshoot estimates the variance that clipping adds to a channel in new samples, by what
+// overshoot estimates the harm that clipping does to a channel in new samples, by what
 // its most extreme sample would have lost had the scale been chosen without that one.
 func (m *noiseModel) overshoot(coding *Coding, c int, exponent float64) float64 {
 	ch, known := &m.seen.channels[c], m.channelSpan(c)
@@ -120,7 +120,7 @@ func (m *noiseModel) overshoot(coding *Coding, c int, exponent float64) float64 
 	floor := minShare * m.span.peak()
 	step := coding.scale(c) * math.Pow(max(others.peak(), floor)/max(known.peak(), floor), exponent)
 	over, under := known.hi-(greatest-coding.zero(c))*step, (least-coding.zero(c))*step-known.lo
-	return peakArea * (square(max(over, 0)) + square(max(under, 0))) / m.seen.rows
+	return clippingWeight * peakArea * (square(max(over, 0)) + square(max(under, 0))) / m.seen.rows
 }
 
 // peakArea is about how many elements overshoot together.

@@ -89,7 +89,7 @@ func TestCanonicalForm(t *testing.T) {
 		{"fire", INT8, `Map float32>uint8, Conv uint8>uint8, Conv uint8>uint8, Conv uint8>uint8, Pool uint8>uint8, Map uint8>uint8, Conv uint8>float32`},
 		{"mobile", INT8, `Map float32>uint8, Conv uint8>uint8, Conv uint8>uint8, Conv uint8>uint8, Conv uint8>int8 +uint8, Reduce int8>float16, Conv float16>float32`},
 		{"transformer", INT8, `Map float32>uint8, Conv uint8>float16, Normalize float16>uint8, Conv uint8>float16, Attention float16>uint8,
-			Conv uint8>float16 +float16, Normalize float16>float16, Map float16>int8, Conv int8>uint8 unchained, Conv uint8>float32 +float16,
+			Conv uint8>float16 +float16, Normalize float16>float16, Map float16>uint8, Conv uint8>uint8 unchained, Conv uint8>float32 +float16,
 			Normalize float32>float32`},
 	} {
 		converted, _ := convert(t, build(t, networks[test.network]), Options{Precision: test.precision, Tolerance: ToleranceOff})
