@@ -108,6 +108,25 @@ func TestCalibratedEngineIsRightAllOverItsProfile(t *testing.T) {
 	})
 }
 
+// A GPU runs each batch while the one before is counted.
+func TestEveryBatchCountsOnEveryDevice(t *testing.T) {
+	const peak = 10
+	onEachDevice(t, func(r rig) {
+		sizes := []int{1, 1, 1, 2}
+		for holder := range sizes {
+			var inputs []Tensors
+			for _, size := range sizes {
+				inputs = append(inputs, Tensors{"image": images(size)})
+			}
+			inputs[holder]["image"].SetFloat(0, peak)
+			got := r.build(classifier(), BuildOptions{Method: MinMax, Calibration: yielding(inputs...)}).Info().Report.Table.Entries[0]
+			if got.Name != "image" || math.Abs(got.Range()-peak) > 1e-4 {
+				r.Errorf("with the peak in batch %d, %q has the range %v", holder, got.Name, got.Range())
+			}
+		}
+	})
+}
+
 func TestANewSizeCompilesNothing(t *testing.T) {
 	for _, text := range []string{"1x8x9x9:8x8x9x9:64x8x9x9", "1x8x8x8:1x8x16x16:1x8x48x64"} {
 		r, p := onGPU(t), must(ParseProfile(text))

@@ -10,7 +10,10 @@ import (
 	"github.com/octane/octane/internal/cuda/cudatest"
 	"github.com/octane/octane/internal/cuda/general"
 	"github.com/octane/octane/internal/cuda/kernel"
+	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
+	"github.com/octane/octane/internal/tensor"
 )
 
 var everyTactic = flag.Bool("every", false, "run every tactic on every tier, and not a sample")
@@ -30,6 +33,33 @@ func TestTacticsMatchTheReference(t *testing.T) {
 // The other generators are asked about every step too, and the cost model chooses.
 func TestWholeBackEnd(t *testing.T) {
 	backendtest.Run(t, New(cudatest.Device(t, 90), 0, ""), untimed)
+}
+
+func TestFilledPaddingOnEveryTier(t *testing.T) {
+	padded := ops.Window{Kernel: []int{3, 3}, Strides: []int{2, 2}, Pads: []int{1, 1, 1, 1}}
+	for name, l := range map[string]struct {
+		window  ops.Window
+		input   tensor.Shape
+		filters int
+	}{
+		"stem":         {padded, tensor.Shape{2, 3, 9, 12}, 16},
+		"one filter":   {padded, tensor.Shape{1, 1, 7, 7}, 1},
+		"many filters": {padded, tensor.Shape{1, 3, 5, 6}, 130},
+		"overhanging":  {ops.Window{Kernel: []int{3, 2}, Strides: []int{2, 3}, Dilations: []int{2, 1}, Pads: []int{1, 0, 0, 0}, Ceil: true}, tensor.Shape{1, 4, 9, 7}, 8},
+		"one axis":     {ops.Window{Kernel: []int{5}, Padding: ops.PadSameUpper}, tensor.Shape{2, 2, 11}, 8},
+		"three axes":   {ops.Window{Kernel: []int{2, 3, 3}, Padding: ops.PadSameLower}, tensor.Shape{1, 3, 3, 4, 5}, 8},
+	} {
+		problem := backendtest.Case{Describe: func(b *backendtest.Builder) *graph.Value {
+			op := ops.Conv{Window: l.window, Groups: 1, Fill: []int{124, 255, 1, 200}[:l.input[1]]}
+			weights := b.Fixed(tensor.Int8, append([]int{l.filters, l.input[1]}, op.Kernel...)...)
+			return b.Add(op, b.In(tensor.Uint8, l.input...), weights, b.Fixed(tensor.Float32, l.filters), b.Fixed(tensor.Float32, l.filters))
+		}}.Build(t)
+		for _, capability := range cudatest.Capabilities {
+			t.Run(fmt.Sprint(name, "/", capability), func(t *testing.T) {
+				problem.Check(t, newCompiler(t, New(cudatest.Device(t, capability), 0, ""), untimed))
+			})
+		}
+	}
 }
 
 // checkTactics runs the problem with each step's first tactic, then with its second, and so on. A sample

@@ -10,7 +10,7 @@ import (
 // foldPad lets a convolution supply the zeros that a Pad puts around its data.
 func foldPad(r *graph.Rewriter, node *graph.Node, in []*graph.Value) *graph.Value {
 	conv, ok := node.Op.(ops.Conv)
-	if !ok || conv.Padding != ops.PadExplicit || conv.Ceil {
+	if !ok || conv.Padding != ops.PadExplicit || conv.Ceil || conv.Fill != nil {
 		return nil
 	}
 	if _, ok := graph.ProducedBy[ops.Pad](in[ops.InData]); !ok {

@@ -12,7 +12,7 @@ import (
 // most of a widely dilated one's do on a small feature map.
 func dropIdleTaps(r *graph.Rewriter, node *graph.Node, in []*graph.Value) *graph.Value {
 	conv, ok := node.Op.(ops.Conv)
-	if !ok || conv.Ceil || in[ops.InWeights].Const == nil || !in[ops.InData].Shape[2:].Static() {
+	if !ok || conv.Ceil || conv.Fill != nil || in[ops.InWeights].Const == nil || !in[ops.InData].Shape[2:].Static() {
 		return nil
 	}
 	sweeps, _ := conv.Sweeps(in[ops.InData].Shape) // the builder has checked them

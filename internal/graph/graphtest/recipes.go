@@ -59,7 +59,11 @@ func convolve(g *generator, x value) value {
 	if op.Groups > 1 {
 		filters = op.Groups * g.oneOf(1, 1, 3)
 	}
-	return g.weighted(op, x, append(tensor.Shape{filters, x.Shape[1] / op.Groups}, op.Kernel...))
+	weights := append(tensor.Shape{filters, x.Shape[1] / op.Groups}, op.Kernel...)
+	if x.DType.IsQuantized() && op.CanFill(weights) {
+		op.Fill = g.noise(x.DType, x.Shape[1:2], 64).Convert(tensor.Int64).Ints()
+	}
+	return g.weighted(op, x, weights)
 }
 
 func dense(g *generator, x value) value {
