@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"cmp"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -19,7 +20,8 @@ import (
 type meter struct {
 	driver.Device
 	assembled, downloaded, launched, held atomic.Int64
-	largest                               int // allocation that succeeds; zero means any
+	largest                               int     // allocation that succeeds; zero means any
+	milliseconds                          float64 // that every run seems to take; zero means the truth
 }
 
 func newMeter(t *testing.T) *meter {
@@ -47,6 +49,18 @@ func (m *meter) Assemble(ptx string) ([]byte, error) {
 func (m *meter) Download(to []byte, from driver.Pointer, s driver.Stream) error {
 	m.downloaded.Add(1)
 	return m.Device.Download(to, from, s)
+}
+
+// steadyMeter hides how long runs take, on which the tuner's choice of method depends.
+func steadyMeter(t *testing.T, milliseconds float64) *meter {
+	m := newMeter(t)
+	m.milliseconds = milliseconds
+	return m
+}
+
+func (m *meter) Elapsed(start, end driver.Event) (float64, error) {
+	milliseconds, err := m.Device.Elapsed(start, end)
+	return cmp.Or(m.milliseconds, milliseconds), err
 }
 
 // trials counts the results that are read back while g compiles: comparisons and timings.

@@ -21,8 +21,11 @@ import (
 
 var quickTiming = backend.Options{TimingRounds: 1}
 
+// The milliseconds of a network that is polished, and of one that is not.
+const shortRun, longRun = 0.01, 100
+
 func TestCachesSpareCompilingAndTiming(t *testing.T) {
-	m, dir, problem := newMeter(t), t.TempDir(), network(t, 1, 1)
+	m, dir, problem := steadyMeter(t, shortRun), t.TempDir(), network(t, 1, 1)
 	build := func() (assembled, timed int64) {
 		c := newCompiler(t, New(m, 0, dir), quickTiming)
 		timed = m.trials(t, c, problem.Graph)
@@ -51,12 +54,14 @@ func TestCachesSpareCompilingAndTiming(t *testing.T) {
 }
 
 func TestEqualLayersAreTimedOnce(t *testing.T) {
-	timings := func(depth int) int64 {
-		m := newMeter(t)
-		return m.trials(t, newCompiler(t, New(m, 0, ""), quickTiming), network(t, 1, depth).Graph)
-	}
-	if shallow, deep := timings(2), timings(6); deep != shallow {
-		t.Errorf("six equal layers took %d timings, and two took %d", deep, shallow)
+	for _, milliseconds := range []float64{shortRun, longRun} {
+		timings := func(depth int) int64 {
+			m := steadyMeter(t, milliseconds)
+			return m.trials(t, newCompiler(t, New(m, 0, ""), quickTiming), network(t, 1, depth).Graph)
+		}
+		if shallow, deep := timings(2), timings(6); deep != shallow {
+			t.Errorf("at %v ms a run, six equal layers took %d timings, and two took %d", milliseconds, deep, shallow)
+		}
 	}
 }
 
