@@ -32,5 +32,6 @@ require (
 	github.com/spf13/pflag v1.0.9
 	golang.org/x/term v0.49.0
 	golang.org/x/text v0.45.0
+	gonum.org/v1/gonum v0.17.0
 	google.golang.org/protobuf v1.36.12
 )

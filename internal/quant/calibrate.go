@@ -59,7 +59,13 @@ func (c *conversion) calibrate(ctx context.Context, observed []*graph.Value) err
 		return err
 	}
 	for _, v := range observed {
-		c.recipe.seen[v] = newStatistics(max(c.channels[v].count, 1))
+		seen := newStatistics(max(c.channels[v].count, 1))
+		seen.bound, c.recipe.seen[v] = c.bound(v), seen
+		if slices.ContainsFunc(c.uses[v], func(user *graph.Node) bool {
+			return isLayer(user) && c.own[user].form == codes && filtersOf(user).groups == 1
+		}) {
+			seen.keepForCovariance()
+		}
 	}
 	run := calibration{conversion: c, observed: observed, await: func() {}}
 	run.outputs, run.counted = make([]*tensor.Tensor, len(g.Outputs)), make([]*tensor.Tensor, len(g.Outputs))

@@ -4,149 +4,166 @@ import (
 	"math"
 	"slices"
 
-	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/tensor"
 )
 
 // equalizer gives each channel of a family a scale of its own. That costs nothing at run time: the
 // layer before folds it into its result, and the layer after into its weights. Small channels gain
-// precision and those weights lose some, so it tries several balances and takes the least noisy.
+// precision and those weights lose some, so it searches for the scales whose predicted noise is least.
 type equalizer struct {
 	*family
 	models []*noiseModel // one for each member
-	plain  []*Coding
-	free   bool // every member is stored by a kernel that can fold its scales
-	// fixedZero marks the regions that cannot have a zero point, or would gain nothing by one.
-	fixedZero []bool
-}
-
-// balance says how a channel's scale follows its range and its weights.
-type balance struct {
-	ranges, weights float64 // exponents
-	headroom        float64
-	shifted         bool // the codes have a zero point
+	free   bool          // every member is stored by a kernel that can fold its scales
+	gains  []float64     // one for each region
+	shares []float64     // one for each strand
 }
 
 // unfoldedGain is by how much scales that an epilogue has to load must lower the noise, to be worth it.
 const unfoldedGain = 1.5
 
-func newEqualizer(s *storage, f *family, spans map[*graph.Value]span, seen map[*graph.Value]*statistics) *equalizer {
-	e := &equalizer{family: f, plain: f.plainCodings(spans), free: true, fixedZero: make([]bool, f.regions)}
+// newEqualizer starts from one scale for each region.
+func newEqualizer(kept *storage, f *family, plain []*Coding, s *sensitivities) *equalizer {
+	e := &equalizer{family: f, free: true, gains: make([]float64, f.regions), shares: slices.Repeat([]float64{1}, f.strands)}
+	anchored := make([]bool, f.regions)
+	for _, m := range f.members {
+		anchored[m.region] = anchored[m.region] || m.anchored
+	}
 	for i, m := range f.members {
-		e.fixedZero[m.region] = e.fixedZero[m.region] || m.anchored || e.plain[i].Type != tensor.Int8
-		model := newNoiseModel(m, seen[m.Value], spans[m.Value])
-		chain, _, chained := s.chain(m.Value)
-		if chained && len(f.members) == 1 && chain.Lo == 0 {
-			model.bound = float64(chain.Hi)
+		signed := plain[i].Type == tensor.Int8
+		model := newNoiseModel(m, s, signed, signed && !anchored[m.region] && !s.Signed)
+		if len(f.members) == 1 {
+			model.bound = float64(kept.bound(m.Value))
 		}
-		e.models, e.free = append(e.models, model), e.free && (chained || m.Node != nil && len(operands(m.Node, moves)) > 0)
+		e.models, e.gains[m.region] = append(e.models, model), plain[i].scale(0)
+		_, _, chained := kept.chain(m.Value)
+		e.free = e.free && (chained || len(operands(m.Node, moves)) > 0)
 	}
 	return e
 }
 
-func (e *equalizer) balances(mayShift bool) []balance {
-	balances := []balance{{headroom: 1}}
-	if !e.uniform {
-		for _, b := range []balance{
-			{ranges: 0.25}, {ranges: 0.5}, {ranges: 0.75}, {ranges: 1},
-			{ranges: 0.5, weights: 0.25}, {ranges: 0.5, weights: 0.5}, {ranges: 0.75, weights: 0.25},
-		} {
-			for _, b.headroom = range []float64{1, 1.2, 1.5} {
-				balances = append(balances, b)
-			}
-		}
+const searchRounds = 24
+
+// searchRatio shrinks from e to a hundredth above one. All the rounds together can move a factor
+// about 300-fold, which keeps a channel that calibration found silent usable, should it wake.
+func searchRatio(round int) float64 { return math.Exp(math.Pow(0.01, float64(round)/searchRounds)) }
+
+// best returns nil if the statistics have overflowed.
+func (e *equalizer) best() []*Coding {
+	e.shareZeroPoints(func(*member, int) int { return 0 })
+	for round := range searchRounds {
+		e.improveGains(searchRatio(round))
 	}
-	if mayShift && slices.Contains(e.fixedZero, false) {
-		for _, b := range slices.Clone(balances) {
-			b.shifted = true
-			balances = append(balances, b)
-		}
+	even, evenNoise := e.codings(true), e.noise()
+	if !(evenNoise < math.Inf(1)) {
+		return nil
 	}
-	return balances
+	if e.uniform {
+		return even
+	}
+	e.shareZeroPoints(strandOf)
+	var noise float64
+	for round := range searchRounds {
+		e.improveShares(searchRatio(round))
+		e.improveGains(math.Sqrt(searchRatio(round)))
+		noise = e.noise()
+	}
+	if !e.free {
+		noise *= unfoldedGain
+	}
+	if noise < evenNoise {
+		return e.codings(false)
+	}
+	return even
 }
 
-func (e *equalizer) best(mayShift bool) []*Coding {
-	if slices.ContainsFunc(e.models, func(m *noiseModel) bool { return m.span.peak() < minScale }) {
-		return e.plain
-	}
-	best, least := e.plain, math.Inf(1)
-	for _, b := range e.balances(mayShift) {
-		codings, noise := e.codings(b), 0.0
-		for i, model := range e.models {
-			noise += model.noise(codings[i], b.ranges)
-		}
-		if b.ranges > 0 && !e.free {
-			noise *= unfoldedGain
-		}
-		if noise < least {
-			best, least = codings, noise
-		}
-	}
-	return best
-}
+// A grouping numbers the channels of a family's members.
+type grouping func(m *member, c int) int
 
-// minShare keeps a channel that calibration found silent usable, should it wake.
-const minShare = 1.0 / 256
+func regionOf(m *member, _ int) int { return m.region }
+func strandOf(m *member, c int) int { return m.strands[c] }
 
-func (e *equalizer) codings(b balance) []*Coding {
-	// Each region has one span for each strand that it holds.
-	spans, whole := make([][]span, e.regions), make([]span, e.regions)
-	strength := make([]float64, e.strands)
+// shareZeroPoints gives each group one balance in each region.
+func (e *equalizer) shareZeroPoints(group grouping) {
+	balances := map[[2]int]*balance{}
 	for i, m := range e.members {
-		if spans[m.region] == nil {
-			spans[m.region] = make([]span, e.strands)
+		if !e.models[i].shifted {
+			continue
 		}
-		for c, strand := range m.strands {
-			spans[m.region][strand] = spans[m.region][strand].union(e.models[i].channelSpan(c))
-			strength[strand] += e.models[i].strength(c)
-		}
-		whole[m.region] = whole[m.region].union(e.models[i].span)
-	}
-	shifted := func(region int) bool { return b.shifted && !e.fixedZero[region] }
-	width := func(region int, s span) float64 {
-		if shifted(region) {
-			return s.hi - s.lo
-		}
-		return s.peak()
-	}
-	shares, strongest := make([]float64, e.strands), slices.Max(strength)
-	for strand := range shares {
-		share := minShare
-		for region := range spans {
-			share = max(share, width(region, spans[region][strand])/width(region, whole[region]))
-		}
-		shares[strand] = math.Pow(share, b.ranges) / math.Pow(max(math.Sqrt(strength[strand]/strongest), 1.0/16), b.weights)
-	}
-	gains := make([]float64, e.regions)
-	for region := range gains {
-		for strand, s := range spans[region] {
-			if b.ranges == 0 {
-				s = whole[region]
+		for c := range m.strands {
+			ch, key := &e.models[i].channels[c], [2]int{m.region, group(m, c)}
+			if balances[key] == nil {
+				balances[key] = &balance{}
 			}
-			gains[region] = max(gains[region], b.headroom*width(region, s)/shares[strand])
+			ch.balance = balances[key]
+			ch.balance.include(ch)
 		}
 	}
+}
+
+func (e *equalizer) step(m *member, c int) float64 { return e.gains[m.region] * e.shares[m.strands[c]] }
+
+// noise predicts the harm of the present scales.
+func (e *equalizer) noise() (noise float64) {
+	for i, m := range e.members {
+		model := e.models[i]
+		steps := make([]float64, len(model.channels))
+		for c := range steps {
+			steps[c] = e.step(m, c)
+			noise += model.own(c, steps[c])
+		}
+		noise += model.weights.at(steps)
+	}
+	return noise
+}
+
+// improveGains can ignore the weights, since each filter's scale makes up for a gain.
+func (e *equalizer) improveGains(ratio float64) {
+	e.improve(e.gains, ratio, regionOf, (*noiseModel).own)
+}
+
+func (e *equalizer) improveShares(ratio float64) {
+	e.improve(e.shares, ratio, strandOf, func(m *noiseModel, c int, step float64) float64 {
+		return m.own(c, step) + m.weights.blames[c].near(step)
+	})
+}
+
+// improve multiplies or divides each factor by a ratio, if that lessens the harm to the channels that it serves.
+func (e *equalizer) improve(factors []float64, ratio float64, serving grouping, harm func(m *noiseModel, c int, step float64) float64) {
+	ratios := [...]float64{1, 1 / ratio, ratio}
+	harms := make([][len(ratios)]float64, len(factors))
+	for i, m := range e.members {
+		for c := range m.strands {
+			for j, by := range ratios {
+				harms[serving(m, c)][j] += harm(e.models[i], c, by*e.step(m, c))
+			}
+		}
+	}
+	for i, h := range harms {
+		best := 0
+		for j := range h {
+			if h[j] < h[best] {
+				best = j
+			}
+		}
+		factors[i] *= ratios[best]
+	}
+}
+
+// codings states the present scales: one for each channel, or one for all while they are even.
+func (e *equalizer) codings(even bool) []*Coding {
 	codings := make([]*Coding, len(e.members))
 	for i, m := range e.members {
-		dtype, steps := codeType(e.plain[i].Type == tensor.Int8 && !shifted(m.region))
-		count, spanOf := len(m.strands), func(c int) span { return spans[m.region][m.strands[c]] }
-		if b.ranges == 0 {
-			count, spanOf = 1, func(int) span { return whole[m.region] }
+		model, count := e.models[i], len(m.strands)
+		if even {
+			count = 1
 		}
-		codings[i] = &Coding{Type: dtype, Axis: m.axis, Scale: tabulate(count, func(c int) float64 {
-			return min(gains[m.region]*shares[m.strands[c]], e.models[i].bound) / steps
+		codings[i] = &Coding{Type: model.dtype, Axis: m.axis, Scale: tabulate(count, func(c int) float64 {
+			return min(e.step(m, c), model.bound/model.steps)
 		})}
-		if shifted(m.region) {
-			codings[i].Zero = tabulate(count, func(c int) float64 { return zeroPoint(spanOf(c), steps) })
+		if model.shifted {
+			// A zero point is whole, so that zero is exact.
+			codings[i].Zero = tabulate(count, func(c int) float64 { return math.Round(-model.covered(c, e.step(m, c)).lo / e.step(m, c)) })
 		}
 	}
 	return codings
-}
-
-// zeroPoint divides the codes between the negative and the positive values. It is whole, so that zero is exact.
-func zeroPoint(s span, steps float64) float64 {
-	if s.hi == s.lo {
-		return math.Round(steps / 2)
-	}
-	return math.Round(steps * -s.lo / (s.hi - s.lo))
 }

@@ -27,8 +27,6 @@ type member struct {
 	layers  []*graph.Node // the INT8 layers that read it
 	// anchored is set where a code of zero has to stand for zero.
 	anchored bool
-	// computedOn is set where a Map or an average reads its codes.
-	computedOn bool
 }
 
 // sets is a union-find structure.
@@ -146,9 +144,7 @@ func (k *kinship) family(values []*graph.Value) *family {
 				m.layers, m.anchored = append(m.layers, user), m.anchored || pads(user) && !canFill(user)
 			case user == nil || k.form(v) != codes:
 			case len(operands(user, averages)) > 0:
-				m.anchored, m.computedOn = true, true
-			case isMap(user):
-				m.computedOn = true
+				m.anchored = true
 			}
 		}
 		f.members = append(f.members, m)

@@ -1,6 +1,7 @@
 package quant
 
 import (
+	"math"
 	"slices"
 
 	"github.com/octane/octane/internal/expr"
@@ -243,6 +244,14 @@ func (n *network) chain(v *graph.Value) (c expr.Chain, residual *graph.Value, ok
 	}
 	c, ok = v.Node.Op.(ops.Map).Expr.Bind(args...).Chain()
 	return c, residual, ok && (c.Residual != 0) == (residual != nil)
+}
+
+// bound is a value that v never exceeds, if it is also never negative, as after ReLU6. Otherwise it is infinite.
+func (n *network) bound(v *graph.Value) float32 {
+	if chain, _, ok := n.chain(v); ok && chain.Lo == 0 {
+		return chain.Hi
+	}
+	return float32(math.Inf(1))
 }
 
 // stretched reports whether a Map that makes out is known to repeat the elements of its operand v.

@@ -3,125 +3,83 @@ package quant
 import (
 	"math"
 
-	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/tensor"
 )
 
-// noiseModel predicts the noise that a coding of one value adds to the results of the layers that read it.
+// noiseModel predicts the harm that the steps of one value's channels do: coarse ones
+// by rounding, fine ones by clipping, and uneven ones through the weights that they are folded into.
 type noiseModel struct {
-	seen    *statistics
-	span    span
-	bound   float64 // the value never exceeds it
-	readers []*reader
+	channels []channelModel
+	weights  *weightNoise
+	dtype    tensor.DType
+	steps    float64 // from zero to the end of the range, or between both ends if shifted
+	shifted  bool    // the codes have a zero point
+	bound    float64 // the value never exceeds it
+	peakPart float64 // of a channel's elements in a sample, that a peak stands for
 }
 
-// reader sums up a layer's weights.
-type reader struct {
-	filters
-	energy []float64   // of the weights that read each channel
-	peaks  [][]float32 // for some of the filters, the greatest weight on each channel
-	firsts []int       // the first channel that each of those reads
-	signal float64     // the variance of the layer's results, were the channels independent
+type channelModel struct {
+	harm, activity float64
+	lo, hi         tail
+	balance        *balance // if the codes are shifted
 }
 
-// sampledFilters is enough filters to tell how the weights will round.
-const sampledFilters = 32
+// peakArea is about how many elements overshoot together.
+const peakArea = 2
 
-func newNoiseModel(m *member, seen *statistics, s span) *noiseModel {
-	model := &noiseModel{seen: seen, span: s, bound: math.Inf(1)}
-	for _, layer := range m.layers {
-		if dataChannels(layer) == m.channels {
-			model.readers = append(model.readers, newReader(layer))
-		}
+func newNoiseModel(m *member, s *sensitivities, signed, shifted bool) *noiseModel {
+	seen, harms := s.recipe.seen[m.Value], s.read[m.Value]
+	model := &noiseModel{
+		weights: newWeightNoise(m, s), shifted: shifted,
+		bound: math.Inf(1), peakPart: min(peakArea*float64(seen.samples)/seen.rows, 1),
 	}
-	if m.computedOn {
-		even := &reader{energy: make([]float64, len(seen.channels))}
-		for c := range even.energy {
-			even.energy[c] = 1
-		}
-		model.readers = append(model.readers, even)
-	}
-	for _, r := range model.readers {
-		for c, energy := range r.energy {
-			r.signal += energy * seen.variance(c)
-		}
-		r.signal = max(r.signal, minScale)
+	model.dtype, model.steps = codeType(signed && !shifted)
+	lo := fitTails(seen, harms, func(ch *channelStatistics) *peaks { return &ch.lo })
+	hi := fitTails(seen, harms, func(ch *channelStatistics) *peaks { return &ch.hi })
+	for c, harm := range harms {
+		model.channels = append(model.channels, channelModel{harm: harm, activity: seen.activity(c), lo: lo[c], hi: hi[c]})
 	}
 	return model
 }
 
-func newReader(layer *graph.Node) *reader {
-	f := filtersOf(layer)
-	r := &reader{filters: f, energy: make([]float64, f.depth*f.groups)}
-	for k := range f.count {
-		filter, first := f.at(k)
-		for c := range f.depth {
-			var energy float32
-			for _, w := range filter[c*f.taps:][:f.taps] {
-				energy += w * w
-			}
-			r.energy[first+c] += float64(energy)
-		}
-		if k%max(1, f.count/sampledFilters) == 0 {
-			peaks := tabulate(f.depth, func(c int) float64 { return float64(peak(filter[c*f.taps:][:f.taps])) })
-			r.peaks, r.firsts = append(r.peaks, peaks), append(r.firsts, first)
-		}
-	}
-	return r
+// balance places the zero point of the channels that share it.
+type balance struct {
+	firm               span
+	loLength, hiLength float64
 }
 
-func (m *noiseModel) channelSpan(c int) span {
-	ch := &m.seen.channels[c]
-	return span{min(ch.lo[0], 0), max(ch.hi[0], 0)}.within(m.span.peak())
+func (b *balance) include(ch *channelModel) {
+	*b = balance{b.firm.union(span{-ch.lo.firm, ch.hi.firm}), max(b.loLength, ch.lo.length()), max(b.hiLength, ch.hi.length())}
 }
 
-// strength is how much a channel counts for the readers.
-func (m *noiseModel) strength(c int) (strength float64) {
-	for _, r := range m.readers {
-		strength += r.energy[c] / r.signal
-	}
-	return strength + math.SmallestNonzeroFloat32
+// divide covers the firm span, and gives the longer tail more of what is left.
+func (b *balance) divide(width float64) span {
+	spare := width - (b.firm.hi - b.firm.lo)
+	hi := min(max(b.firm.hi+spare*b.hiLength/(b.hiLength+b.loLength), 0), width)
+	return span{hi - width, hi}
 }
 
-// noise is the sum over the readers of the variance added, relative to that of their
-// results. The scales follow the ranges of their channels with the given exponent.
-func (m *noiseModel) noise(coding *Coding, exponent float64) (noise float64) {
-	count, density := len(m.seen.channels), m.seen.density()
-	steps, codeVariance := make([]float64, count), make([]float64, count+1) // the latter is a running sum
-	for c := range steps {
-		steps[c] = coding.scale(c)
-		codeVariance[c+1] = codeVariance[c] + m.seen.variance(c)/square(steps[c])
-		noise += m.strength(c) * (density*square(steps[c])/12 + m.overshoot(coding, c, exponent))
+// covered is the span of a channel's codes.
+func (m *noiseModel) covered(c int, step float64) span {
+	if m.shifted {
+		return m.channels[c].balance.divide(step * m.steps)
 	}
-	for _, r := range m.readers {
-		var rounding float64
-		for i, peaks := range r.peaks {
-			first, greatest := r.firsts[i], 0.0
-			for c, w := range peaks {
-				if scaled := float64(w) * steps[first+c]; scaled > greatest {
-					greatest = scaled
-				}
-			}
-			rounding += square(greatest/math.MaxInt8) / 12 * float64(r.taps) * (codeVariance[first+r.depth] - codeVariance[first])
-		}
-		noise += rounding * float64(r.count) / float64(max(len(r.peaks), 1)) / r.signal
-	}
-	return noise
+	return rangeSpan(step*m.steps, m.dtype == tensor.Int8)
 }
 
-// overshoot estimates the harm that clipping does to a channel in new samples, by what
-// its most extreme sample would have lost had the scale been chosen without that one.
-func (m *noiseModel) overshoot(coding *Coding, c int, exponent float64) float64 {
-	ch, known := &m.seen.channels[c], m.channelSpan(c)
-	others := span{min(ch.lo[1], 0), max(ch.hi[1], 0)}.within(m.span.peak())
-	if known.peak() == 0 || coding.scale(c)*math.MaxUint8 >= m.bound*0.999 {
-		return 0
+// own is the harm that rounding and clipping do to a channel.
+func (m *noiseModel) own(c int, step float64) float64 {
+	ch, covered := &m.channels[c], m.covered(c, step)
+	// What many samples reach may fill them, as a black background does.
+	clipped := func(t *tail, limit float64) float64 {
+		return m.peakPart*t.beyond(limit) + square(max(t.firm-limit, 0))
 	}
-	least, greatest := coding.bounds()
-	floor := minShare * m.span.peak()
-	step := coding.scale(c) * math.Pow(max(others.peak(), floor)/max(known.peak(), floor), exponent)
-	over, under := known.hi-(greatest-coding.zero(c))*step, (least-coding.zero(c))*step-known.lo
-	return clippingWeight * peakArea * (square(max(over, 0)) + square(max(under, 0))) / m.seen.rows
+	noise := ch.activity * step * step / 12
+	if covered.hi < m.bound {
+		noise += clipped(&ch.hi, covered.hi)
+	}
+	if m.shifted || m.dtype == tensor.Int8 {
+		noise += clipped(&ch.lo, -covered.lo)
+	}
+	return ch.harm * noise
 }
-
-// peakArea is about how many elements overshoot together.
-const peakArea = 4

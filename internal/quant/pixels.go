@@ -41,7 +41,7 @@ func (s *statistics) lattice(channel int) (step, zero float32) {
 		fewestLevels = 128  // any coarser lattice lies on one of these
 		slack        = 0.01 // of a step, for the rounding of float32
 	)
-	lo, hi := s.channels[channel].lo[0], s.channels[channel].hi[0]
+	lo, hi := -float64(s.channels[channel].lo[0]), float64(s.channels[channel].hi[0])
 	for levels := float64(math.MaxUint8); levels >= fewestLevels && lo <= 0 && hi > minScale; levels-- {
 		spacing, fits := (hi-lo)/levels, true
 		for i := channel; fits && i < len(s.specimens); i += len(s.channels) {

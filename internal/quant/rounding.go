@@ -15,6 +15,15 @@ type filterRounder struct {
 	taps   int
 }
 
+func newFilterRounder(layer *graph.Node, data *Coding, seen *statistics) filterRounder {
+	f := filtersOf(layer)
+	r := filterRounder{across: noFeedback(f.depth), within: roundingFor(layer), taps: f.taps}
+	if seen != nil && f.groups == 1 {
+		r.across = feedbackFor(seen, data)
+	}
+	return r
+}
+
 // In a short filter few errors are left uncancelled, so that one of some slightly different scales leaves them much smaller.
 const (
 	maxShortFilter = 160
@@ -43,15 +52,17 @@ func (r filterRounder) round(codes []int8, filter []float32) float32 {
 // roundAt fills in the codes for a given scale, and returns the variance that their errors add, in codes.
 func (r filterRounder) roundAt(scale float32, codes []int8, filter []float32) (left float32) {
 	depth, inverse := len(filter)/r.taps, 1/scale
-	errors, wanted := make([]float32, len(filter)), make([]float32, r.taps) // the former by tap, then by channel
-	for c := range depth {
+	errors, wanted := make([]float32, len(filter)), make([]float32, r.taps) // the former by tap, then in the order of rounding
+	for i := range r.across {
+		feed := &r.across[i]
+		c := feed.channel
 		taps := filter[c*r.taps:][:r.taps]
 		for t, tap := range taps {
-			wanted[t] = tap*inverse + r.across.carried(c, errors[t*depth:])
+			wanted[t] = tap*inverse + feed.carried(errors[t*depth:][:i])
 		}
-		left += r.within.round(wanted) * r.across.harm(c)
+		left += r.within.round(wanted) * feed.unique
 		for t, code := range wanted {
-			codes[c*r.taps+t], errors[t*depth+c] = int8(code), taps[t]*inverse-code
+			codes[c*r.taps+t], errors[t*depth+i] = int8(code), taps[t]*inverse-code
 		}
 	}
 	return left

@@ -3,6 +3,7 @@ package quant
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/parallel"
@@ -81,6 +82,7 @@ func (c *conversion) chooseCodings(s *storage) {
 			c.spans[v] = rangeSpan(known.peak(), true)
 		}
 	}
+	harms := sync.OnceValue(c.findSensitivities)
 	families := s.families()
 	chosen := make([][]*Coding, len(families))
 	parallel.ForEach(len(families), func(i int) {
@@ -88,7 +90,7 @@ func (c *conversion) chooseCodings(s *storage) {
 		if pinned := f.pinRanges(c.spans, c.pinnedRanges); pinned != nil {
 			chosen[i] = f.plainCodings(pinned)
 		} else if c.Method == LeastError && c.Table == nil && c.Data != nil {
-			chosen[i] = c.leastErrorCodings(s, f)
+			chosen[i] = c.leastErrorCodings(s, f, harms())
 		} else {
 			chosen[i] = f.plainCodings(c.spans)
 		}
@@ -100,9 +102,16 @@ func (c *conversion) chooseCodings(s *storage) {
 	}
 }
 
-func (c *conversion) leastErrorCodings(s *storage, f *family) []*Coding {
+func (c *conversion) leastErrorCodings(s *storage, f *family, harms *sensitivities) []*Coding {
 	if exact := f.pixelCodings(c.recipe.seen); exact != nil && !c.Signed {
 		return exact
 	}
-	return newEqualizer(s, f, c.spans, c.recipe.seen).best(!c.Signed)
+	plain := f.plainCodings(c.spans)
+	if slices.ContainsFunc(f.members, func(m *member) bool { return c.spans[m.Value].peak() < minScale }) {
+		return plain
+	}
+	if best := newEqualizer(s, f, plain, harms).best(); best != nil {
+		return best
+	}
+	return plain
 }

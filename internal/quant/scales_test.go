@@ -128,7 +128,7 @@ func TestRoundingErrorsCancelOnSmoothData(t *testing.T) {
 }
 
 func TestShortFiltersGetTheScaleThatSuitsThem(t *testing.T) {
-	random, rounder := rand.New(rand.NewPCG(5, 6)), filterRounder{within: rounding{3, neighbourCorrelation}, taps: 9}
+	random, rounder := rand.New(rand.NewPCG(5, 6)), filterRounder{across: noFeedback(1), within: rounding{3, neighbourCorrelation}, taps: 9}
 	var finest, chosen float64
 	for range 1000 {
 		filter, codes := tensor.Data[float32](normal(random, 1, 9)), make([]int8, 9)
@@ -191,9 +191,9 @@ func TestStatistics(t *testing.T) {
 	s.add([]float32{1, -1, 2, -2, 3, -9, 4, 0, 5, -3})
 	s.add([]float32{7, 2, 0, 1})
 	s.add([]float32{6, -4})
-	want := []channelStatistics{{[2]float64{0, 1}, [2]float64{7, 6}, 28, 140}, {[2]float64{-9, -4}, [2]float64{2, 0}, -16, 116}}
-	if !slices.Equal(s.channels, want) || s.rows != 8 || s.density() != 14.0/16 {
-		t.Errorf("got %v in %v rows, %v of them filled", s.channels, s.rows, s.density())
+	want := []channelStatistics{{peaks{}, peaks{7, 6, 5}, 28, 140, 7}, {peaks{9, 4}, peaks{2}, -16, 116, 7}}
+	if !slices.Equal(s.channels, want) || s.rows != 8 || s.samples != 3 {
+		t.Errorf("got %v in %v rows of %v samples", s.channels, s.rows, s.samples)
 	}
 }
 

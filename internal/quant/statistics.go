@@ -11,16 +11,18 @@ import (
 type statistics struct {
 	magnitudes histogram
 	channels   []channelStatistics
+	samples    int
 	rows       float64   // the elements in each channel
 	specimens  []float32 // a few rows of each of the first samples
+	kept       int       // how many rows of each
+	bound      float32   // that the tensor never exceeds
 	sample     []partial // scratch memory
 }
 
-// channelStatistics hold the extremes of the two most extreme samples. The
-// runner-up tells how far a sample that calibration has not seen may overshoot.
 type channelStatistics struct {
-	lo, hi       [2]float64
+	lo, hi       peaks // the former negated
 	sum, squares float64
+	active       int // specimens that lie neither at zero nor at the bound
 }
 
 // partial is one channel of one sample. Its extremes are in the order of orderedBits.
@@ -30,11 +32,10 @@ type partial struct {
 }
 
 func newStatistics(channels int) *statistics {
-	s := &statistics{channels: make([]channelStatistics, channels), sample: make([]partial, channels)}
-	for i := range s.channels {
-		s.channels[i] = channelStatistics{lo: [2]float64{math.Inf(1), math.Inf(1)}, hi: [2]float64{math.Inf(-1), math.Inf(-1)}}
+	return &statistics{
+		channels: make([]channelStatistics, channels), sample: make([]partial, channels),
+		kept: max(specimensPerSample/channels, 1), bound: float32(math.Inf(1)),
 	}
-	return s
 }
 
 // orderedBits turns the bits of floats into integers of the same order, and back. Those compare without branches.
@@ -60,33 +61,41 @@ func (s *statistics) add(values []float32) {
 		}
 		s.rows++
 	}
-	value := func(order int32) float64 { return float64(math.Float32frombits(uint32(orderedBits(order)))) }
+	value := func(order int32) float32 { return math.Float32frombits(uint32(orderedBits(order))) }
+	s.samples++
 	for c, p := range sample {
 		ch, lo, hi := &s.channels[c], value(p.lo), value(p.hi)
-		ch.lo = [2]float64{min(ch.lo[0], lo), min(ch.lo[1], max(ch.lo[0], lo))}
-		ch.hi = [2]float64{max(ch.hi[0], hi), max(ch.hi[1], min(ch.hi[0], hi))}
+		ch.lo.add(-lo)
+		ch.hi.add(hi)
 		ch.sum, ch.squares = ch.sum+float64(p.sum), ch.squares+float64(p.squares)
 	}
 }
 
 const (
 	specimensPerSample = 1 << 11
-	maxSpecimens       = 1 << 18
+	specimenSamples    = 128
 )
+
+// keepForCovariance asks for more specimens where the channels are many.
+func (s *statistics) keepForCovariance() {
+	const enoughRows, allowance = 32, 4
+	s.kept = max(s.kept, min(enoughRows, allowance*specimensPerSample/len(s.channels)))
+}
 
 // collect keeps rows that are scattered by the golden ratio, so that no pattern in an image lines up with them.
 func (s *statistics) collect(values []float32) {
 	width := len(s.channels)
 	rows := len(values) / width
-	for i := range min(rows, max(specimensPerSample/width, 1)) {
-		if len(s.specimens) >= maxSpecimens {
-			return
-		}
-		if rows*width > specimensPerSample {
+	for i := range min(rows, s.kept, specimenSamples*s.kept-len(s.specimens)/width) {
+		if rows > s.kept {
 			_, place := math.Modf(float64(len(s.specimens)/width) * math.Phi)
 			i = int(place * float64(rows))
 		}
-		s.specimens = append(s.specimens, values[i*width:][:width]...)
+		row := values[i*width:][:width]
+		s.specimens = append(s.specimens, row...)
+		for c, x := range row {
+			s.channels[c].active += int(tensor.BoolBits(x != 0) & tensor.BoolBits(x < s.bound))
+		}
 	}
 }
 
@@ -115,7 +124,7 @@ func (s *statistics) roundingBias(coding *Coding) []float32 {
 // extremes returns the least and the greatest value, or zero if that is beyond them.
 func (s *statistics) extremes() (lo, hi float64) {
 	for _, ch := range s.channels {
-		lo, hi = min(lo, ch.lo[0]), max(hi, ch.hi[0])
+		lo, hi = min(lo, -float64(ch.lo[0])), max(hi, float64(ch.hi[0]))
 	}
 	return lo, hi
 }
@@ -131,7 +140,7 @@ func (s *statistics) variance(channel int) float64 {
 	return max(s.channels[channel].squares/s.rows-square(s.mean(channel)), 0)
 }
 
-// density is the part of the elements that are not zero.
-func (s *statistics) density() float64 {
-	return 1 - float64(s.magnitudes[0])/(s.rows*float64(len(s.channels)))
+// activity is the part of a channel's elements that are free to vary, and so are rounded. It is never taken to be zero.
+func (s *statistics) activity(channel int) float64 {
+	return float64(s.channels[channel].active+1) / float64(len(s.specimens)/len(s.channels)+1)
 }

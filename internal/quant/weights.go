@@ -71,10 +71,7 @@ func quantizeWeights(layer *graph.Node, data *Coding, seen *statistics) *codedWe
 		}
 		means = tabulate(count, func(c int) float64 { return seen.mean(c) / data.scale(c) })
 	}
-	rounder := filterRounder{within: roundingFor(layer), taps: f.taps}
-	if seen != nil && f.groups == 1 {
-		rounder.across = feedbackFor(seen, data)
-	}
+	rounder := newFilterRounder(layer, data, seen)
 	parallel.ForEach(f.count, func(k int) {
 		filter, first := f.at(k)
 		folded, codes := make([]float32, len(filter)), tensor.Data[int8](w.codes)[k*len(filter):][:len(filter)]
