@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
 )
@@ -54,6 +55,11 @@ type Compiler interface {
 	Settle()
 	NewWorker() (Worker, error)
 	Close() error
+}
+
+// Recurrer is a Compiler with a kernel for some recurrent layers. The others are given to it as loops.
+type Recurrer interface {
+	Recurs(r ops.Recur, units int) bool
 }
 
 // Program is a graph compiled for one set of shapes. It is immutable, and any number of workers may run it at once.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/octane/octane/internal/backend"
 	"github.com/octane/octane/internal/graph"
+	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/panics"
 	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
@@ -151,7 +152,7 @@ func (e *Executor) keep(key stageKey, stage *Stage) *Stage {
 
 func (e *Executor) compile(ctx context.Context, c call) (_ *Stage, err error) {
 	defer panics.Catch(&err)
-	g, err := specialize(c, e.maxFolded)
+	g, err := e.specialize(c)
 	if err != nil {
 		return nil, err
 	}
@@ -169,9 +170,30 @@ func (e *Executor) compile(ctx context.Context, c call) (_ *Stage, err error) {
 	return stage, nil
 }
 
-func specialize(c call, maxFolded int) (*graph.Graph, error) {
+// specialize looks for recurrent layers afterwards, as some may come out of branches and loops.
+func (e *Executor) specialize(c call) (*graph.Graph, error) {
+	g, err := e.rebuild(c, nil)
+	if err != nil || !slices.ContainsFunc(g.Nodes, e.lacksKernel) {
+		return g, err
+	}
+	c.graph = g
+	return e.rebuild(c, func(r *graph.Rewriter, node *graph.Node, in []*graph.Value) []*graph.Value {
+		if !e.lacksKernel(node) {
+			return nil
+		}
+		return node.Op.(ops.Recur).AsLoop(r.Builder, in)
+	})
+}
+
+func (e *Executor) lacksKernel(node *graph.Node) bool {
+	recur, ok := node.Op.(ops.Recur)
+	compiler, can := e.compiler.(backend.Recurrer)
+	return ok && (!can || !compiler.Recurs(recur, node.Inputs[ops.InRecurWeights].Shape[1]))
+}
+
+func (e *Executor) rebuild(c call, rule graph.Rule) (*graph.Graph, error) {
 	return graph.Build(func(b *graph.Builder) {
-		b.MaxFolded = maxFolded
+		b.MaxFolded = e.maxFolded
 		inputs := make([]*graph.Value, len(c.shapes))
 		for i, in := range c.graph.Inputs {
 			inputs[i] = b.Input(in.Name, in.DType, slices.Clone(c.shapes[i]))
@@ -179,7 +201,7 @@ func specialize(c call, maxFolded int) (*graph.Graph, error) {
 				inputs[i] = b.Const(c.parameters[i].Clone())
 			}
 		}
-		for i, v := range b.Inline(c.graph, inputs, nil) {
+		for i, v := range b.Inline(c.graph, inputs, rule) {
 			b.Output(c.graph.Outputs[i].Name, v)
 		}
 	})

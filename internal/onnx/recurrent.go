@@ -6,6 +6,7 @@ import (
 
 	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/onnx/pb"
+	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/tensor"
 )
 
@@ -20,72 +21,92 @@ const (
 	rnnPeepholes = 7
 )
 
-// direction holds the parameters of one direction of a recurrent layer.
+// direction gathers the Recur of one direction of a recurrent layer.
 type direction struct {
-	hidden           int
-	recurrence, bias value
-	peepholes        value
-	activations      []formula
+	gates, states, hidden int
+	inputs, peepholes     value // the former are the products of every turn's input
+	activations           []formula
+	operands              []value
 }
 
-// gate is the i-th block of the last axis.
-func (d direction) gate(v value, i int) value { return v.Slice(v.Rank()-1, i*d.hidden, (i+1)*d.hidden) }
+// block is the i-th part of the last axis.
+func (d *direction) block(v value, i int) value {
+	return v.Slice(v.Rank()-1, i*d.hidden, (i+1)*d.hidden)
+}
 
-// cell computes the next states from the last ones and the product of this step's input.
-type cell func(d direction, input value, state []value) []value
+func (d *direction) product(gate int) *expr.Expr { return expr.Arg(gate, d.inputs.DType) }
+func (d *direction) state(i int) *expr.Expr      { return expr.Arg(d.gates+i, d.inputs.DType) }
+func (d *direction) input(gate int) *expr.Expr   { return d.operand(d.block(d.inputs, gate)) }
+func (d *direction) sum(gate int) *expr.Expr     { return d.product(gate).Add(d.input(gate)) }
+
+func (d *direction) operand(v value) *expr.Expr {
+	d.operands = append(d.operands, v)
+	return expr.Arg(d.gates+d.states+len(d.operands)-1, v.DType)
+}
+
+// cell describes a kind of recurrent layer. The hidden state is the last.
+type cell struct {
+	gates       int
+	initial     []int // the input that holds each state's first value
+	activations []string
+	updates     func(d *direction) []ops.Update
+}
 
 func rnn(n *node) []value {
-	return n.recurrent(1, 1, []string{"Tanh"}, func(d direction, input value, state []value) []value {
-		return []value{state[0].Dense(d.recurrence, d.bias).Add(input).Map(d.activations[0])}
-	})
+	return n.recurrent(cell{1, []int{rnnInitial}, []string{"Tanh"}, func(d *direction) []ops.Update {
+		return []ops.Update{{Gates: 1, Expr: d.activations[0](d.sum(0))}}
+	}})
 }
 
 func gru(n *node) []value {
-	linearFirst := n.flag("linear_before_reset")
-	return n.recurrent(3, 1, []string{"Sigmoid", "Tanh"}, func(d direction, input value, state []value) []value {
-		product := func(h value, from, to int) value {
-			return h.Dense(d.recurrence.Slice(0, from*d.hidden, to*d.hidden), d.bias.Slice(0, from*d.hidden, to*d.hidden))
-		}
-		h, gates := state[0], product(state[0], 0, 2)
-		if linearFirst {
-			gates = product(h, 0, 3)
-		}
-		update := d.gate(gates, 0).Add(d.gate(input, 0)).Map(d.activations[0])
-		reset := d.gate(gates, 1).Add(d.gate(input, 1)).Map(d.activations[0])
-		candidate := product(h.Mul(reset), 2, 3)
-		if linearFirst {
-			candidate = d.gate(gates, 2).Mul(reset)
-		}
-		candidate = candidate.Add(d.gate(input, 2)).Map(d.activations[1])
-		return []value{h.Sub(candidate).Mul(update).Add(candidate)}
-	})
+	const updateGate, resetGate, candidateGate = 0, 1, 2
+	activations := []string{"Sigmoid", "Tanh"}
+	reset := func(d *direction, x *expr.Expr) *expr.Expr { return d.activations[0](d.sum(resetGate)).Mul(x) }
+	blend := func(d *direction, h, product *expr.Expr) *expr.Expr {
+		candidate := d.activations[1](product.Add(d.input(candidateGate)))
+		return h.Sub(candidate).Mul(d.activations[0](d.sum(updateGate))).Add(candidate)
+	}
+	if n.flag("linear_before_reset") {
+		return n.recurrent(cell{3, []int{rnnInitial}, activations, func(d *direction) []ops.Update {
+			return []ops.Update{{Gates: 3, Expr: blend(d, d.state(0), reset(d, d.product(candidateGate)))}}
+		}})
+	}
+	// The candidate's product reads the hidden state after its reset, which is kept as a state of its own.
+	return n.recurrent(cell{3, []int{rnnInitial, rnnInitial}, activations, func(d *direction) []ops.Update {
+		return []ops.Update{{Gates: 2, Expr: reset(d, d.state(1))}, {Gates: 1, Expr: blend(d, d.state(1), d.product(candidateGate))}}
+	}})[:2]
 }
 
 func lstm(n *node) []value {
 	const inputGate, outputGate, forgetGate, cellGate = 0, 1, 2, 3
 	coupled := n.flag("input_forget")
-	return n.recurrent(4, 2, []string{"Sigmoid", "Tanh", "Tanh"}, func(d direction, input value, state []value) []value {
-		gates := state[0].Dense(d.recurrence, d.bias).Add(input)
-		open := func(i int, memory value) value {
+	return n.recurrent(cell{4, []int{rnnInitial + 1, rnnInitial}, []string{"Sigmoid", "Tanh", "Tanh"}, func(d *direction) []ops.Update {
+		memory := d.state(0)
+		open := func(gate int) *expr.Expr {
+			sum := d.sum(gate)
 			if d.peepholes.Given() {
-				return d.gate(gates, i).Add(d.gate(d.peepholes, i).Mul(memory)).Map(d.activations[0])
+				sum = sum.Add(d.operand(d.block(d.peepholes, gate)).Mul(memory))
 			}
-			return d.gate(gates, i).Map(d.activations[0])
+			return d.activations[0](sum)
 		}
-		admit, keep := open(inputGate, state[1]), open(forgetGate, state[1])
-		if coupled {
-			keep = admit.Neg().Add(1)
+		admit := open(inputGate)
+		keep := admit.Like(1).Sub(admit)
+		if !coupled {
+			keep = open(forgetGate)
 		}
-		memory := keep.Mul(state[1]).Add(admit.Mul(d.gate(gates, cellGate).Map(d.activations[1])))
-		return []value{open(outputGate, memory).Mul(memory.Map(d.activations[2])), memory}
-	})
+		return []ops.Update{
+			{Gates: 4, Expr: keep.Mul(memory).Add(admit.Mul(d.activations[1](d.sum(cellGate))))},
+			{Expr: open(outputGate).Mul(d.activations[2](memory))},
+		}
+	}})
 }
 
-func (n *node) recurrent(gates, states int, defaults []string, advance cell) []value {
+func (n *node) recurrent(c cell) []value {
 	way := n.choice("direction", "forward", "reverse", "bidirectional")
 	backwards := map[string][]bool{"forward": {false}, "reverse": {true}, "bidirectional": {false, true}}[way]
 	hidden, batchFirst := n.fixed(n.ranked(rnnRecurrence, 3, 3), 2), n.flag("layout")
-	if n.int("hidden_size", hidden) != hidden || !n.in(rnnRecurrence).Shape.Equal(tensor.Shape{len(backwards), gates * hidden, hidden}) {
+	filters := c.gates * hidden
+	if n.int("hidden_size", hidden) != hidden || !n.in(rnnRecurrence).Shape.Equal(tensor.Shape{len(backwards), filters, hidden}) {
 		n.failf("the recurrence weights cannot have shape %v", n.in(rnnRecurrence).Shape)
 	}
 	swap := func(v value) value {
@@ -94,26 +115,30 @@ func (n *node) recurrent(gates, states int, defaults []string, advance cell) []v
 		}
 		return v
 	}
-	x, activations := swap(n.ranked(rnnData, 3, 3)), n.gateActivations(defaults, len(backwards))
-	results := make([][]value, 1+states)
+	x, activations := swap(n.ranked(rnnData, 3, 3)), n.gateActivations(c.activations, len(backwards))
+	results := make([][]value, 1+len(c.initial))
 	for i, backward := range backwards {
-		d := direction{hidden: hidden, recurrence: n.in(rnnRecurrence).At(0, i), activations: activations[i*len(defaults):]}
-		biases := n.Zeros(x.DType, 2*gates*hidden)
+		d := &direction{gates: c.gates, states: len(c.initial), hidden: hidden, activations: activations[i*len(c.activations):]}
+		biases := n.Zeros(x.DType, 2*filters)
 		if n.has(rnnBias) {
 			biases = n.ranked(rnnBias, 2, 2).At(0, i)
 		}
-		if d.bias = biases.Slice(0, gates*hidden, 2*gates*hidden); n.has(rnnPeepholes) {
+		if n.has(rnnPeepholes) {
 			d.peepholes = n.ranked(rnnPeepholes, 2, 2).At(0, i)
 		}
-		state := make([]value, states)
-		for s := range state {
-			if state[s] = n.Zeros(x.DType, x.Dim(1), hidden); n.has(rnnInitial + s) {
-				state[s] = swap(n.ranked(rnnInitial+s, 3, 3)).At(0, i)
+		given := []value{n.in(rnnRecurrence).At(0, i), biases.Slice(0, filters, 2*filters)}
+		for _, input := range c.initial {
+			first := n.Zeros(x.DType, x.Dim(1), hidden)
+			if n.has(input) {
+				first = swap(n.ranked(input, 3, 3)).At(0, i)
 			}
+			given = append(given, first)
 		}
-		// The inputs' share of every step is one large product.
-		inputs := x.Dense(n.ranked(rnnWeights, 3, 3).At(0, i), biases.Slice(0, 0, gates*hidden))
-		for k, v := range n.sweep(inputs, state, backward, func(input value, state []value) []value { return advance(d, input, state) }) {
+		d.inputs = n.inOrder(x.Dense(n.ranked(rnnWeights, 3, 3).At(0, i), biases.Slice(0, 0, filters)), backward)
+		swept := n.sweep(d, c.updates(d), given)
+		swept[0] = n.inOrder(swept[0], backward)
+		slices.Reverse(swept[1:]) // ONNX has the hidden state first
+		for k, v := range swept {
 			results[k] = append(results[k], v)
 		}
 	}
@@ -127,34 +152,30 @@ func (n *node) recurrent(gates, states int, defaults []string, advance cell) []v
 	return outputs
 }
 
-// sweep runs one direction. It returns every step's hidden state, and then the last states.
-func (n *node) sweep(inputs value, state []value, backward bool, advance func(input value, state []value) []value) []value {
-	lengths := n.optional(rnnLengths)
-	turn := func(v value) value {
-		switch {
-		case backward && lengths.Given():
-			return n.reverseWithin(v, 0, lengths)
-		case backward:
-			return v.Reverse(0)
-		}
-		return v
+// inOrder turns each sequence round if its direction goes backward.
+func (n *node) inOrder(v value, backward bool) value {
+	switch {
+	case backward && n.has(rnnLengths):
+		return n.reverseWithin(v, 0, n.in(rnnLengths))
+	case backward:
+		return v.Reverse(0)
 	}
-	sequences := []value{turn(inputs)}
-	if lengths.Given() {
-		sequences = append(sequences, inputs.Positions(0).Less(n.ranked(rnnLengths, 1, 1).Cast(tensor.Int64).Unsqueeze(1)))
+	return v
+}
+
+// sweep adds the Recur. Past the end of a sequence its states stay as they are, and its results are zero.
+func (n *node) sweep(d *direction, updates []ops.Update, given []value) []value {
+	if !n.has(rnnLengths) {
+		return n.AddN(ops.Recur{Updates: updates}, slices.Concat(given, d.operands)...)
 	}
-	last, stacked := n.Scan(state, sequences, func(state, step []value) (next, collected []value) {
-		next = advance(step[0], state)
-		if !lengths.Given() {
-			return next, next[:1]
-		}
-		collected = []value{step[1].Select(next[0], 0)}
-		for i := range next {
-			next[i] = step[1].Select(next[i], state[i])
-		}
-		return next, collected
-	})
-	return append([]value{turn(stacked[0])}, last...)
+	within := d.inputs.Positions(0).Less(n.ranked(rnnLengths, 1, 1).Cast(tensor.Int64).Unsqueeze(1))
+	goesOn := d.operand(within)
+	for i, u := range updates {
+		updates[i].Expr = goesOn.Select(u.Expr, d.state(i))
+	}
+	results := n.AddN(ops.Recur{Updates: updates}, slices.Concat(given, d.operands)...)
+	results[0] = within.Select(results[0], 0)
+	return results
 }
 
 // gateActivations reads the activations of all directions. Each that has parameters takes the next ones of two lists.

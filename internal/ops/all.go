@@ -11,5 +11,5 @@ var All = []graph.Op{
 	Transpose{}, Expand{}, Slice{}, Reshape{}, Squeeze{}, Unsqueeze{}, Dims{}, Concat{}, Pad{},
 	Suppress{}, RegionPool{},
 	Gather{}, Scatter{}, Resample{}, Rank{}, Accumulate{}, Iota{},
-	If{}, Loop{}, Assert{}, NonZero{}, Unique{}, Determinant{}, Seed{}, SuppressAll{},
+	If{}, Loop{}, Recur{}, Assert{}, NonZero{}, Unique{}, Determinant{}, Seed{}, SuppressAll{},
 }

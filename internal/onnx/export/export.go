@@ -34,6 +34,10 @@ type writer struct {
 
 // Marshal returns the contents of the ONNX file.
 func Marshal(g *graph.Graph) ([]byte, error) {
+	g, err := graph.Rewrite(g, unrollRecurrence)
+	if err != nil {
+		return nil, err
+	}
 	w := &writer{graph: pb.Graph{Name: "octane"}, tensors: map[*graph.Value]string{}, constants: map[*tensor.Tensor]string{}, taken: map[string]bool{}}
 	for _, port := range slices.Concat(g.Inputs, g.Outputs) {
 		w.taken[port.Name] = true
@@ -61,6 +65,13 @@ func Marshal(g *graph.Graph) ([]byte, error) {
 		return nil, fmt.Errorf("the model takes %d bytes, and an ONNX file holds at most 2 GiB", len(data))
 	}
 	return data, nil
+}
+
+func unrollRecurrence(r *graph.Rewriter, node *graph.Node, in []*graph.Value) []*graph.Value {
+	if recur, ok := node.Op.(ops.Recur); ok {
+		return recur.AsLoop(r.Builder, in)
+	}
+	return nil
 }
 
 func (w *writer) output(out graph.Port) {
