@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.16)
+cmake_minimum_required(VERSION 4.4)
 project(classify CXX)
 
 # Go builds the library from this checkout, unless you name one that is built already.
@@ -15,6 +15,6 @@ if(NOT OCTANE_LIBRARY)
   add_dependencies(classify octane)
 endif()
 
-target_compile_features(classify PRIVATE cxx_std_17)
+target_compile_features(classify PRIVATE cxx_std_23)
 target_include_directories(classify PRIVATE "${OCTANE_ROOT}/capi")
 target_link_libraries(classify PRIVATE "${OCTANE_LIBRARY}")

@@ -4,8 +4,10 @@
 //
 // SAMPLES holds preprocessed inputs as raw float32, one after another. They also calibrate the engine.
 #include <algorithm>
+#include <format>
 #include <fstream>
-#include <iostream>
+#include <print>
+#include <ranges>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -45,7 +47,7 @@ size_t elements(const octane_tensor &tensor) {
 class Samples {
 public:
 	Samples(const char *path, const octane_tensor &input) : file_(path, std::ios::binary), batch_(input) {
-		if (!file_) throw std::runtime_error(std::string("cannot read ") + path);
+		if (!file_) throw std::runtime_error(std::format("cannot read {}", path));
 		batch_.shape[0] = 1;
 		sample_bytes_ = elements(batch_) * sizeof(float);
 		values_.resize(max_batch * elements(batch_));
@@ -71,7 +73,7 @@ private:
 
 void build(const char *deploy, const char *weights, const char *samples_path, const char *engine_path) {
 	Handle model, engine;
-	const std::string weights_option = std::string("weights=") + weights;
+	const std::string weights_option = std::format("weights={}", weights);
 	const char *model_options[] = {weights_option.c_str(), nullptr};
 	check(octane_model_open(deploy, model_options, &model.id));
 
@@ -114,9 +116,8 @@ void classify(const char *engine_path, const char *samples_path) {
 		check(octane_upload(stream.id, input_buffer.id, batch));
 		check(octane_enqueue(context.id, stream.id));
 		check(octane_download(stream.id, &output, output_buffer.id));
-		for (int64_t i = 0; i < batch->shape[0]; i++) {
-			const float *row = &scores[i * classes];
-			std::cout << std::max_element(row, row + classes) - row << '\n';
+		for (const auto row : scores | std::views::chunk(classes) | std::views::take(batch->shape[0])) {
+			std::println("{}", std::ranges::max_element(row) - row.begin());
 		}
 	}
 }
@@ -125,14 +126,14 @@ void classify(const char *engine_path, const char *samples_path) {
 
 int main(int argc, char **argv) {
 	if (argc != 5) {
-		std::cerr << "usage: classify DEPLOY.prototxt WEIGHTS.caffemodel SAMPLES ENGINE\n";
+		std::println(stderr, "usage: classify DEPLOY.prototxt WEIGHTS.caffemodel SAMPLES ENGINE");
 		return 2;
 	}
 	try {
 		build(argv[1], argv[2], argv[3], argv[4]);
 		classify(argv[4], argv[3]);
 	} catch (const std::exception &error) {
-		std::cerr << "classify: " << error.what() << '\n';
+		std::println(stderr, "classify: {}", error.what());
 		return 1;
 	}
 }

@@ -1,9 +1,7 @@
 """What the stand-ins for TensorRT and pycuda share: saying what to use for the parts they lack."""
 
 from collections.abc import Mapping
-from typing import ClassVar, NoReturn, TypeVar
-
-Self = TypeVar("Self")
+from typing import ClassVar, NoReturn, Self
 
 
 class UnsupportedError(AttributeError):
@@ -33,7 +31,7 @@ class StandIn:
             unsupported(type(self).__name__, name, self._alternatives)
         super().__setattr__(name, value)
 
-    def __enter__(self: Self) -> Self:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

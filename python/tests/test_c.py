@@ -22,7 +22,7 @@ def run(*command):
 
 
 def test_mistakes_in_c_are_errors(library, digits, tmp_path):
-    flags = ["-std=c11", "-Wall", "-Wextra", "-pedantic", "-Werror", "-pthread"]
+    flags = ["-std=c23", "-Wall", "-Wextra", "-pedantic", "-Werror", "-pthread"]
     sources = [REPOSITORY / "capi/testdata/mistakes.c", library]
     run("cc", *flags, "-I", REPOSITORY / "capi", *sources, "-o", tmp_path / "mistakes")
     run(tmp_path / "mistakes", digits.path)

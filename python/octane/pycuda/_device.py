@@ -4,6 +4,7 @@ import functools
 import threading
 import weakref
 from ctypes import c_double, c_int32, c_uint64
+from typing import Self
 
 from octane._compatibility import StandIn
 from octane._engine import devices
@@ -132,11 +133,11 @@ class Event(StandIn):
             raise Error("the event has not been recorded")
         return self._handle.id
 
-    def record(self, stream: Stream | None = None) -> "Event":
+    def record(self, stream: Stream | None = None) -> Self:
         self._handle = Handle("record", stream_id(stream, current()))
         return self
 
-    def synchronize(self) -> "Event":
+    def synchronize(self) -> Self:
         call("synchronize", self._recorded())
         return self
 

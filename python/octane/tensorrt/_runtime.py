@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator, Sequence
-from typing import SupportsIndex
+from typing import Self, SupportsIndex
 
 from octane._build import load
 from octane._compatibility import StandIn
@@ -24,7 +24,7 @@ class IHostMemory(bytes):
     def nbytes(self) -> int:
         return len(self)
 
-    def __enter__(self) -> "IHostMemory":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -4,7 +4,7 @@ import enum
 import math
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NoReturn, Self
 
 from octane._arrays import numpy_type
 from octane._compatibility import unsupported
@@ -61,10 +61,8 @@ class NetworkDefinitionCreationFlag(enum.IntEnum):
     STRONGLY_TYPED = 1
 
 
-class _Flags(enum.EnumMeta):
-    def __getattr__(cls, name: str) -> Any:  # noqa: ANN401
-        if name.isupper() and name in cls.__members__:  # before Python 3.11, members come this way
-            return cls[name]
+class _Flags(enum.EnumType):
+    def __getattr__(cls, name: str) -> NoReturn:
         unsupported(cls.__name__, name, {"": "use FP16 or INT8, and rebuild for new weights"})
 
 
@@ -109,7 +107,7 @@ class ILogger:
     def log(self, severity: Severity, msg: str) -> None:
         raise NotImplementedError
 
-    def __enter__(self) -> "ILogger":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
