@@ -44,6 +44,11 @@ func parseAll(text string) (tensors []*tensor.Tensor) {
 
 var pair = ops.Window{Kernel: []int{2}}
 
+// sumOf updates a state to the sum of two operands.
+func sumOf(gates, i, j int) ops.Recur {
+	return ops.Recur{Updates: []ops.Update{{Gates: gates, Expr: expr.Arg(i, tensor.Float32).Add(expr.Arg(j, tensor.Float32))}}}
+}
+
 // The results were worked out by hand. ONNX's cases check the same definitions at larger sizes.
 var examples = []struct {
 	op      graph.Op
@@ -90,6 +95,7 @@ var examples = []struct {
 	{ops.Determinant{}, "float32 2x2x2: 0 2 3 4 1 2 2 4", "float32 2: -6 0"},
 	{ops.SuppressAll{}, "float32 1x1x3x4: 0 0 2 2 0 0 2 3 5 5 6 6; float32 1x1x3: 1 2 0; int64: 9; float32: 0.5", "int32 1x1x3: 1 2 -1"},
 	{ops.Assert{}, "int8: 4; bool: 1", "int8: 4"},
+	{sumOf(1, 0, 2), "float32 2x2: 0 1 2 0; float32 2: 1 0; float32 1x2: 1 2; float32 2x1x2: 10 20 30 40", "float32 2x1x2: 13 22 53 66; float32 1x2: 53 66"},
 }
 
 func equal(got, want *tensor.Tensor) bool {
@@ -112,7 +118,11 @@ func TestOpenDimensions(t *testing.T) {
 		for _, x := range parseAll(e.in) {
 			in = append(in, graph.Info{DType: x.DType(), Shape: x.Shape()})
 		}
-		if _, takesCount := e.op.(ops.Iota); !takesCount {
+		switch e.op.(type) {
+		case ops.Iota: // takes a count, and no data
+		case ops.Recur: // takes its data last, and its weights settle the units
+			copy(in[len(in)-1].Shape, tensor.Shape{tensor.Unknown, tensor.Unknown})
+		default:
 			in[0].Shape = slices.Repeat(tensor.Shape{tensor.Unknown}, len(in[0].Shape))
 		}
 		out, err := e.op.Infer(in)
@@ -151,6 +161,27 @@ func TestAnyInputsAndAttributes(t *testing.T) {
 					t.Errorf("%#v accepts %v but gives nothing", op, in[:count])
 				}
 			}
+		}
+	}
+}
+
+func TestRecurErrors(t *testing.T) {
+	const weights, state, sequence = "float32 2x2:; float32 2:; ", "float32 1x2:; ", "float32 3x1x2:"
+	for _, c := range []struct {
+		op       ops.Recur
+		in, want string
+	}{
+		{sumOf(0, 0, 1), weights + state + sequence, "needs gates"},
+		{sumOf(1, 0, 1), weights + state + "float32 1x2:", "and a sequence"},
+		{sumOf(2, 0, 1), weights + state + sequence, "the weights"},
+		{sumOf(1, 0, 2), "float32 2x2:; float32 3:; " + state + sequence, "the bias"},
+		{sumOf(1, 0, 2), weights + "float32 2x2:; " + sequence, "a state is"},
+		{sumOf(1, 0, 3), weights + state + sequence + "; float32 1x1x2:", "the operand"},
+		{sumOf(1, 0, 3), weights + state + sequence + "; float32 3:", "the operand"},
+		{sumOf(1, 1, 2), weights + state + sequence, "from gates"},
+	} {
+		if _, err := graph.Apply(c.op, parseAll(c.in)...); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s gave %v, want %q", c.in, err, c.want)
 		}
 	}
 }
