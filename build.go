@@ -59,8 +59,10 @@ func Build(ctx context.Context, model *Model, options BuildOptions) (_ *Engine, 
 	if err != nil {
 		return nil, err
 	}
-	about := metadata{Producer: Version(), Precision: options.precision(model), Profiles: map[string]Profile{}, Labels: maps.Clone(options.Labels)}
-	about.Origin = model.origin()
+	about := metadata{
+		Producer: Version(), Origin: model.origin(), Precision: options.precision(model),
+		Profiles: map[string]Profile{}, Labels: maps.Clone(options.Labels),
+	}
 	for name, p := range options.Shapes {
 		about.Profiles[name] = p.clone()
 	}

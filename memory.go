@@ -34,7 +34,7 @@ func (d Device) allocate(bytes int) (memory, error) {
 		available, _ := gpu.MemoryFree()
 		err = &OutOfMemoryError{Device: d.Name, Needed: bytes, Available: available}
 	}
-	return memory{Span: exec.Span{Address: uint64(address), Bytes: bytes}}, err
+	return memory{Address: uint64(address), Bytes: bytes}, err
 }
 
 func (d Device) free(m memory) error {

@@ -44,7 +44,7 @@ func classifier() *Model {
 	return modelOf(func(b *graph.Builder) {
 		x := b.Input("image", Float32, Shape{Unknown, 8, Unknown, Unknown})
 		b.NodeName = "conv"
-		x = b.Add(ops.Conv{Window: ops.Window{Kernel: []int{3, 3}}, Groups: 1}, x, b.Const(noise(3, 16, 8, 3, 3)), b.Const(noise(4, 16)))
+		x = b.Add(ops.Conv{Kernel: []int{3, 3}, Groups: 1}, x, b.Const(noise(3, 16, 8, 3, 3)), b.Const(noise(4, 16)))
 		b.NodeName = "pool"
 		x = b.Add(ops.Squeeze{Axes: []int{2, 3}}, b.Add(ops.Reduce{Kind: ops.Mean, Axes: []int{2, 3}}, relu(b, x)))
 		b.NodeName = "fc"

@@ -78,7 +78,7 @@ var shiftsRegistered = errors.Join(RegisterOperator("test.Shift", shift{}), Regi
 func shifted(name, mode string) (*graph.Graph, error) {
 	return graph.Build(func(b *graph.Builder) {
 		conv := func(x *graph.Value) *graph.Value {
-			return b.Add(ops.Conv{Window: ops.Window{Kernel: []int{1, 1}}, Groups: 1}, x, b.Const(noise(1, 8, 8, 1, 1)), b.Const(noise(2, 8)))
+			return b.Add(ops.Conv{Kernel: []int{1, 1}, Groups: 1}, x, b.Const(noise(1, 8, 8, 1, 1)), b.Const(noise(2, 8)))
 		}
 		x := conv(b.Input("image", Float32, Shape{Unknown, 8, 4, 4}))
 		b.NodeName = "mine"

@@ -81,7 +81,7 @@ func selfTest(ctx context.Context, example, device string, precision octane.Prec
 		return 0, err
 	}
 	// The guard is off, or it would hide a broken kernel by going back to a wider type.
-	options := octane.BuildOptions{Options: octane.Options{Device: device}, Precision: precision, Tolerance: octane.ToleranceOff}
+	options := octane.BuildOptions{Device: device, Precision: precision, Tolerance: octane.ToleranceOff}
 	if precision == octane.INT8 {
 		options.Calibration = calibration.Tensors()
 	}

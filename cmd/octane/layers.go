@@ -33,7 +33,7 @@ func (layers timedLayers) print(t table) {
 	if len(layers) == 0 {
 		return
 	}
-	total := timedLayer{Layer: octane.Layer{Name: fmt.Sprintf("all %d", len(layers))}}
+	total := timedLayer{Name: fmt.Sprintf("all %d", len(layers))}
 	for _, l := range layers {
 		total.Time += l.Time
 		total.Floor += l.Floor

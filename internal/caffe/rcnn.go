@@ -29,8 +29,8 @@ type proposer struct {
 // pythonProposer has py-faster-rcnn's settings for testing.
 func pythonProposer() proposer {
 	return proposer{
-		Suppress: ops.Suppress{Candidates: 6000, Keep: 300, Overlap: 0.7, Extent: 1},
-		stride:   16, base: 16, centre: 8, ratios: []float64{0.5, 1, 2}, scales: []float64{8, 16, 32}, round: math.RoundToEven,
+		Candidates: 6000, Keep: 300, Overlap: 0.7, Extent: 1,
+		stride: 16, base: 16, centre: 8, ratios: []float64{0.5, 1, 2}, scales: []float64{8, 16, 32}, round: math.RoundToEven,
 		minSide: 16, undersized: compose.Rejected,
 	}
 }

@@ -55,7 +55,7 @@ func (b *Builder) Input(name string, dtype tensor.DType, shape tensor.Shape) *Va
 	if err := shape.Check(); err != nil {
 		b.Failf("input %q: %w", name, err)
 	}
-	v := &Value{Info: Info{DType: dtype, Shape: shape}, Names: []string{name}}
+	v := &Value{DType: dtype, Shape: shape, Names: []string{name}}
 	b.graph.Inputs = append(b.graph.Inputs, Port{name, v})
 	return v
 }

@@ -97,7 +97,7 @@ func zeroInCalibration(t *testing.T, options octane.BuildOptions) {
 // likeFloat requires an INT8 engine to come near to what the model gives in float32.
 func likeFloat(t *testing.T, m *model, options octane.BuildOptions, within float64, inputs ...*tensor.Tensor) {
 	t.Helper()
-	engine, exact := m.build(t, options), m.build(t, octane.BuildOptions{Options: octane.Options{Device: "cpu"}})
+	engine, exact := m.build(t, options), m.build(t, octane.BuildOptions{Device: "cpu"})
 	for _, x := range inputs {
 		want := must(runInOrder(t, exact, x))[0]
 		if expect(t, engine, want, within, x); slices.Equal(must(runInOrder(t, engine, x))[0].Bytes(), want.Bytes()) {

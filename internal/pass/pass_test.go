@@ -59,7 +59,7 @@ func (n net) div(a, b value) value { return n.apply(expr.OpDiv, a, b) }
 func (n net) relu(x value) value   { return n.apply(expr.OpMax, n.scalar(0), x) }
 
 func (n net) conv(x value, filters int) value {
-	conv := ops.Conv{Window: ops.Window{Kernel: []int{3, 3}, Pads: []int{1, 1, 1, 1}}, Groups: 1}
+	conv := ops.Conv{Kernel: []int{3, 3}, Pads: []int{1, 1, 1, 1}, Groups: 1}
 	return n.Add(conv, x, n.weights(filters, x.Shape[1], 3, 3), n.weights(filters))
 }
 
@@ -189,8 +189,8 @@ func TestFolding(t *testing.T) {
 			return n.Add(ops.MatMul{}, n.input(2, 4, 3), n.weights(2, 3, 5))
 		}, "MatMul"},
 		{"an average after a 1x1 convolution", func(n net) value {
-			y := n.Add(ops.Conv{Window: ops.Window{Kernel: []int{1, 1}}, Groups: 1}, n.input(1, 2, 5, 5), n.weights(3, 2, 1, 1), n.weights(3))
-			return n.Add(ops.Pool{Window: ops.Window{Kernel: []int{2, 2}, Strides: []int{2, 2}, Ceil: true}, Average: true}, y)
+			y := n.Add(ops.Conv{Kernel: []int{1, 1}, Groups: 1}, n.input(1, 2, 5, 5), n.weights(3, 2, 1, 1), n.weights(3))
+			return n.Add(ops.Pool{Kernel: []int{2, 2}, Strides: []int{2, 2}, Ceil: true, Average: true}, y)
 		}, "Pool Conv"},
 		{"zero padding", func(n net) value {
 			return n.conv(n.Add(ops.Pad{}, n.input(1, 2, open, 4), n.Ints(0, 0, 1, 0, 0, 0, 2, 3), n.scalar(0)), 2)

@@ -9,7 +9,7 @@ import (
 )
 
 func TestWideDilationsLoseTheirIdleTaps(t *testing.T) {
-	conv := ops.Conv{Window: ops.Window{Kernel: []int{3, 3}, Dilations: []int{5, 5}, Pads: []int{5, 5, 5, 5}}, Groups: 1}
+	conv := ops.Conv{Kernel: []int{3, 3}, Dilations: []int{5, 5}, Pads: []int{5, 5, 5, 5}, Groups: 1}
 	before := build(t, func(n net) value { return n.Add(conv, n.input(open, 2, 5, 6), n.weights(3, 2, 3, 3), n.weights(3)) })
 	after, err := Simplify(before)
 	if err != nil {

@@ -20,7 +20,7 @@ func TestViews(t *testing.T) {
 		}, "{max exp} Reshape"},
 		{"the size of a feature map", func(n net) value {
 			x, w := n.input(1, 2, open, open), ops.Window{Kernel: []int{3, 3}, Strides: []int{2, 2}, Pads: []int{1, 1, 1, 1}}
-			shortcut := n.Add(ops.Pool{Window: ops.Window{Kernel: []int{1, 1}, Strides: []int{2, 2}}}, x)
+			shortcut := n.Add(ops.Pool{Kernel: []int{1, 1}, Strides: []int{2, 2}}, x)
 			sum := n.add(shortcut, n.Add(ops.Conv{Window: w, Groups: 1}, x, n.weights(2, 2, 3, 3), n.weights(2)))
 			n.Output("size", n.Add(ops.Dims{Start: 3, End: 4}, sum))
 			return n.relu(sum)

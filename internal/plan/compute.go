@@ -119,7 +119,7 @@ func (l *lowering) suitable(node *graph.Node, operand int, info graph.Info) View
 func normalize(step *Step) {
 	switch op := step.Op.(type) {
 	case ops.Dense:
-		step.Op = ops.Conv{Window: ops.Window{Kernel: []int{1, 1}}, Groups: 1}
+		step.Op = ops.Conv{Kernel: []int{1, 1}, Groups: 1}
 		step.relayout(rowsAsPixels)
 		weights := &step.In[ops.InWeights]
 		weights.Layout = addAxis(addAxis(weights.Layout, 2), 2)

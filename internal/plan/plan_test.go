@@ -123,7 +123,7 @@ func build(t *testing.T, input tensor.Shape, describe func(n network, x *graph.V
 }
 
 func (n network) conv(x *graph.Value, filters, stride int) *graph.Value {
-	op := ops.Conv{Window: ops.Window{Kernel: []int{1, 1}, Strides: []int{stride, stride}}, Groups: 1}
+	op := ops.Conv{Kernel: []int{1, 1}, Strides: []int{stride, stride}, Groups: 1}
 	weights, bias := tensor.New(tensor.Float32, tensor.Shape{filters, x.Shape[1], 1, 1}), tensor.New(tensor.Float32, tensor.Shape{filters})
 	return n.Add(op, x, n.Const(weights), n.Const(bias))
 }

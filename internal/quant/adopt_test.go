@@ -30,7 +30,7 @@ func (n net) codedConv(x *graph.Value, lo, hi int) *graph.Value {
 	weights := tabulate(filters*size, func(i int) float64 {
 		return float64(lo+n.random.IntN(hi-lo+1)) * float64(float32(0.001+0.0001*float64(i/size)))
 	})
-	conv := ops.Conv{Window: ops.Window{Kernel: []int{3, 3}, Pads: []int{1, 1, 1, 1}}, Groups: 1}
+	conv := ops.Conv{Kernel: []int{3, 3}, Pads: []int{1, 1, 1, 1}, Groups: 1}
 	return n.Add(conv, x, n.Const(tensor.Of(tensor.Shape{filters, x.Shape[1], 3, 3}, weights)), n.Const(normal(n.random, 0.1, filters)))
 }
 

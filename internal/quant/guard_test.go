@@ -106,7 +106,7 @@ func TestHalfOverflow(t *testing.T) {
 
 func TestTensorThatIsAlwaysZero(t *testing.T) {
 	g := build(t, func(n net) *graph.Value {
-		conv := ops.Conv{Window: ops.Window{Kernel: []int{1, 1}}, Groups: 1}
+		conv := ops.Conv{Kernel: []int{1, 1}, Groups: 1}
 		bias := n.Const(tensor.Of(tensor.Shape{2}, []float32{-1, -1}))
 		return n.conv("after", n.relu(n.Add(conv, n.input(1, 3, 4, 4), n.Const(tensor.New(tensor.Float32, tensor.Shape{2, 3, 1, 1})), bias)), 4, 3)
 	})

@@ -79,7 +79,7 @@ func (n net) binary(op expr.Prim, a, b *graph.Value) *graph.Value {
 }
 
 func (n net) maxPool(x *graph.Value) *graph.Value {
-	return n.Add(ops.Pool{Window: ops.Window{Kernel: []int{2, 2}, Strides: []int{2, 2}}}, x)
+	return n.Add(ops.Pool{Kernel: []int{2, 2}, Strides: []int{2, 2}}, x)
 }
 
 func (n net) mean(x *graph.Value) *graph.Value {

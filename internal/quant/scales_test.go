@@ -98,7 +98,7 @@ func TestEqualisationFollowsShuffles(t *testing.T) {
 			x, restoring := shuffle(n, x), shuffle(n, factors(1)).Const
 			depth := x.Shape[1]
 			weights := tensor.Of(tensor.Shape{depth, 1, 1, 1}, tabulate(depth, func(c int) float64 { return restoring.Float(64 * c) }))
-			conv := ops.Conv{Window: ops.Window{Kernel: []int{1, 1}}, Groups: depth}
+			conv := ops.Conv{Kernel: []int{1, 1}, Groups: depth}
 			return n.Add(conv, x, n.Const(weights), n.Const(tensor.New(tensor.Float32, tensor.Shape{depth})))
 		})
 		converted, _ := convert(t, g, Options{Precision: INT8, Tolerance: ToleranceOff})

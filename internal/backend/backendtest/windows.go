@@ -22,10 +22,10 @@ func pools() []Case {
 		pool("max uint8", Exact, ops.Pool{Window: square(2, 2, 0)}, u8, 1, 20, 6, 6),
 		pool("max float16", Exact, ops.Pool{Window: overhanging}, f16, 1, 8, 7, 8),
 		pool("max of a large window", Exact, ops.Pool{Window: square(7, 1, 3)}, f32, 1, 3, 6, 5),
-		pool("max along one axis", Exact, ops.Pool{Window: ops.Window{Kernel: []int{38}}}, f64, 2, 5, 40),
+		pool("max along one axis", Exact, ops.Pool{Kernel: []int{38}}, f64, 2, 5, 40),
 		pool("average of codes", Exact, ops.Pool{Window: square(3, 1, 1), Average: true}, s8, 1, 16, 5, 4),
 		pool("average with padding", Single, ops.Pool{Window: overhanging, Average: true, CountPadding: true}, f32, 2, 6, 6, 7),
-		pool("average along three axes", Single, ops.Pool{Window: ops.Window{Kernel: []int{2, 3, 3}, Padding: ops.PadSameLower}, Average: true}, f16, 1, 4, 3, 4, 4),
+		pool("average along three axes", Single, ops.Pool{Kernel: []int{2, 3, 3}, Padding: ops.PadSameLower, Average: true}, f16, 1, 4, 3, 4, 4),
 		{"average and requantise", Exact, func(b *Builder) value {
 			return b.Narrow(b.Add(ops.Pool{Window: square(2, 2, 0), Average: true}, b.In(u8, 2, 16, 4, 6)), 1.3, u8)
 		}},

@@ -19,7 +19,8 @@ type (
 )
 
 func portable() *Set {
-	return &Set{Name: portableName, Lanes: portableLanes, TileWidth: 1, Codes: Pairs, kernels: kernels{
+	return &Set{
+		Name: portableName, Lanes: portableLanes, TileWidth: 1, Codes: Pairs,
 		products: map[tile]func(*Product){
 			{Floats, 1, 1}:        byRow(sumFloats),
 			{Pairs, 1, 1}:         byRow(sumPairs),
@@ -29,7 +30,7 @@ func portable() *Set {
 			{GreatestUint8, 1, 1}: byRow(greatest[int32, uint8]),
 		},
 		blocks: portableBlocks(),
-	}}
+	}
 }
 
 // byRow makes a kernel of a function that adds one row's words to its sums.

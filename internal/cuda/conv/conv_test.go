@@ -67,7 +67,7 @@ func pixels(dtype tensor.DType, shape tensor.Shape) plan.View {
 	strides[1] = 1
 	return plan.View{
 		Buffer: &plan.Buffer{Bytes: plan.RoundUp(((count-1)*pitch+shape[1])*dtype.Size(), 16)}, DType: dtype,
-		Layout: tensor.Layout{Shape: shape, Strides: strides},
+		Shape: shape, Strides: strides,
 	}
 }
 

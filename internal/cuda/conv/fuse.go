@@ -126,7 +126,7 @@ func (f *fuser) gatherPatches(p *problem) bool {
 		gather.In = append(gather.In, v.With(split))
 	}
 	multiply := *p.Step
-	multiply.Op, multiply.In = ops.Conv{Window: ops.Window{Kernel: []int{1, 1}}, Groups: 1}, slices.Clone(p.In)
+	multiply.Op, multiply.In = ops.Conv{Kernel: []int{1, 1}, Groups: 1}, slices.Clone(p.In)
 	multiply.In[ops.InData] = patches.With(patches.Slice(3, 0, depth, 1).Permute([]int{0, 3, 1, 2}))
 	weights := &multiply.In[ops.InWeights]
 	weights.Layout, _ = weights.Reshape(tensor.Shape{p.filters, depth, 1, 1})

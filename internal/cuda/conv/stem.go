@@ -98,7 +98,7 @@ func newStem(parts []*plan.Step, target kernel.Target) (stemTiling, bool) {
 		p.groups > 1 || p.filters > maxStemFilters || len(p.sweeps) != 2 || p.sweeps[0].Dilation*p.sweeps[1].Dilation != 1 {
 		return stemTiling{}, false
 	}
-	t := stemTiling{stem: stem{problem: p, source: parts[0]}, rows: 1}
+	t := stemTiling{problem: p, source: parts[0], rows: 1}
 	if at == 0 {
 		t.source = &plan.Step{Op: ops.Map{Expr: expr.Arg(0, p.in.DType)}, In: p.In[:1]}
 	}

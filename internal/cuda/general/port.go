@@ -78,7 +78,7 @@ func (g generator) result(a access, i int) port {
 
 // words moves aligned vectors of a 32-bit type, at addresses that the caller works out.
 func (g generator) words(t tensor.DType, width int) port {
-	return port{access: access{dtype: t, width: width, run: min(width&-width, vectorBytes/wordBytes), adjacent: true}, b: g.Builder}
+	return port{dtype: t, width: width, run: min(width&-width, vectorBytes/wordBytes), adjacent: true, b: g.Builder}
 }
 
 // at is the address of a vector. Coordinates that are missing, or are the zero Value, count as zero.
