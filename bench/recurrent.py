@@ -1,11 +1,12 @@
-"""Times recurrent layers in FP32 beside cuDNN in FP32 and FP16, and checks the outputs.
+"""Writes recurrent layers as ONNX files, which cpu.py can time.
 
-usage: recurrent.py BINARY [DEVICE]
+usage: recurrent.py FOLDER [BINARY]
+
+With a binary, it times them on a GPU in FP32 beside cuDNN in FP32 and FP16, and checks the outputs.
 """
 
 import statistics
 import sys
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -45,9 +46,8 @@ def time_peer(net: Sequence, x: Tensor) -> float:
     return statistics.median(times)
 
 
-def time_octane(octane: Octane, net: Sequence, x: Tensor, folder: Path) -> float:
-    model, samples, got = folder / "model.onnx", folder / "x.npy", folder / "y.npz"
-    torch.onnx.export(net, (x,), model, output_names=["y"], opset_version=17, dynamo=False)
+def time_octane(octane: Octane, net: Sequence, x: Tensor, model: Path) -> float:
+    samples, got = model.with_suffix(".npy"), model.with_suffix(".npz")
     np.save(samples, x.numpy())
     flags = "--precision=fp32", "--warmup=100ms", "--duration=300ms"
     result = octane.bench(model, samples, "-o", got, *flags)
@@ -56,24 +56,30 @@ def time_octane(octane: Octane, net: Sequence, x: Tensor, folder: Path) -> float
     return float(result["median_ms"])
 
 
-def main(binary: str, device: str = "cuda") -> None:
+def compare(octane: Octane, net: Sequence, x: Tensor, model: Path) -> None:
+    ours = time_octane(octane, net, x, model)
+    cells = [model.stem, f"{ours:.3f}"]
+    for dtype in torch.float32, torch.float16:
+        theirs = time_peer(net, x.to("cuda", dtype))
+        cells += [f"{theirs:.3f}", f"{theirs / ours:.2f}x"]
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main(folder: str, binary: str = "") -> None:
     warnings.simplefilter("ignore")
     torch.set_grad_enabled(False)
     torch.manual_seed(0)
-    octane = Octane(Path(binary), ("--device", device))
-    print("| Layer | Turns | Batch | Octane | cuDNN FP32 | Ratio | cuDNN FP16 | Ratio |")
-    print("|---" * 8 + "|")
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    if binary:
+        print(f"| Layer | Octane | cuDNN FP32 | Ratio | cuDNN FP16 | Ratio |\n{'|---' * 6}|")
     for kind, units, turns, batch, directions in LAYERS:
         net = Sequence(kind(units, units, bidirectional=directions == 2)).eval()
         x = torch.randn(turns, batch, units)
-        with tempfile.TemporaryDirectory() as folder:
-            ours = time_octane(octane, net, x, Path(folder))
-        name = f"{kind.__name__}, {'2x' * (directions - 1)}{units}"
-        cells = [name, str(turns), str(batch), f"{ours:.3f}"]
-        for dtype in torch.float32, torch.float16:
-            theirs = time_peer(net, x.to(device, dtype))
-            cells += [f"{theirs:.3f}", f"{theirs / ours:.2f}x"]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        name = f"{'Bi' * (directions - 1)}{kind.__name__}{units}-turns{turns}-batch{batch}"
+        model = Path(folder, f"{name}.onnx")
+        torch.onnx.export(net, (x,), model, output_names=["y"], opset_version=17, dynamo=False)
+        if binary:
+            compare(Octane(Path(binary), ("--device", "cuda")), net, x, model)
 
 
 if __name__ == "__main__":

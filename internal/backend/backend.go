@@ -57,7 +57,7 @@ type Compiler interface {
 	Close() error
 }
 
-// Recurrer is a Compiler with a kernel for some recurrent layers. The others are given to it as loops.
+// Recurrer is a Compiler with a kernel for only some recurrent layers. The others are given to it as loops.
 type Recurrer interface {
 	Recurs(r ops.Recur, units int) bool
 }

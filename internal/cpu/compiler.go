@@ -32,7 +32,9 @@ type kernel struct {
 	tactic string
 	tasks  int
 	run    func(t *thread, task int)
-	next   *kernel // runs once all tasks are done
+	// repeats is how many more rounds of as many tasks follow, numbered on. A round starts when the one before is done.
+	repeats int
+	next    *kernel // runs once all tasks are done
 }
 
 type program struct {
@@ -50,6 +52,7 @@ type builder struct {
 	step        *plan.Step
 	ports       int // the number of the program's inputs
 	threadBytes int
+	scratchEnd  int
 	overreach   int // how far the kernel may read past a scratch buffer
 }
 
@@ -58,6 +61,13 @@ func (b *builder) reserve(bytes int) local {
 	start := b.threadBytes
 	b.threadBytes += plan.RoundUp(bytes, cacheLine)
 	return local(start)
+}
+
+// workspace is memory that all threads share while the step runs.
+func (b *builder) workspace(bytes int) *plan.Buffer {
+	buffer := &plan.Buffer{Kind: plan.Scratch, Offset: plan.RoundUp(b.scratchEnd, cacheLine), Bytes: bytes}
+	b.scratchEnd = buffer.Offset + bytes
+	return buffer
 }
 
 func (b *builder) kernel() *kernel {
@@ -93,6 +103,8 @@ func (b *builder) kernel() *kernel {
 		return b.regionPool(op)
 	case ops.Rank:
 		return b.rank(op)
+	case ops.Recur:
+		return b.recur(op)
 	}
 	return nil
 }
@@ -122,9 +134,9 @@ func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		b := builder{compiler: c, set: c.set, step: step, ports: len(lowered.Inputs)}
+		b := builder{compiler: c, set: c.set, step: step, ports: len(lowered.Inputs), scratchEnd: p.slice.ScratchBytes}
 		p.kernels = append(p.kernels, b.kernel())
-		p.scratchBytes, p.threadBytes = max(p.scratchBytes, p.slice.ScratchBytes+b.overreach), max(p.threadBytes, b.threadBytes)
+		p.scratchBytes, p.threadBytes = max(p.scratchBytes, b.scratchEnd+b.overreach), max(p.threadBytes, b.threadBytes)
 	}
 	return p, backend.CheckHostMemory(p.scratchBytes + p.threadBytes*c.threads)
 }

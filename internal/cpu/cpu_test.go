@@ -51,7 +51,7 @@ func check(t *testing.T, cases []backendtest.Case) {
 func mayUseReference(p *backendtest.Problem) bool {
 	return slices.ContainsFunc(p.Graph.Nodes, func(node *graph.Node) bool {
 		switch node.Op.(type) {
-		case ops.Map, ops.Viewer, ops.Concat, ops.Pad, ops.Gather:
+		case ops.Map, ops.Viewer, ops.Concat, ops.Pad, ops.Gather, ops.Recur:
 			return false
 		case ops.Scatter:
 			return node.Inputs[0].DType.IsHalf()
@@ -70,7 +70,7 @@ func TestUnknownKernels(t *testing.T) {
 
 func TestRunsAllocateNothing(t *testing.T) {
 	c := newCompiler(t, simd.Available()[0], 2)
-	for _, test := range slices.Concat(backendtest.Cases(), convolutionCases()[:8]) {
+	for _, test := range slices.Concat(backendtest.Cases(), convolutionCases()[:8], recurrentCases()) {
 		problem := test.Build(t)
 		if mayUseReference(problem) {
 			continue

@@ -28,7 +28,7 @@ func (b *builder) dots(s *sliding, groups int) *kernel {
 	once := builder{compiler: b.compiler, set: b.set, step: b.step}
 	packer := once.packer(packing{arithmetic: depthwisePacking.arithmetic, runTaps: 1, runWords: channels})
 	size := func(*panel) int { return filters * (lanes + words) * wordBytes }
-	packed := dense(once.packOnce("dots", s.groups, size, func(t *thread, memory unsafe.Pointer, p *panel) {
+	packed := dense(once.packOnce("dots", b.step.In[ops.InWeights:], s.groups, size, func(t *thread, memory unsafe.Pointer, p *panel) {
 		rows := dense(memory, lanes+words, wordBytes)
 		packer.perFilter[0].transfer(t, span{0, 1}, p.channels, rows.Transposed(), false)
 		packer.words.Move(&t.block, rows.From(0, lanes), packer.gather(t, p.channels), filters, words)

@@ -27,12 +27,7 @@ func (b *builder) copy(to, from plan.View, g grid) *kernel {
 		cycles = 0.5
 	}
 	return b.blocks("copy", dst.rows.count(), dst.columns.count(), cycles, func(t *thread, rows, columns span) {
-		for done := 0; done < rows.count; {
-			block, height, _ := dst.corner(t, rows.first+done, columns.first)
-			height = min(height, rows.count-done)
-			src.transfer(t, span{rows.first + done, height}, columns, block, false)
-			done += height
-		}
+		src.copyInto(t, dst, rows, columns)
 	})
 }
 

@@ -138,6 +138,16 @@ func (m *matrix) transfer(t *thread, rows, columns span, other simd.Strided, wri
 	}
 }
 
+// copyInto copies a block to a matrix whose columns are evenly spaced.
+func (m *matrix) copyInto(t *thread, dst *matrix, rows, columns span) {
+	for done := 0; done < rows.count; {
+		block, height, _ := dst.corner(t, rows.first+done, columns.first)
+		height = min(height, rows.count-done)
+		m.transfer(t, span{rows.first + done, height}, columns, block, false)
+		done += height
+	}
+}
+
 // reader yields blocks of a matrix in another type.
 type reader struct {
 	*matrix

@@ -142,7 +142,7 @@ func (b *builder) weights(p packing, groups []group) func(*thread, *panel) coeff
 	}
 	once := builder{compiler: b.compiler, set: b.set, step: b.step}
 	k := once.packer(p)
-	packed := once.packOnce(fmt.Sprint(p), groups, k.bytes, k.pack)
+	packed := once.packOnce(fmt.Sprint(p), b.step.In[ops.InWeights:], groups, k.bytes, k.pack)
 	return func(_ *thread, p *panel) coefficients { return k.coefficients(unsafe.Add(packed, p.offset), p) }
 }
 
@@ -151,7 +151,7 @@ func (b *builder) hasConstantWeights() bool {
 }
 
 // packOnce gives the panels their offsets, and packs them unless another program has.
-func (b *builder) packOnce(format string, groups []group, size func(*panel) int, pack func(*thread, unsafe.Pointer, *panel)) unsafe.Pointer {
+func (b *builder) packOnce(format string, sources []plan.View, groups []group, size func(*panel) int, pack func(*thread, unsafe.Pointer, *panel)) unsafe.Pointer {
 	var panels []*panel
 	bytes := 0
 	for _, g := range groups {
@@ -160,7 +160,6 @@ func (b *builder) packOnce(format string, groups []group, size func(*panel) int,
 			bytes += size(&g.panels[i])
 		}
 	}
-	sources := b.step.In[ops.InWeights:]
 	key := fmt.Sprint(format, b.set.Lanes, len(groups), identify(sources...))
 	if b.packed[key] == nil {
 		memory := allocate(bytes)

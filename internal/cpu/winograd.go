@@ -144,7 +144,7 @@ func (b *builder) packWinograd(k *winograd) unsafe.Pointer {
 	direct := once.packer(packing{arithmetic: k.arithmetic, runTaps: 1, runWords: k.depth})
 	taps, spare := once.reserve(direct.bytes(&k.panels[0])), once.reserve(simd.TransformSpareBytes)
 	size := func(p *panel) int { return plan.RoundUp((headerRows+k.points()*k.depth)*p.rowBytes, cacheLine) }
-	return once.packOnce(fmt.Sprint("winograd", k.Outputs, k.form), []group{{panels: k.panels}}, size, func(t *thread, packed unsafe.Pointer, p *panel) {
+	return once.packOnce(fmt.Sprint("winograd", k.Outputs, k.form), b.step.In[ops.InWeights:], []group{{panels: k.panels}}, size, func(t *thread, packed unsafe.Pointer, p *panel) {
 		header, point := headerRows*p.rowBytes, k.depth*p.rowBytes
 		direct.pack(t, t.local(taps), p)
 		copy(sliceAt[byte](packed, header), sliceAt[byte](t.local(taps), header))

@@ -3,6 +3,7 @@ package cpu
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -59,7 +60,7 @@ func (w *worker) run(ctx context.Context, p *program, inputs, outputs []*tensor.
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			if err := w.runStep(step, p.kernels[i]); err != nil {
+			if err := w.runStep(ctx, step, p.kernels[i]); err != nil {
 				return err
 			}
 			if finished != nil {
@@ -102,14 +103,20 @@ func (w *worker) bind(p *program) {
 	}
 }
 
-func (w *worker) runStep(step *plan.Step, k *kernel) error {
+func (w *worker) runStep(ctx context.Context, step *plan.Step, k *kernel) error {
 	if k == nil {
 		return step.Eval(w.memory)
 	}
 	for w.kernel = k; w.kernel != nil; w.kernel = w.kernel.next {
-		for w.firstTask = 0; w.firstTask < w.kernel.tasks; w.firstTask += team.MaxTasks {
-			if err := w.team.Run(min(w.kernel.tasks-w.firstTask, team.MaxTasks)); err != nil {
-				return err
+		for round := range 1 + w.kernel.repeats {
+			if round > 0 && ctx.Err() != nil {
+				return ctx.Err()
+			}
+			for tasks := range piece(round, w.kernel.tasks, math.MaxInt).pieces(team.MaxTasks) {
+				w.firstTask = tasks.first
+				if err := w.team.Run(tasks.count); err != nil {
+					return err
+				}
 			}
 		}
 	}

@@ -187,8 +187,8 @@ func (e *Executor) specialize(c call) (*graph.Graph, error) {
 
 func (e *Executor) lacksKernel(node *graph.Node) bool {
 	recur, ok := node.Op.(ops.Recur)
-	compiler, can := e.compiler.(backend.Recurrer)
-	return ok && (!can || !compiler.Recurs(recur, node.Inputs[ops.InRecurWeights].Shape[1]))
+	compiler, limited := e.compiler.(backend.Recurrer)
+	return ok && limited && !compiler.Recurs(recur, node.Inputs[ops.InRecurWeights].Shape[1])
 }
 
 func (e *Executor) rebuild(c call, rule graph.Rule) (*graph.Graph, error) {

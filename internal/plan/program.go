@@ -129,6 +129,8 @@ func (s *Step) MultiplyAdds() int {
 		return total
 	case ops.Conv:
 		return s.Out[0].Shape.Size() * s.In[ops.InWeights].Shape[1:].Size()
+	case ops.Recur:
+		return s.Out[0].Shape.Size() * s.In[ops.InRecurWeights].Shape[0]
 	case ops.MatMul:
 		return s.Out[0].Shape.Size() * s.In[0].Shape[len(s.In[0].Shape)-1]
 	case ops.Attention:

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/octane/octane/internal/expr"
 	"github.com/octane/octane/internal/graph"
 	"github.com/octane/octane/internal/onnx"
 	"github.com/octane/octane/internal/onnx/export"
@@ -36,13 +35,7 @@ func exported() map[string]func(net) *graph.Value {
 		order := n.Add(ops.Rank{}, n.Input("keys", tensor.Float32, tensor.Shape{4}), n.Ints(3))
 		return n.Add(ops.Gather{Axis: 1}, x, order)
 	}
-	all["recurrent"] = func(n net) *graph.Value {
-		const turns, batch, units = 5, 2, 8
-		sequence := n.Add(ops.Dense{}, n.input(turns, batch, 6), n.Const(normal(n.random, 0.5, units, 6)), n.Const(normal(n.random, 1, units)))
-		update := ops.Update{Gates: 1, Expr: expr.Apply(expr.OpTanh, expr.Arg(0, tensor.Float32).Add(expr.Arg(2, tensor.Float32)))}
-		weights, bias, first := normal(n.random, 0.3, units, units), normal(n.random, 1, units), normal(n.random, 1, batch, units)
-		return n.AddN(ops.Recur{Updates: []ops.Update{update}}, n.Const(weights), n.Const(bias), n.Const(first), sequence)[0]
-	}
+	all["recurrent"] = recurrentNet
 	return all
 }
 

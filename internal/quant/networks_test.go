@@ -249,3 +249,12 @@ func relativeError(got, want []*tensor.Tensor) float64 {
 	}
 	return math.Sqrt(differences / squares)
 }
+
+// recurrentNet has 24 inputs and 8 units, so a quarter of its arithmetic is the recurrence.
+func recurrentNet(n net) *graph.Value {
+	const turns, batch, inputs, units = 5, 2, 24, 8
+	random := func(spread float64, shape ...int) *graph.Value { return n.Const(normal(n.random, spread, shape...)) }
+	sequence := n.Add(ops.Dense{}, n.input(turns, batch, inputs), random(0.2, units, inputs), random(1, units))
+	update := ops.Update{Gates: 1, Expr: expr.Apply(expr.OpTanh, expr.Arg(0, tensor.Float32).Add(expr.Arg(2, tensor.Float32)))}
+	return n.AddN(ops.Recur{Updates: []ops.Update{update}}, random(0.3, units, units), random(1, units), random(1, batch, units), sequence)[0]
+}

@@ -98,3 +98,9 @@ func TestCanonicalForm(t *testing.T) {
 		}
 	}
 }
+
+func TestRecurrenceCountsAsFloatArithmetic(t *testing.T) {
+	if _, report := convert(t, build(t, recurrentNet), Options{Precision: INT8, Tolerance: ToleranceOff}); report.Int8Share != 0.75 {
+		t.Errorf("INT8 does %v of the work, want three quarters", report.Int8Share)
+	}
+}

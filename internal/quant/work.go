@@ -54,6 +54,8 @@ func (s sizes) multiplyAdds(node *graph.Node) int {
 	switch out, in := node.Outputs[0], node.Inputs; node.Op.(type) {
 	case ops.Conv, ops.Dense:
 		return s.elements(out) * in[ops.InWeights].Shape[1:].Size()
+	case ops.Recur:
+		return s.elements(out) * in[ops.InRecurWeights].Shape[0]
 	case ops.MatMul:
 		return s.elements(out) * s.dim(in[0], len(in[0].Shape)-1)
 	case ops.Attention:

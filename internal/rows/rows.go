@@ -95,7 +95,8 @@ func alike(a, b *graph.Value) bool {
 }
 
 func keepsApart(a, b *graph.Node) bool {
-	if graph.OpName(a.Op) != graph.OpName(b.Op) || len(a.Inputs) != len(b.Inputs) || len(a.Outputs) != 1 {
+	_, recurs := a.Op.(ops.Recur) // whose other outputs have the rows of its first
+	if graph.OpName(a.Op) != graph.OpName(b.Op) || len(a.Inputs) != len(b.Inputs) || len(a.Outputs) != 1 && !recurs {
 		return false
 	}
 	operands := a.Inputs
@@ -126,6 +127,8 @@ func carries(node *graph.Node, input, axis, resultAxis int) bool {
 		return input == 0 && axis == 0
 	case ops.Attention:
 		return axis == 0 && resultAxis == 0
+	case ops.Recur:
+		return input >= ops.InStates && axis == len(shape)-2
 	case ops.Dense:
 		return input == 0 && axis < len(shape)-1
 	case ops.MatMul:

@@ -26,6 +26,14 @@ func reshape(b builder, x value, shape ...int) value {
 
 func batchSize(b builder, x value) value { return b.Add(ops.Dims{Start: 0, End: 1}, x) }
 
+// recur runs a layer of two units over a sequence, and returns its results.
+func recur(b builder, sequence value) value {
+	update := ops.Update{Gates: 1, Expr: expr.Arg(0, tensor.Float32).Add(expr.Arg(2, tensor.Float32))}
+	weights, bias := b.Const(tensor.Of(tensor.Shape{2, 2}, []float32{1, 2, 3, 4})), b.Const(tensor.New(tensor.Float32, tensor.Shape{2}))
+	first := b.Add(ops.Expand{}, bias, b.Add(ops.Dims{Start: 1, End: 3}, sequence))
+	return b.AddN(ops.Recur{Updates: []ops.Update{update}}, weights, bias, first, sequence)[0]
+}
+
 // Each network takes ?x6. Those that mix rows nearly all have an output of the right shape.
 func TestIndependent(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -63,9 +71,14 @@ func TestIndependent(t *testing.T) {
 		"the row's number": {false, func(b builder, x value) value {
 			return add(b, x, reshape(b, b.Add(ops.Iota{}, batchSize(b, x)), -1, 1))
 		}},
-		"the batch size":             {false, func(b builder, x value) value { return add(b, x, batchSize(b, x)) }},
-		"stacked twice":              {false, func(b builder, x value) value { return reshape(b, b.Add(ops.Concat{}, x, x), -1, 12) }},
-		"rows of the output doubled": {false, func(b builder, x value) value { return reshape(b, x, -1, 3) }},
+		"a sequence in each row": {true, func(b builder, x value) value {
+			swap := ops.Transpose{Perm: []int{1, 0, 2}}
+			return b.Add(swap, recur(b, b.Add(swap, reshape(b, x, -1, 3, 2))))
+		}},
+		"rows as the turns of a sequence": {false, func(b builder, x value) value { return recur(b, reshape(b, x, -1, 3, 2)) }},
+		"the batch size":                  {false, func(b builder, x value) value { return add(b, x, batchSize(b, x)) }},
+		"stacked twice":                   {false, func(b builder, x value) value { return reshape(b, b.Add(ops.Concat{}, x, x), -1, 12) }},
+		"rows of the output doubled":      {false, func(b builder, x value) value { return reshape(b, x, -1, 3) }},
 	} {
 		g, err := graph.Build(func(b builder) {
 			b.Output("y", c.network(b, b.Input("x", tensor.Float32, tensor.Shape{tensor.Unknown, 6})))
