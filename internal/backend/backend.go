@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/octane/octane/internal/graph"
-	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
 	"github.com/octane/octane/internal/tensor"
 )
@@ -57,9 +56,9 @@ type Compiler interface {
 	Close() error
 }
 
-// Recurrer is a Compiler with a kernel for only some recurrent layers. The others are given to it as loops.
+// Recurrer is a Compiler with a kernel for recurrent layers. Other compilers are given them as loops.
 type Recurrer interface {
-	Recurs(r ops.Recur, units int) bool
+	Recurs()
 }
 
 // Program is a graph compiled for one set of shapes. It is immutable, and any number of workers may run it at once.

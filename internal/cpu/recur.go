@@ -36,6 +36,9 @@ type recurDivision struct {
 
 var turnsByUnits = grid{rows: []int{0, 1}, columns: []int{2, 3}}
 
+// Recurs implements backend.Recurrer.
+func (*compiler) Recurs() {}
+
 func (b *builder) recur(op ops.Recur) *kernel {
 	whole := b.step.Out[0].Shape
 	byTurn := func(views []plan.View) (all []plan.View) {

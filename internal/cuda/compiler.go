@@ -76,8 +76,6 @@ func (c *compiler) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 	return c.newProgram(ctx, lowered, actions)
 }
 
-func (c *compiler) Recurs(r ops.Recur, units int) bool { return general.Recurs(r, units, c.target) }
-
 func (c *compiler) Settle() {
 	c.settled = true
 	c.reserved = c.largest

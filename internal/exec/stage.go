@@ -186,9 +186,9 @@ func (e *Executor) specialize(c call) (*graph.Graph, error) {
 }
 
 func (e *Executor) lacksKernel(node *graph.Node) bool {
-	recur, ok := node.Op.(ops.Recur)
-	compiler, limited := e.compiler.(backend.Recurrer)
-	return ok && limited && !compiler.Recurs(recur, node.Inputs[ops.InRecurWeights].Shape[1])
+	_, recurs := node.Op.(ops.Recur)
+	_, can := e.compiler.(backend.Recurrer)
+	return recurs && !can
 }
 
 func (e *Executor) rebuild(c call, rule graph.Rule) (*graph.Graph, error) {

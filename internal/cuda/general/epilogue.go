@@ -85,27 +85,21 @@ type epilogue struct {
 	constants         []ptx.Value
 }
 
-// formula returns the expressions, and declares their constants.
-func (g generator) formula(f formula) (expressions []*expr.Expr, constants []ptx.Value) {
-	for i := range f.constants {
-		constants = append(constants, g.Int(func(j *job) int { return int(math.Float32bits(j.constants[i])) }).As(ptx.F32))
-	}
-	return each(f.texts, func(text string) *expr.Expr {
+func (g generator) epilogue(c ending) *epilogue {
+	e := &epilogue{expressions: each(c.texts, func(text string) *expr.Expr {
 		parsed := new(expr.Expr)
 		if err := parsed.UnmarshalText([]byte(text)); err != nil {
 			panic(err)
 		}
 		return parsed
-	}), constants
-}
-
-func (g generator) epilogue(c ending) *epilogue {
-	e := new(epilogue)
+	})}
 	for i, a := range c.results {
-		e.operands = append(e.operands, g.result(a, i))
+		e.operands = append(e.operands, g.port(a, func(j *job) plan.View { return j.results[i] }))
 	}
 	e.outputs, e.operands = e.operands[:len(c.texts)], e.operands[len(c.texts):]
-	e.expressions, e.constants = g.formula(c.formula)
+	for i := range c.constants {
+		e.constants = append(e.constants, g.Int(func(j *job) int { return int(math.Float32bits(j.constants[i])) }).As(ptx.F32))
+	}
 	return e
 }
 

@@ -54,8 +54,6 @@ func Tactics(step *plan.Step, target kernel.Target) []kernel.Tactic {
 		return append(rankTactics(step, op, target), sortTactics(step, op, target)...)
 	case ops.Accumulate:
 		return accumulateTactics(step, op, target)
-	case ops.Recur:
-		return recurTactics(step, op, target)
 	case ops.Iota:
 		return iotaTactics(step, target)
 	}

@@ -72,10 +72,6 @@ func (g generator) input(a access, i int) port {
 	return g.port(a, func(j *job) plan.View { return j.inputs[i] })
 }
 
-func (g generator) result(a access, i int) port {
-	return g.port(a, func(j *job) plan.View { return j.results[i] })
-}
-
 // words moves aligned vectors of a 32-bit type, at addresses that the caller works out.
 func (g generator) words(t tensor.DType, width int) port {
 	return port{dtype: t, width: width, run: min(width&-width, vectorBytes/wordBytes), adjacent: true, b: g.Builder}

@@ -20,10 +20,8 @@ func (m *emitter) approximate(e *expr.Expr) (ptx.Value, bool) {
 	case e.Op == expr.OpErf && m.quantizes:
 		return erf(m.value(e.Args[0]), roughTail), true
 	case e.Op == expr.OpTanh, e.Op == expr.OpErf:
-		// Each expands to a quotient whose denominator lies between 1 and 1,000, so it needs none of a division's special cases.
-		quotient := expr.Apply(e.Op, expr.Arg(0, e.Type)).Expand(func(*expr.Expr) bool { return false })
-		fit := newEmitter(m.Builder, quotient, []ptx.Value{m.value(e.Args[0])})
-		return fit.value(quotient.Args[0]).Mul(fit.value(quotient.Args[1]).Approx(ptx.Reciprocal)).MinNaN(1).MaxNaN(-1), true
+		expanded := expr.Apply(e.Op, expr.Arg(0, e.Type)).Expand(func(*expr.Expr) bool { return false })
+		return Compute(m.Builder, expanded, []ptx.Value{m.value(e.Args[0])}), true
 	case e.Op == expr.OpFMA && e.Args[0].Op == expr.OpErf && isHalf(e.Args[2]) && !m.quantizes:
 		return erf(m.value(e.Args[0].Args[0]), fineTail).MulAdd(m.value(e.Args[1]), 0.5), true
 	case e.Op == expr.OpDiv:

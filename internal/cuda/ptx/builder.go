@@ -39,16 +39,15 @@ type parameter struct{ bytes, align int }
 type Builder struct {
 	Arch Arch
 
-	name          string
-	threads       int
-	blocksPerSM   int
-	clusterBlocks int
-	parameters    []parameter
-	registers     map[Type]int
-	labels        int
-	body          []instruction
-	guard         Value
-	bytes         map[Value]byteOf // where the results of Bytes came from
+	name        string
+	threads     int
+	blocksPerSM int
+	parameters  []parameter
+	registers   map[Type]int
+	labels      int
+	body        []instruction
+	guard       Value
+	bytes       map[Value]byteOf // where the results of Bytes came from
 }
 
 // New starts a kernel whose blocks have the given number of threads.

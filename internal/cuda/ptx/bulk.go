@@ -31,12 +31,8 @@ func (m Barrier) ArriveExpecting(bytes any) {
 // tries and not time, which also passes while another process has the GPU.
 func (m Barrier) Wait(parity any) {
 	b, done := m.base.b, m.base.b.newLabel()
-	scope := ""
-	if b.clusterBlocks > 0 {
-		scope = "acquire.cluster"
-	}
 	poll := func() {
-		b.branch(done, b.define(Pred, opcode{"mbarrier.try_wait.parity", scope, "shared::cta.b64"}, Address(m), operand(U32, parity)), true)
+		b.branch(done, b.define(Pred, opcode{"mbarrier.try_wait.parity.shared::cta.b64"}, Address(m), operand(U32, parity)), true)
 	}
 	poll()
 	b.Repeat(0, 1<<26, 1, func(Value) { poll() })

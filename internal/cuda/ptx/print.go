@@ -28,9 +28,6 @@ func (b *Builder) String() string {
 	if b.blocksPerSM > 0 {
 		fmt.Fprintf(&text, ".minnctapersm %d\n", b.blocksPerSM)
 	}
-	if b.clusterBlocks > 0 {
-		fmt.Fprintf(&text, ".explicitcluster\n.reqnctapercluster %d,1,1\n", b.clusterBlocks)
-	}
 	text.WriteString("{\n")
 	for _, class := range []Type{Pred, "b16", "b32", "b64"} {
 		if count := b.registers[class]; count > 0 {

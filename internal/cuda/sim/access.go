@@ -75,10 +75,6 @@ func decodeLoad(s *statement) {
 }
 
 func decodeStore(s *statement) {
-	if s.has("async") {
-		decodeSend(s)
-		return
-	}
 	to, from, size, memory := s.address(s.operands[0]), s.vector(s.operands[1]), s.types[0].bytes(), s.space()
 	s.run = func(w *warp, active mask) {
 		for lane := range active.lanes() {

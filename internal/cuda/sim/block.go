@@ -2,15 +2,15 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/octane/octane/internal/cuda/driver"
 )
 
-// block is the state that a block's warps share.
+// block is the state that a block's warps share. One serves all the blocks of a launch in turn.
 type block struct {
 	device  *Device
-	cluster *cluster
 	program *program
 	launch  driver.Launch
 	warps   []*warp
@@ -23,19 +23,33 @@ type block struct {
 	mbarriers map[uint64]*mbarrier
 }
 
-func (b *block) reset(id int) {
+// run gives each warp its turn for as long as it can go on, which is the order most likely to
+// show a missing barrier. Odd blocks take their warps backwards.
+func (b *block) run(id int) {
 	b.id, b.early, b.liveWarps, b.mbarriers = id, b.launch.Programmatic, len(b.warps), map[uint64]*mbarrier{}
 	clear(b.barriers[:])
 	b.shared.reset()
-	for _, w := range b.warps {
+	order := slices.Clone(b.warps)
+	if id%2 == 1 {
+		slices.Reverse(order)
+	}
+	for _, w := range order {
 		w.reset()
 	}
-}
-
-func (b *block) checkEnd() {
+	for b.liveWarps > 0 {
+		before := b.device.clock
+		for _, w := range order {
+			if err := catch(w.run); err != nil {
+				fail("block %d, warp %d, %v: %v", id, w.index, w.current, err)
+			}
+		}
+		if b.device.clock == before {
+			fail("block %d is in deadlock:%s", id, b.positions())
+		}
+	}
 	for _, m := range b.mbarriers {
 		if len(m.copies) > 0 {
-			fail("block %d ends without waiting for a bulk copy into its shared memory", b.id)
+			fail("block %d ends without waiting for a bulk copy into its shared memory", id)
 		}
 	}
 }

@@ -21,10 +21,6 @@ func TestFaultsAreReported(t *testing.T) {
 		r.CommitProducts()
 		return sums
 	}
-	sendTo := func(r *rig, block int) {
-		rank := r.Var(ptx.U32, block)
-		r.Shared().InBlock(rank).Send(ptx.Barrier(ptx.Address(r.barrier()).InBlock(rank)), rank)
-	}
 	for name, c := range map[string]struct {
 		want   string
 		kernel func(r *rig)
@@ -60,14 +56,7 @@ func TestFaultsAreReported(t *testing.T) {
 			})
 			full.Wait(0)
 		}},
-		"ragged cluster": {"cannot launch", func(r *rig) { r.Cluster(2) }},
-		"send not awaited": {"undefined value", func(r *rig) {
-			r.Shared().Store(ptx.U32, r.ThreadID())
-			sendTo(r, 0)
-			r.emit(r.Shared().Load(ptx.U32))
-		}},
-		"send beyond the cluster": {"no running block", func(r *rig) { sendTo(r, 1) }},
-		"too few warps":           {"deadlock", func(r *rig) { r.Sync(1, 160) }},
+		"too few warps": {"deadlock", func(r *rig) { r.Sync(1, 160) }},
 		"early write": {"before griddepcontrol.wait", func(r *rig) {
 			r.programmatic = true
 			r.emit(r.ThreadID())

@@ -24,7 +24,7 @@ func (d *Device) Launch(l driver.Launch, s driver.Stream) error {
 
 func (f function) check(l driver.Launch) {
 	switch {
-	case l.Grid < 1 || l.Grid%f.clusterBlocks != 0 || l.Block < 1 || l.Block > min(f.threads, 1024):
+	case l.Grid < 1 || l.Block < 1 || l.Block > min(f.threads, 1024):
 		fail("cannot launch %d blocks of %d threads", l.Grid, l.Block)
 	case l.SharedBytes > f.sharedBytes:
 		fail("launched with %d bytes of shared memory, but loaded for %d", l.SharedBytes, f.sharedBytes)
@@ -38,21 +38,17 @@ var registerFiles = sync.Pool{New: func() any { return new([]lanes) }}
 
 func (d *Device) run(f function, l driver.Launch) {
 	f.check(l)
-	c := new(cluster)
-	for range f.clusterBlocks {
-		b := &block{device: d, cluster: c, program: f.program, launch: l, shared: newShared(l.SharedBytes)}
-		for index := range (l.Block + warpSize - 1) / warpSize {
-			file := registerFiles.Get().(*[]lanes)
-			defer registerFiles.Put(file)
-			*file = slices.Grow((*file)[:0], f.registers)[:f.registers]
-			b.warps = append(b.warps, newWarp(b, index, *file))
-		}
-		c.blocks = append(c.blocks, b)
+	b := &block{device: d, program: f.program, launch: l, shared: newShared(l.SharedBytes)}
+	for index := range (l.Block + warpSize - 1) / warpSize {
+		file := registerFiles.Get().(*[]lanes)
+		defer registerFiles.Put(file)
+		*file = slices.Grow((*file)[:0], f.registers)[:f.registers]
+		b.warps = append(b.warps, newWarp(b, index, *file))
 	}
 	ordered := !l.Programmatic
-	for id := range l.Grid / f.clusterBlocks {
-		c.run(id)
-		ordered = ordered || slices.ContainsFunc(c.blocks, func(b *block) bool { return !b.early })
+	for id := range l.Grid {
+		b.run(id)
+		ordered = ordered || !b.early
 	}
 	if !ordered {
 		fail("no block runs griddepcontrol.wait, so the next kernel may overtake the previous one")

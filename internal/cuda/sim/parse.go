@@ -14,14 +14,13 @@ type register int
 const none register = -1
 
 type program struct {
-	name          string
-	target        int
-	threads       int
-	clusterBlocks int
-	params        []int // their sizes
-	registers     int
-	constants     map[uint64]register
-	code          []instruction
+	name      string
+	target    int
+	threads   int
+	params    []int // their sizes
+	registers int
+	constants map[uint64]register
+	code      []instruction
 }
 
 type instruction struct {
@@ -63,7 +62,6 @@ var decoders = map[string]func(*statement){
 	"mov": decodeMove, "selp": decodeSelect, "setp": decodeCompare, "cvt": decodeConvert, "cvta": decodeMove,
 	"ld": decodeLoad, "st": decodeStore, "atom": decodeAtomic, "prefetch": decodePrefetch, "cp": decodeCopy,
 	"bar": decodeBarrier, "mbarrier": decodeMbarrier, "fence": decodeFence, "griddepcontrol": decodeDependency,
-	"barrier": decodeClusterBarrier, "mapa": decodeMapAddress,
 	"shfl": decodeShuffle, "vote": decodeBallot, "elect": decodeElect,
 	"ldmatrix": decodeLoadMatrices, "mma": decodeWarpProduct, "wgmma": decodeWarpgroup,
 }
@@ -75,9 +73,8 @@ type parser struct {
 }
 
 var (
-	headerPattern  = regexp.MustCompile(`(?s)\.target sm_(\d+).*\.entry (\S+)\((.*)\)\s*\.maxntid (\d+)`)
-	clusterPattern = regexp.MustCompile(`\.reqnctapercluster (\d+)`)
-	paramPattern   = regexp.MustCompile(`\.b(\d+) arg\d+(?:\[(\d+)\])?`)
+	headerPattern = regexp.MustCompile(`(?s)\.target sm_(\d+).*\.entry (\S+)\((.*)\)\s*\.maxntid (\d+)`)
+	paramPattern  = regexp.MustCompile(`\.b(\d+) arg\d+(?:\[(\d+)\])?`)
 )
 
 func parse(text string) *program {
@@ -87,11 +84,8 @@ func parse(text string) *program {
 		fail("the image is not PTX")
 	}
 	p := parser{
-		&program{name: fields[2], target: number(fields[1]), threads: number(fields[4]), clusterBlocks: 1, constants: map[uint64]register{}},
+		&program{name: fields[2], target: number(fields[1]), threads: number(fields[4]), constants: map[uint64]register{}},
 		map[string]register{}, map[string]*int{},
-	}
-	if blocks := clusterPattern.FindStringSubmatch(header); blocks != nil {
-		p.clusterBlocks = number(blocks[1])
 	}
 	for _, param := range paramPattern.FindAllStringSubmatch(fields[3], -1) {
 		if param[2] != "" {
