@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/octane/octane/internal/backend"
 	"github.com/octane/octane/internal/cpu/simd"
 	"github.com/octane/octane/internal/ops"
 	"github.com/octane/octane/internal/plan"
@@ -35,6 +36,8 @@ type recurDivision struct {
 }
 
 var turnsByUnits = grid{rows: []int{0, 1}, columns: []int{2, 3}}
+
+var _ backend.Recurrer = (*compiler)(nil)
 
 // Recurs implements backend.Recurrer.
 func (*compiler) Recurs() {}
